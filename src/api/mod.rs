@@ -3,6 +3,7 @@
 pub mod accelerator;
 pub mod fields;
 pub mod framework;
+pub(crate) mod integrations;
 pub mod kueue;
 pub mod mapping;
 pub mod names;
@@ -12,6 +13,7 @@ pub mod release;
 pub mod schema;
 pub mod stack;
 pub mod status;
+pub(crate) mod taint;
 pub mod text;
 pub mod yaml;
 

@@ -126,6 +126,8 @@ pub enum Reason {
     KueueDegraded,
     KueueUnavailable,
     NotReported,
+    UnknownField,
+    UnknownResource,
 }
 
 macro_rules! display_as_variant_name {

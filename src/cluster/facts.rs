@@ -6,6 +6,7 @@ use internment::ArcIntern;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
+pub use super::nodes::Node;
 use super::{
     files::parse_object,
     table::{Fact, Key},
@@ -18,7 +19,6 @@ use crate::api::{
         LEGACY_CONFIG_KEY, MANAGED_LABEL, MIGRATED_ANNOTATION, OLD_MANAGED_LABEL,
     },
     or_default,
-    quantity::Quantity,
     schema::Schema,
     stack::StackSpec,
     status::{StackStatus, Truth},
@@ -278,50 +278,6 @@ impl Fact for Namespace {
             (Some("true"), _) => Self::Managed,
             (None, Some("true")) if !migrated => Self::ToMigrate,
             _ => Self::Unmanaged,
-        })
-    }
-}
-
-/// Nothing that a heartbeat, a cordon or a change of readiness touches.
-#[derive(Debug, PartialEq)]
-pub struct Node {
-    /// Tainted `NoSchedule` as control plane or infra.
-    pub reserved: bool,
-    pub allocatable: Box<[(Name, Quantity)]>,
-    pub taint_keys: Box<[Name]>,
-}
-
-impl Fact for Node {
-    fn read(json: &RawValue) -> Result<Self, String> {
-        #[derive(Default, Deserialize)]
-        struct Spec {
-            taints: Option<Vec<Taint>>,
-        }
-        #[derive(Deserialize)]
-        struct Taint {
-            key: String,
-            effect: String,
-        }
-        #[derive(Default, Deserialize)]
-        struct Status {
-            allocatable: Option<BTreeMap<Name, Quantity>>,
-        }
-        let Object::<Skip, Spec, Status> { spec, status, .. } = parse_object(json)?;
-        let taints = spec.taints.unwrap_or_default();
-        let reserves = |taint: &Taint| {
-            let role = taint.key.strip_prefix("node-role.kubernetes.io/");
-            taint.effect == "NoSchedule"
-                && matches!(role, Some("control-plane" | "master" | "infra"))
-        };
-        let reserved = taints.iter().any(reserves);
-        let keys = taints.into_iter().map(|taint| taint.key);
-        Ok(Self {
-            reserved,
-            allocatable: status.allocatable.into_iter().flatten().collect(),
-            taint_keys: keys
-                .filter(|key| !key.starts_with("node.kubernetes.io/"))
-                .map(Name::new)
-                .collect(),
         })
     }
 }

@@ -10,6 +10,7 @@ pub mod facts;
 pub mod files;
 pub mod live;
 pub mod looks;
+pub(crate) mod nodes;
 pub mod offline;
 pub mod questions;
 pub mod queues;

@@ -1,0 +1,1 @@
+//! Which kinds a Kueue configuration queues.

@@ -1,0 +1,1 @@
+//! Taints, and the scheduler's rule for tolerating them.
