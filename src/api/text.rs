@@ -43,6 +43,22 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, shown: usize) -> 
     }
 }
 
+/// The candidate that `typed` is likely a slip for. A difference of case alone always is one.
+pub(crate) fn nearest<'a>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let lower = typed.to_lowercase();
+    // Two edits turn any short name into another, and a long prefix makes unlike names look alike.
+    let most = (typed.rsplit('/').next().unwrap_or(typed).len() / 3).clamp(1, 3);
+    let others = candidates
+        .into_iter()
+        .filter(|name| *name != typed && name.len().abs_diff(typed.len()) <= most);
+    let scored =
+        others.map(|name| (strsim::damerau_levenshtein(&lower, &name.to_lowercase()), name));
+    scored.min().filter(|(distance, _)| *distance <= most).map(|(_, name)| name)
+}
+
 /// An error with its causes, leaving out those that it already quotes.
 pub fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
@@ -71,6 +87,22 @@ mod tests {
     #[test]
     fn control_characters_are_escaped() {
         assert_eq!(printable("a\n\u{1b}[2Jé"), "a\\n\\u{1b}[2Jé");
+    }
+
+    #[test]
+    fn only_a_likely_slip_has_a_nearest_name() {
+        let known = ["kueue", "ray", "nvidia.com/gpu", "cpu"];
+        for (typed, meant) in [
+            ("KUEUE", Some("kueue")),
+            ("keueue", Some("kueue")),
+            ("nvidia.com/gpus", Some("nvidia.com/gpu")),
+            ("nvidai.com/gpu", Some("nvidia.com/gpu")),
+            ("amd.com/gpu", None),
+            ("kueue", None),
+            ("tpv", None),
+        ] {
+            assert_eq!(nearest(typed, known), meant, "{typed}");
+        }
     }
 
     #[test]
