@@ -25,6 +25,10 @@ const SINCE: [(&str, Release); 4] = [
     ("multiKueue.", Release::new(1, 3)),
 ];
 
+/// Kueue 0.19 waits for pods by default, and for 30 minutes. Before it, writing the old defaults
+/// would restart Kueue and change nothing.
+const NEW_DEFAULTS_SINCE: Release = Release::new(1, 5);
+
 /// The fields that say which other fields their section may have.
 const SWITCHES: [&str; 2] = ["gangScheduling.policy", "admissionFairSharing.configuration"];
 
@@ -84,6 +88,25 @@ pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Settings {
             },
         };
         report.add(Topic::Legacy, from, verdict);
+    }
+
+    // What the file left unsaid gives way to anyone's choice, and is no conflict.
+    for Carried { from, setting } in &draft.legacy.defaults {
+        let in_force = live.spec.settings.iter().find(|other| other.is_same_field(setting));
+        let ours = in_force.filter(|other| live.ownership.ours(&other.steps()));
+        let taken = blocker(draft, setting, in_force).is_some()
+            || stuck.iter().any(|name| name == section(setting));
+        let needed = draft.context.gates.release(from, NEW_DEFAULTS_SINCE);
+        match needed.and(resolve(draft, setting, report).1) {
+            Support::No(_) => {}
+            Support::Yes if !taken => {
+                let (path, value) = (&setting.path, json!(setting.value));
+                let why = why!(Requested, "the file leaves it out, which meant {path}: {value}");
+                report.add(Topic::Legacy, from, Verdict::enabled(why));
+                applied.push(setting.clone());
+            }
+            Support::Yes | Support::Unknown(_) => applied.extend(ours.cloned()),
+        }
     }
 
     // What remains of a section that someone else has a part in must still be valid.

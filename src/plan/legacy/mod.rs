@@ -36,7 +36,7 @@ impl Legacy {
     /// With a fault and no last good translation, whatever may have come from the file stays.
     pub fn in_force(&self, context: &Context<'_>, live: &LiveKueue) -> Translation {
         match (&self.translation, &self.fault) {
-            (Some(translation), _) => translation.clone(),
+            (Some(translation), _) => translation.clone().with_defaults(),
             (None, Some(_)) => presumed(context, live),
             (None, None) => Translation::default(),
         }

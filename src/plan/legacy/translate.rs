@@ -7,7 +7,7 @@ use super::{
         AdmissionFairSharing, FairSharing, File, FileMapping, Integrations, Requeuing, Seconds,
         WaitForPodsReady,
     },
-    translation::Translation,
+    translation::{GANG_POLICY, GANG_TIMEOUT, Translation},
 };
 use crate::api::{
     framework::Framework,
@@ -18,6 +18,7 @@ use crate::api::{
 };
 
 const LARGEST_FILE: usize = 64 * 1024;
+const V1BETA1_TIMEOUT_SECONDS: i64 = 300;
 
 /// How Kueue itself is run, which kueue-operator now decides. None of it affects admission.
 const PLUMBING: [&str; 15] = [
@@ -66,9 +67,13 @@ impl Translation {
             out.text("manageJobsWithoutQueueName", "workloadManagement.labelPolicy", policy);
         }
         file.integrations.into_iter().for_each(|section| out.integrations(section));
-        file.wait_for_pods_ready
-            .into_iter()
-            .for_each(|section| out.gang_scheduling(section, on_if_present));
+        let mut rest = file.rest;
+        let gates = rest.get_mut("featureGates").and_then(Value::as_object_mut);
+        if gates.and_then(|gates| gates.remove("DisableWaitForPodsReady")) == Some(true.into()) {
+            out.text("featureGates.DisableWaitForPodsReady", GANG_POLICY, "None");
+        } else if let Some(section) = file.wait_for_pods_ready {
+            out.gang_scheduling(section, on_if_present);
+        }
         file.fair_sharing.into_iter().for_each(|section| out.preemption(section, on_if_present));
         file.admission_fair_sharing
             .into_iter()
@@ -86,7 +91,6 @@ impl Translation {
                 .for_each(|mapping| out.mapping(mapping));
             out.drop_all("resources.", section.rest);
         }
-        let mut rest = file.rest;
         rest.retain(|field, _| !PLUMBING.contains(&field.as_str()));
         if let Some(Value::Object(gates)) = rest.remove("featureGates") {
             out.drop_all("featureGates.", gates.into_iter().collect());
@@ -142,7 +146,7 @@ impl Translation {
     fn gang_scheduling(&mut self, section: WaitForPodsReady, on_if_present: bool) {
         // Kueue 0.19 waits for pods unless it is told not to.
         if !section.enable.unwrap_or(on_if_present) {
-            return self.text("waitForPodsReady", "gangScheduling.policy", "None");
+            return self.text("waitForPodsReady", GANG_POLICY, "None");
         }
         let seconds = |duration: Option<Seconds>| duration.map(|Seconds(seconds)| seconds);
         // v1beta1 blocks admission by default, and v1beta2 does not.
@@ -151,7 +155,7 @@ impl Translation {
         } else {
             "Parallel"
         };
-        self.text("waitForPodsReady", "gangScheduling.policy", "ByWorkload");
+        self.text("waitForPodsReady", GANG_POLICY, "ByWorkload");
         self.text(
             "waitForPodsReady.blockAdmission",
             "gangScheduling.byWorkload.admission",
@@ -159,10 +163,12 @@ impl Translation {
         );
         self.number(
             "waitForPodsReady.timeout",
-            "gangScheduling.byWorkload.timeoutSeconds",
+            GANG_TIMEOUT,
             seconds(section.timeout),
             30..=86_400,
         );
+        self.default_timeout_seconds =
+            (section.timeout.is_none() && !on_if_present).then_some(V1BETA1_TIMEOUT_SECONDS);
         let recovery = seconds(section.recovery_timeout);
         self.number(
             "waitForPodsReady.recoveryTimeout",

@@ -22,6 +22,9 @@ use crate::{
 /// Keeps the annotation, and so the `Kueue` resource, far below the server's size limit.
 const MOST_DROPPED: usize = 100;
 
+pub(super) const GANG_POLICY: &str = "gangScheduling.policy";
+pub(super) const GANG_TIMEOUT: &str = "gangScheduling.byWorkload.timeoutSeconds";
+
 /// Stored in an annotation: every later release must read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +38,12 @@ pub struct Translation {
     /// What no `Kueue` resource can say, by its place in the file, with the cause.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub dropped: BTreeMap<String, String>,
+    /// The timeout of a `waitForPodsReady` that gives none, if its config API has its own.
+    #[serde(rename = "defaultTimeoutSeconds", skip_serializing_if = "Option::is_none")]
+    pub default_timeout_seconds: Option<i64>,
+    /// Filled by [`Self::with_defaults`].
+    #[serde(skip)]
+    pub defaults: Vec<Carried>,
 }
 
 /// An external framework has a `kind` here. Only the cluster knows the `resource` that replaces it.
@@ -49,6 +58,24 @@ pub struct Carried {
 impl Translation {
     pub fn remembered(live: &LiveKueue) -> Option<Self> {
         serde_json::from_str(live.annotations.get(LEGACY_ANNOTATION)?).ok()
+    }
+
+    /// Adds what the file meant by saying nothing, where a later Kueue means something else.
+    ///
+    /// They are derived and not stored, so a translation that outlived its file gets them too.
+    pub(super) fn with_defaults(mut self) -> Self {
+        let default = |from: &str, path: &str, value| Carried {
+            from: from.to_owned(),
+            setting: Setting { path: path.to_owned(), value },
+        };
+        if !self.settings.iter().any(|carried| carried.setting.path == GANG_POLICY) {
+            let off = SettingValue::Text("None".to_owned());
+            self.defaults.push(default("waitForPodsReady", GANG_POLICY, off));
+        }
+        self.defaults.extend(self.default_timeout_seconds.map(|seconds| {
+            default("waitForPodsReady.timeout", GANG_TIMEOUT, SettingValue::Number(seconds))
+        }));
+        self
     }
 
     pub(super) fn set(&mut self, from: &str, path: &str, value: SettingValue) {

@@ -32,14 +32,56 @@ fn each_config_api_keeps_its_own_defaults() {
     let gang = |file: &str| config(carrying(5, file))["gangScheduling"].clone();
     let by_workload =
         |admission| json!({"policy": "ByWorkload", "byWorkload": {"admission": admission}});
+    let mut five_minutes = by_workload("Sequential");
+    five_minutes["byWorkload"]["timeoutSeconds"] = 300.into();
 
-    assert_eq!(gang("waitForPodsReady: {enable: true}"), by_workload("Sequential"));
+    assert_eq!(gang("waitForPodsReady: {enable: true}"), five_minutes);
     assert_eq!(gang("waitForPodsReady: {timeout: 5m}"), json!({"policy": "None"}));
     assert_eq!(gang(&format!("{V1BETA2}waitForPodsReady: {{}}")), by_workload("Parallel"));
     assert_eq!(
         config(carrying(5, &format!("{V1BETA2}fairSharing: {{}}")))["preemption"]["preemptionPolicy"],
         "FairSharing"
     );
+}
+
+#[test]
+fn a_file_without_wait_for_pods_ready_keeps_it_off() {
+    let gated = format!(
+        "{V1BETA2}waitForPodsReady: {{timeout: 1m}}\nfeatureGates: {{DisableWaitForPodsReady: true}}"
+    );
+    for file in ["", "fairSharing: {enable: true}", V1BETA2, &gated] {
+        assert_eq!(
+            config(carrying(5, file))["gangScheduling"],
+            json!({"policy": "None"}),
+            "{file}"
+        );
+    }
+    assert_eq!(config(world(5))["gangScheduling"], Value::Null);
+}
+
+#[test]
+fn a_default_that_the_release_shares_is_not_written() {
+    let waiting = carrying(4, "waitForPodsReady: {enable: true}");
+
+    assert_eq!(config(carrying(4, ""))["gangScheduling"], Value::Null);
+    assert_eq!(withheld(&waiting), [""; 0]);
+    assert_eq!(config(waiting)["gangScheduling"]["byWorkload"], json!({"admission": "Sequential"}));
+}
+
+#[test]
+fn what_the_file_leaves_out_gives_way_to_someone_elses_choice() {
+    let gang = json!({"policy": "ByWorkload", "byWorkload": {"admission": "Sequential", "timeoutSeconds": 60}});
+    let theirs = json!({"integrations": {"frameworks": ["Pod"]}, "gangScheduling": gang});
+    for file in ["", "waitForPodsReady: {enable: true}"] {
+        let world = carrying(5, file).written_by("argocd", objects::kueue(theirs.clone()));
+
+        let report = world.report();
+        assert!(
+            items(&report["decisions"]).iter().all(|it| it["outcome"] != "Conflict"),
+            "{report}"
+        );
+        assert_eq!(config(world)["gangScheduling"], gang);
+    }
 }
 
 #[test]
@@ -161,6 +203,7 @@ fn stored_annotations_of_the_first_release_still_open() {
             && !frameworks(world.kueue()).contains("TFJob")
     );
     assert_eq!(world.kueue()["spec"]["config"]["preemption"]["preemptionPolicy"], "FairSharing");
+    assert_eq!(world.kueue()["spec"]["config"]["gangScheduling"], json!({"policy": "None"}));
     assert_eq!(
         (mappings(world.kueue()), withheld(&world)),
         (names("gpu=a.io"), vec!["x".to_owned()])
