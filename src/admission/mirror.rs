@@ -43,6 +43,15 @@ pub enum Lookup<T> {
     Unknown(CallError),
 }
 
+impl<T> Lookup<T> {
+    pub fn found(self) -> Option<T> {
+        match self {
+            Self::Found(object) => Some(object),
+            Self::Missing | Self::KindMissing | Self::Unknown(_) => None,
+        }
+    }
+}
+
 #[derive(Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
     namespace: Option<Box<str>>,
@@ -98,6 +107,16 @@ impl<T: DeserializeOwned> Mirror<T> {
             .await?;
         }
         Ok(names)
+    }
+
+    /// `None` if no version is known to be served. `name` need not exist.
+    pub async fn serves_preferred_version(&self, namespace: &str, name: &str) -> Option<bool> {
+        let known = || self.served.borrow().as_ref().map(|it| Some(it) == self.versions.first());
+        // A watch of the older version outlives the upgrade that brings the newer.
+        if known() != Some(true) && is_dns_label(namespace) {
+            in_time(self.ask(Some(namespace), name)).await.ok()?;
+        }
+        known()
     }
 
     pub async fn keep_in_sync(&self) -> ! {

@@ -1,22 +1,18 @@
 //! `/warn-queue`: says at once why an object that names a queue will not get through it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
-use kube::Client;
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
 
 use super::{
-    mirror::{Lookup, Mirror},
+    kueue::Kueue,
+    mirror::Lookup,
     review::{GroupKind, Request, Verdict},
 };
-use crate::{
-    api::{
-        framework::Framework,
-        names::{MANAGED_LABEL, QUEUE_GROUP, QUEUE_NAME_LABEL, SINGLETON_NAME},
-        text::{clipped, shell_word, some_of},
-    },
-    cluster::client::Collection,
+use crate::api::{
+    integrations::{JobKind, NotQueued, oldest_release},
+    names::{MANAGED_LABEL, QUEUE_NAME_LABEL},
+    text::{clipped, shell_word, some_of},
 };
 
 /// What is in the way of one object. A lookup that failed puts nothing in the way.
@@ -24,7 +20,7 @@ use crate::{
 struct Obstacles {
     namespace_unmanaged: bool,
     queue: QueueState,
-    disabled: Vec<Framework>,
+    not_queued: Option<NotQueued>,
 }
 
 #[derive(Debug, Default)]
@@ -37,74 +33,42 @@ enum QueueState {
     KueueNotInstalled,
 }
 
-pub struct WarnQueue {
-    namespaces: Mirror<Namespace>,
-    queues: Mirror<IgnoredAny>,
-    kueue: Mirror<Integrations>,
+pub async fn review(request: &Request<'_>, kueue: &Kueue) -> Verdict {
+    let Request { kind, namespace, object, .. } = request;
+    let object = object.and_then(|object| serde_json::from_str::<Object>(object.get()).ok());
+    let Some(queue) = object.as_ref().and_then(Object::queue_to_check) else {
+        return Verdict::unchanged([]);
+    };
+    let (managed, queue_state, not_queued) = tokio::join!(
+        kueue.manages(namespace),
+        queue_state(kueue, namespace, queue),
+        not_queued(kueue, namespace, kind),
+    );
+    let obstacles =
+        Obstacles { namespace_unmanaged: managed == Some(false), queue: queue_state, not_queued };
+    Verdict::unchanged(warnings(&kind.kind, namespace, queue, &obstacles))
 }
 
-impl WarnQueue {
-    pub fn new(client: Client) -> Self {
-        let managed = format!("{MANAGED_LABEL}=true");
-        let namespaces = Collection::new("v1", "namespaces").labelled(&managed).metadata_only();
-        let queues = ["v1beta2", "v1beta1"].map(|version| {
-            Collection::new(&format!("{QUEUE_GROUP}/{version}"), "localqueues").metadata_only()
-        });
-        let kueue = Collection::new("kueue.openshift.io/v1", "kueues").named(SINGLETON_NAME);
-        Self {
-            namespaces: Mirror::new(client.clone(), [namespaces]),
-            queues: Mirror::new(client.clone(), queues),
-            kueue: Mirror::new(client, [kueue]),
-        }
-    }
-
-    pub async fn keep_in_sync(&self) -> ! {
-        tokio::select! {
-            never = self.namespaces.keep_in_sync() => never,
-            never = self.queues.keep_in_sync() => never,
-            never = self.kueue.keep_in_sync() => never,
-        }
-    }
-
-    pub async fn review(&self, request: &Request<'_>) -> Verdict {
-        let Request { kind, namespace, object, .. } = request;
-        let object = object.and_then(|object| serde_json::from_str::<Object>(object.get()).ok());
-        let Some(queue) = object.as_ref().and_then(Object::queue_to_check) else {
-            return Verdict::unchanged([]);
-        };
-        let (labels, queue_state, kueue) = tokio::join!(
-            self.namespaces.get(None, namespace),
-            self.queue_state(namespace, queue),
-            self.kueue.get(None, SINGLETON_NAME),
-        );
-        let obstacles = Obstacles {
-            namespace_unmanaged: found(labels).is_some_and(|namespace| !namespace.managed),
-            queue: queue_state,
-            disabled: found(kueue).map(|kueue| kueue.lacks_for(kind)).unwrap_or_default(),
-        };
-        Verdict::unchanged(warnings(&kind.kind, namespace, queue, &obstacles))
-    }
-
-    async fn queue_state(&self, namespace: &str, queue: &str) -> QueueState {
-        match self.queues.get(Some(namespace), queue).await {
-            Lookup::Found(_) | Lookup::Unknown(_) => QueueState::NotKnownToBeMissing,
-            Lookup::KindMissing => QueueState::KueueNotInstalled,
-            Lookup::Missing => {
-                QueueState::Missing { others: self.queues.names_in(namespace).await.ok() }
-            }
+async fn queue_state(kueue: &Kueue, namespace: &str, queue: &str) -> QueueState {
+    match kueue.local_queues.get(Some(namespace), queue).await {
+        Lookup::Found(_) | Lookup::Unknown(_) => QueueState::NotKnownToBeMissing,
+        Lookup::KindMissing => QueueState::KueueNotInstalled,
+        Lookup::Missing => {
+            QueueState::Missing { others: kueue.local_queues.names_in(namespace).await.ok() }
         }
     }
 }
 
-fn found<T>(lookup: Lookup<Arc<T>>) -> Option<Arc<T>> {
-    match lookup {
-        Lookup::Found(object) => Some(object),
-        Lookup::Missing | Lookup::KindMissing | Lookup::Unknown(_) => None,
-    }
+async fn not_queued(kueue: &Kueue, namespace: &str, kind: &GroupKind) -> Option<NotQueued> {
+    let config = kueue.config().await?;
+    let job = JobKind { group: &kind.group, version: kind.version.as_deref(), kind: &kind.kind };
+    // What the oldest release queues, all do. That saves the request for the release.
+    config.integrations().not_queued(job, oldest_release(false))?;
+    config.integrations().not_queued(job, kueue.release(namespace).await)
 }
 
 fn warnings(kind: &str, namespace: &str, queue: &str, obstacles: &Obstacles) -> Vec<String> {
-    let Obstacles { namespace_unmanaged, queue: state, disabled } = obstacles;
+    let Obstacles { namespace_unmanaged, queue: state, not_queued } = obstacles;
     let queue = clipped(queue, 253);
     let mut warnings = Vec::new();
     match state {
@@ -127,12 +91,23 @@ fn warnings(kind: &str, namespace: &str, queue: &str, obstacles: &Obstacles) -> 
             shell_word(namespace)
         ));
     }
-    warnings.extend(disabled.iter().map(|framework| {
-        format!(
-            "Framework {framework} is not enabled in Kueue, so this {kind} will not be queued. \
-             An administrator can see why with: queue-steward plan"
-        )
-    }));
+    const SEE_WHY: &str = "An administrator can see why with: queue-steward plan";
+    match not_queued {
+        None | Some(NotQueued::NoFramework) => {}
+        Some(NotQueued::Disabled(off)) => warnings.extend(off.iter().map(|framework| {
+            format!(
+                "Framework {framework} is not enabled in Kueue, so this {kind} will not be \
+                 queued. {SEE_WHY}"
+            )
+        })),
+        Some(NotQueued::PodOnlyImplied) => warnings.push(format!(
+            "Framework Pod is not enabled in Kueue, so this {kind} will be gated and never \
+             admitted. {SEE_WHY}"
+        )),
+        Some(NotQueued::OtherVersion(version)) => warnings.push(format!(
+            "Kueue queues {kind} only in API version {version}, so this one will not be queued."
+        )),
+    }
     warnings
 }
 
@@ -177,73 +152,18 @@ impl Object {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(from = "Object")]
-struct Namespace {
-    managed: bool,
-}
-
-impl From<Object> for Namespace {
-    fn from(Object { metadata }: Object) -> Self {
-        Self { managed: metadata.labels.get(MANAGED_LABEL).is_some_and(|value| value == "true") }
-    }
-}
-
-/// The frameworks that the `Kueue` resource turns on.
-#[derive(Deserialize)]
-#[serde(from = "Value")]
-struct Integrations(Vec<Framework>);
-
-impl From<Value> for Integrations {
-    fn from(kueue: Value) -> Self {
-        let list =
-            |name| kueue["spec"]["config"]["integrations"][name].as_array().into_iter().flatten();
-        let built_in = list("frameworks").filter_map(|name| Framework::named(name.as_str()?));
-        let external = Framework::ALL.iter().copied().filter(|framework| {
-            let row = framework.row();
-            list("externalFrameworks")
-                .any(|entry| entry["group"] == row.group && entry["resource"] == row.plural)
-        });
-        Self(built_in.chain(external).collect())
-    }
-}
-
-impl Integrations {
-    fn lacks_for(&self, kind: &GroupKind) -> Vec<Framework> {
-        let own = match kind.is_notebook() {
-            true => Some(Framework::StatefulSet),
-            false => Framework::of_kind(&kind.group, &kind.kind),
-        };
-        let pod = own.filter(|own| own.row().needs_pod).map(|_| Framework::Pod);
-        own.into_iter().chain(pod).filter(|needed| !self.0.contains(needed)).collect()
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
-    fn lacking(integrations: Value, group: &str, kind: &str) -> Vec<Framework> {
-        Integrations::from(json!({"spec": {"config": {"integrations": integrations}}}))
-            .lacks_for(&GroupKind { group: group.into(), kind: kind.into() })
-    }
-
     #[test]
-    fn a_notebook_needs_stateful_set_and_pod() {
-        let lacks = lacking(json!({"frameworks": ["BatchJob"]}), "kubeflow.org", "Notebook");
+    fn another_api_version_comes_with_the_one_that_is_queued() {
+        let not_queued = Some(NotQueued::OtherVersion("v2beta1"));
 
-        assert_eq!(lacks, [Framework::StatefulSet, Framework::Pod]);
-    }
+        let warnings =
+            warnings("MPIJob", "team", "gpu", &Obstacles { not_queued, ..Default::default() });
 
-    #[test]
-    fn an_external_or_unknown_kind_lacks_no_framework() {
-        let external = json!({"externalFrameworks": [{"group": "ray.io", "resource": "rayjobs"}]});
-
-        assert_eq!(lacking(external.clone(), "ray.io", "RayJob"), []);
-        assert_eq!(lacking(external.clone(), "example.com", "Run"), []);
-        assert_eq!(lacking(external, "ray.io", "RayCluster"), [Framework::RayCluster]);
+        assert!(warnings[0].starts_with("Kueue queues MPIJob only in API version v2beta1"));
     }
 
     #[test]

@@ -48,6 +48,7 @@ pub struct Options {
 pub struct GroupKind {
     #[serde(default)]
     pub group: String,
+    pub version: Option<String>,
     pub kind: String,
 }
 

@@ -22,8 +22,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{
     certificate::{self, Certificate},
+    kueue::Kueue,
     notebook::MutateNotebook,
-    queue::WarnQueue,
+    queue,
     review::{Review, Verdict},
 };
 use crate::api::text::clipped;
@@ -57,7 +58,7 @@ pub struct Webhooks {
 
 struct Hooks {
     notebook: MutateNotebook,
-    queue: WarnQueue,
+    kueue: Kueue,
     large_bodies: Semaphore,
 }
 
@@ -79,7 +80,7 @@ impl Webhooks {
             .map_err(|error| Error::Listen(address, error))?;
         let hooks = Hooks {
             notebook: MutateNotebook::new(client.clone()),
-            queue: WarnQueue::new(client),
+            kueue: Kueue::new(client),
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
         };
         Ok(Self { server, certificate, hooks: Arc::new(hooks) })
@@ -112,7 +113,7 @@ impl Webhooks {
             never = drain => never,
             never = certificate.keep_fresh() => never,
             never = hooks.notebook.keep_in_sync() => never,
-            never = hooks.queue.keep_in_sync() => never,
+            never = hooks.kueue.keep_in_sync() => never,
         }
     }
 }
@@ -134,8 +135,8 @@ impl Hooks {
                 "This object has too many fields for queue-steward, which left it alone."
                     .to_owned(),
             ]),
-            Hook::MutateNotebook => self.notebook.review(&request).await,
-            Hook::WarnQueue => self.queue.review(&request).await,
+            Hook::MutateNotebook => self.notebook.review(&request, &self.kueue).await,
+            Hook::WarnQueue => queue::review(&request, &self.kueue).await,
         };
         verdict.into_review(&request.uid).map(Json).map_err(malformed)
     }

@@ -7,12 +7,12 @@ use super::{
     model::{Notebook, Placement, ProfileName},
     profile::Profile,
     record::Record,
-    refusal, resources,
+    resources,
 };
 use crate::{
     admission::mirror::Lookup,
     api::{
-        names::{HARDWARE_PROFILE_ANNOTATION, INJECTED_ANNOTATION},
+        names::{CATCH_ALL_QUEUE, HARDWARE_PROFILE_ANNOTATION, INJECTED_ANNOTATION},
         text::{clipped, some_of},
     },
 };
@@ -63,13 +63,8 @@ pub fn decide(
         }
         None => draft.keep(old),
     }
-    let Draft { notebook, mut warnings } = draft;
-    let concerns_us = |old: &&Notebook| old.profile.is_some() || sent.profile.is_some();
-    if let Some(refusal) = old.filter(concerns_us).and_then(|old| refusal::warning(old, &notebook))
-    {
-        // Only the first few are sent, and this is the one to act on.
-        warnings.insert(0, refusal);
-    }
+    draft.warn_of_unqueued_devices(sent);
+    let Draft { notebook, warnings } = draft;
     Decision::Admit { notebook: Box::new(notebook), warnings }
 }
 
@@ -104,6 +99,24 @@ impl Draft {
             }
         }
         container
+    }
+
+    /// Devices that we could not take back, such as a count that the user changed, stay.
+    fn warn_of_unqueued_devices(&mut self, sent: &Notebook) {
+        if sent.placement.queue.is_none() || self.notebook.placement.queue.is_some() {
+            return;
+        }
+        let kept = self.notebook.containers.iter().zip(&sent.containers).flat_map(|(own, sent)| {
+            resources::devices(&own.resources).filter(|name| sent.resources.mentions(name))
+        });
+        let kept: BTreeSet<_> = kept.map(|name| clipped(name, 253)).collect();
+        if !kept.is_empty() {
+            self.warnings.push(format!(
+                "The notebook no longer names a queue, but still asks for {}. Unless its \
+                 namespace has a LocalQueue named {CATCH_ALL_QUEUE}, it takes that outside Kueue.",
+                some_of(&Vec::from_iter(kept), 3)
+            ));
+        }
     }
 
     fn keep(&mut self, old: Option<&Notebook>) {
@@ -142,11 +155,8 @@ impl Draft {
 
     /// A lone container is no sidecar, and it stays the main one after sidecars have joined it.
     fn main_container(&self, earlier: Option<String>) -> Option<String> {
-        let Notebook { name, containers, .. } = &self.notebook;
-        let named = |name: &String| containers.iter().find(|container| container.name == *name);
-        let lone = containers.first().filter(|_| containers.len() == 1);
-        let main = named(name).or(lone).or_else(|| named(earlier.as_ref()?));
-        main.map(|container| container.name.clone())
+        let earlier = || self.notebook.container(&earlier?);
+        self.notebook.main_container().or_else(earlier).map(|container| container.name.clone())
     }
 
     /// Gives the notebook the profile's placement, and returns the part that it did not have.

@@ -1,6 +1,9 @@
 //! Between a Notebook's JSON and the model. A patch touches only what the model changed.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, VecDeque},
+};
 
 use json_patch::Patch;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
@@ -100,10 +103,14 @@ pub fn read(json: &str, namespace: &str, manager: &str) -> serde_json::Result<No
     })
 }
 
-/// The patch that makes `json`, which reads as `sent`, read as `wanted`.
-pub fn patch(json: &str, sent: &Notebook, wanted: &Notebook) -> serde_json::Result<Patch> {
+/// The patch that makes `json`, which reads as `sent`, read as `wanted`, and its result.
+pub fn patch<'a>(
+    json: &'a str,
+    sent: &Notebook,
+    wanted: &Notebook,
+) -> serde_json::Result<(Patch, Cow<'a, str>)> {
     if sent == wanted {
-        return Ok(Patch::default());
+        return Ok((Patch::default(), json.into()));
     }
     let original: Value = serde_json::from_str(json)?;
     let mut object = original.clone();
@@ -132,7 +139,7 @@ pub fn patch(json: &str, sent: &Notebook, wanted: &Notebook) -> serde_json::Resu
         set_entries(container, &["resources", "requests"], &from.requests, &to.requests)?;
         set_entries(container, &["resources", "limits"], &from.limits, &to.limits)?;
     }
-    Ok(json_patch::diff(&original, &object))
+    Ok((json_patch::diff(&original, &object), object.to_string().into()))
 }
 
 /// `to` as JSON, in which those that `from` had keep their spelling and their unknown fields.

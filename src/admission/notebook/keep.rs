@@ -23,7 +23,7 @@ pub fn keep_injected(old: &Notebook, notebook: &mut Notebook) {
         && notebook.pod_resources == old.pod_resources
         && let Some(container) = &had.container
         && let Some(before) = own_before.resources_of(container)
-        && let Some(own) = notebook.resources_of(container)
+        && let Some(own) = kept.container.as_deref().and_then(|name| notebook.resources_of(name))
     {
         restore_resources(own, before, &had.resources);
     }

@@ -18,8 +18,13 @@ mod tests;
 use kube::Client;
 use serde_json::value::RawValue;
 
-use self::{decide::Decision, profile::Profile};
+use self::{
+    decide::Decision,
+    profile::Profile,
+    refusal::{Change, Policy},
+};
 use super::{
+    kueue::Kueue,
     mirror::{Lookup, Mirror},
     review::{Request, Verdict},
 };
@@ -43,12 +48,12 @@ impl MutateNotebook {
         self.profiles.keep_in_sync().await
     }
 
-    pub async fn review(&self, request: &Request<'_>) -> Verdict {
+    pub async fn review(&self, request: &Request<'_>, kueue: &Kueue) -> Verdict {
         let Some(object) = request.object.filter(|_| request.kind.is_notebook()) else {
             return Verdict::unchanged([]);
         };
         // Validation comes after us, and explains a malformed Notebook better than we could.
-        self.mutate(request, object).await.unwrap_or_else(|error| {
+        self.mutate(request, object, kueue).await.unwrap_or_else(|error| {
             Verdict::unchanged([format!(
                 "No HardwareProfile was applied, because the Notebook cannot be read: {error}"
             )])
@@ -59,6 +64,7 @@ impl MutateNotebook {
         &self,
         request: &Request<'_>,
         object: &RawValue,
+        kueue: &Kueue,
     ) -> serde_json::Result<Verdict> {
         let manager = request.options.as_ref().map_or("", |options| &options.field_manager);
         let read = |object: &RawValue| document::read(object.get(), &request.namespace, manager);
@@ -73,11 +79,18 @@ impl MutateNotebook {
             let error = printable(&error.to_string());
             tracing::warn!(%notebook, %error, "admitting a Notebook without its HardwareProfile");
         }
-        Ok(match decide::decide(old.as_ref(), &sent, lookup.as_ref()) {
-            Decision::Deny(message) => Verdict::Deny(message),
-            Decision::Admit { notebook, warnings } => {
-                Verdict::Allow { patch: document::patch(object.get(), &sent, &notebook)?, warnings }
-            }
-        })
+        let (notebook, mut warnings) = match decide::decide(old.as_ref(), &sent, lookup.as_ref()) {
+            Decision::Deny(message) => return Ok(Verdict::Deny(message)),
+            Decision::Admit { notebook, warnings } => (notebook, warnings),
+        };
+        let (patch, patched) = document::patch(object.get(), &sent, &notebook)?;
+        if let Some((old, stored)) = old.as_ref().zip(request.old_object)
+            && let Some(change) = Change::between((old, stored.get()), (&notebook, &patched))
+            && let Some(policy) = Policy::of(&sent.namespace, kueue).await
+        {
+            // Only the first few are sent, and this is the one to act on.
+            warnings.splice(..0, change.warning(policy));
+        }
+        Ok(Verdict::Allow { patch, warnings })
     }
 }

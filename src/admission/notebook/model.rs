@@ -80,6 +80,16 @@ pub struct Resources {
 }
 
 impl Notebook {
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.containers.iter().find(|container| container.name == name)
+    }
+
+    /// The one that is named like the notebook, or else the only one.
+    pub fn main_container(&self) -> Option<&Container> {
+        let lone = self.containers.first().filter(|_| self.containers.len() == 1);
+        self.container(&self.name).or(lone)
+    }
+
     pub fn resources_of(&mut self, container: &str) -> Option<&mut Resources> {
         let found = self.containers.iter_mut().find(|candidate| candidate.name == container);
         found.map(|container| &mut container.resources)

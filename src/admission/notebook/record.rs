@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::model::{Notebook, Placement, ProfileName, Resources};
+use super::model::{Amounts, Container, Notebook, Placement, ProfileName, Resources};
 
 const VERSION: u32 = 1;
 
@@ -50,14 +50,33 @@ impl Record {
         let mut ours: BTreeSet<_> = tolerations.drain(..).collect();
         tolerations.extend(own.tolerations.extract_if(.., |toleration| ours.remove(toleration)));
 
-        match self.container.as_deref().and_then(|name| notebook.resources_of(name)) {
+        let container = self.container_in(notebook).map(|container| container.name.clone());
+        match container.as_deref().and_then(|name| notebook.resources_of(name)) {
             Some(Resources { requests, limits }) => {
                 take_entries(requests, &mut taken.resources.requests);
                 take_entries(limits, &mut taken.resources.limits);
             }
             None => taken.resources = Resources::default(),
         }
+        taken.container = container.or(taken.container);
         taken
+    }
+
+    /// A copy of a notebook often renames the container, and brings our values along in it.
+    fn container_in<'a>(&self, notebook: &'a Notebook) -> Option<&'a Container> {
+        let within = |ours: &Amounts, own: &Amounts| {
+            ours.iter().all(|(name, amount)| own.get(name) == Some(amount))
+        };
+        let only_holder = || {
+            let mut holders =
+                notebook.containers.iter().filter(|Container { resources, .. }| {
+                    within(&self.resources.requests, &resources.requests)
+                        && within(&self.resources.limits, &resources.limits)
+                });
+            holders.next().filter(|_| holders.next().is_none())
+        };
+        let named = notebook.container(self.container.as_ref()?);
+        named.or_else(|| notebook.main_container()).or_else(only_holder)
     }
 }
 

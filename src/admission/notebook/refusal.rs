@@ -2,48 +2,113 @@
 //!
 //! Only the notebook controller would see that error, in its log.
 
-use std::collections::BTreeMap;
+use super::model::{Notebook, Placement};
+use crate::{
+    admission::kueue::Kueue,
+    api::{
+        framework::Framework, integrations::pod_shape::PodShape, names::CATCH_ALL_QUEUE,
+        release::Release, text::shell_word,
+    },
+};
 
-use super::model::{Container, Notebook};
-use crate::api::text::shell_word;
+/// From here a running StatefulSet may go from one priority class to another, and the requests of
+/// its pod as a whole may be fixed.
+const KUEUE_0_16: Release = Release::new(1, 3);
 
-pub fn warning(old: &Notebook, new: &Notebook) -> Option<String> {
-    let reason = reason(old, new)?;
-    // Stopping is no way out: the controller sends it in the same update that is refused.
-    Some(format!(
-        "Kueue will refuse this change to the notebook's StatefulSet: {reason}. To apply it, have \
-         the StatefulSet recreated, which restarts a running notebook: kubectl delete statefulset \
-         {} -n {}",
-        shell_word(&new.name),
-        shell_word(&new.namespace),
-    ))
+/// An update of a Notebook, as far as Kueue's StatefulSet webhook has a say in it.
+pub struct Change<'a> {
+    old: &'a Notebook,
+    new: &'a Notebook,
+    shape: Option<&'static str>,
+    pod_requests: bool,
 }
 
-fn reason(old: &Notebook, new: &Notebook) -> Option<&'static str> {
-    let (from, to) = (&old.placement, &new.placement);
-    if to.queue.is_none() {
-        return from.queue.as_ref().map(|_| "its queue label cannot be removed");
+/// How Kueue treats the StatefulSets of a namespace that it manages.
+#[derive(Clone, Copy)]
+pub struct Policy {
+    pub has_default_queue: bool,
+    pub manages_unlabelled: bool,
+    pub release: Release,
+}
+
+impl Policy {
+    /// `None` if Kueue is known not to see them.
+    pub async fn of(namespace: &str, kueue: &Kueue) -> Option<Self> {
+        let (managed, config, default_queue, release) = tokio::join!(
+            kueue.manages(namespace),
+            kueue.config(),
+            kueue.has_default_queue(namespace),
+            kueue.release(namespace),
+        );
+        let enabled = config.as_ref().map(|it| it.integrations().lists(Framework::StatefulSet));
+        (managed != Some(false) && enabled != Some(false)).then(|| Self {
+            has_default_queue: default_queue == Some(true),
+            manages_unlabelled: config.is_some_and(|config| config.manages_unlabelled_jobs()),
+            release,
+        })
     }
-    let prioritised = (from.priority_class.is_some(), to.priority_class.is_some());
-    // Other webhooks add sidecars after us, so one that is missing now may be no change.
-    let before: BTreeMap<_, _> =
-        old.containers.iter().map(|it| (&it.name, &it.resources)).collect();
-    let resized = new.containers.iter().any(|Container { name, resources }| {
-        before.get(name).is_some_and(|before| before.requests != resources.requests)
-    });
-    [
-        (resized, "its resource requests cannot change, even while it is stopped"),
-        (
-            from.node_selector != to.node_selector || from.tolerations != to.tolerations,
-            "its node selector and tolerations cannot change, even while it is stopped",
-        ),
-        (prioritised == (true, false), "its priority class cannot be removed"),
-        (old.running && from.queue != to.queue, "its queue cannot change while it runs"),
-        (
-            old.running && prioritised == (false, true),
-            "it cannot gain a priority class while it runs",
-        ),
-    ]
-    .into_iter()
-    .find_map(|(applies, reason)| applies.then_some(reason))
+
+    /// Kueue labels a StatefulSet again on every update, so no label is the same as `default`.
+    fn queue_of<'a>(&self, placement: &'a Placement) -> Option<&'a str> {
+        placement.queue.as_deref().or(self.has_default_queue.then_some(CATCH_ALL_QUEUE))
+    }
+}
+
+impl<'a> Change<'a> {
+    /// Each notebook comes with its JSON. `None` if no policy would refuse the update.
+    pub fn between(
+        (old, old_json): (&'a Notebook, &str),
+        (new, new_json): (&'a Notebook, &str),
+    ) -> Option<Self> {
+        let before = PodShape::of_notebook(old_json).ok()?;
+        let after = PodShape::of_notebook(new_json).ok()?;
+        let (shape, pod_requests) =
+            (before.change_in(&after), before.pod_requests_change_in(&after));
+        let changed = shape.is_some() || pod_requests || old.placement != new.placement;
+        (changed && !new.terminating).then_some(Self { old, new, shape, pod_requests })
+    }
+
+    pub fn warning(&self, policy: Policy) -> Option<String> {
+        let reason = self.reason(policy)?;
+        // Stopping is no way out: the controller sends it in the same update that is refused.
+        Some(format!(
+            "Kueue will refuse this change to the notebook's StatefulSet: {reason}. To apply it, \
+             have the StatefulSet recreated, which restarts a running notebook: kubectl delete \
+             statefulset {} -n {}",
+            shell_word(&self.new.name),
+            shell_word(&self.new.namespace),
+        ))
+    }
+
+    fn reason(&self, policy: Policy) -> Option<String> {
+        let (from, to, running) = (&self.old.placement, &self.new.placement, self.old.running);
+        let (old_queue, new_queue) = (policy.queue_of(from), policy.queue_of(to));
+        let queued = new_queue.is_some() || policy.manages_unlabelled;
+        if old_queue.is_some() && new_queue.is_none() {
+            return Some("its queue label cannot be removed".to_owned());
+        }
+        if let Some(what) = self.shape.filter(|_| queued) {
+            return Some(format!("its {what} cannot change, even while it is stopped"));
+        }
+        let prioritised = (from.priority_class.is_some(), to.priority_class.is_some());
+        let reprioritised = from.priority_class != to.priority_class;
+        [
+            (prioritised == (true, false), "its priority class cannot be removed"),
+            (running && old_queue != new_queue, "its queue cannot change while it runs"),
+            (
+                running && prioritised == (false, true),
+                "it cannot gain a priority class while it runs",
+            ),
+            (
+                running && reprioritised && policy.release < KUEUE_0_16,
+                "its priority class cannot change while it runs",
+            ),
+            (
+                queued && self.pod_requests && policy.release >= KUEUE_0_16,
+                "from kueue-operator 1.4, the requests of the pod as a whole cannot change",
+            ),
+        ]
+        .into_iter()
+        .find_map(|(applies, reason)| applies.then(|| reason.to_owned()))
+    }
 }

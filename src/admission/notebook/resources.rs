@@ -86,6 +86,14 @@ pub fn objections(own: &Resources, sizes: &BTreeMap<String, Size>, profile: &str
     objections
 }
 
+/// The extended resources, such as GPUs, of which it asks for any.
+pub fn devices(own: &Resources) -> impl Iterator<Item = &String> {
+    let amounts = own.requests.iter().chain(&own.limits);
+    amounts
+        .filter(|(name, amount)| is_extended(name) && **amount > Quantity::ZERO)
+        .map(|(name, _)| name)
+}
+
 fn fits(name: &str, request: Quantity, limit: Quantity) -> bool {
     if is_exact(name) { request == limit } else { request <= limit }
 }

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::{
     decide::{Decision, decide, profile_to_apply},
     document,
+    refusal::{Change, Policy},
 };
-use crate::api::names::INJECTED_ANNOTATION;
+use crate::api::{names::INJECTED_ANNOTATION, release::Release};
 use crate::{
     admission::mirror::Lookup,
     api::names::{
@@ -21,20 +22,32 @@ struct Admitted {
     warnings: String,
 }
 
+const NEWEST: Policy =
+    Policy { has_default_queue: false, manages_unlabelled: false, release: Release::new(1, 5) };
+const BESIDE_DEFAULT: Policy = Policy { has_default_queue: true, ..NEWEST };
+
 /// `spec` is that of whichever profile the notebook names.
 fn admit(old: Option<&Value>, sent: &Value, spec: &Value) -> Admitted {
+    admit_under(NEWEST, old, sent, spec)
+}
+
+fn admit_under(policy: Policy, stored: Option<&Value>, sent: &Value, spec: &Value) -> Admitted {
     let read = |object: &Value| document::read(&object.to_string(), "team", "").unwrap();
-    let (old, model) = (old.map(read), read(sent));
+    let (old, model, json) = (stored.map(read), read(sent), sent.to_string());
     let profile = Arc::new(serde_json::from_value(json!({"spec": spec})).unwrap());
     let lookup = profile_to_apply(old.as_ref(), &model).map(|_| Lookup::Found(profile));
-    let Decision::Admit { notebook, warnings } = decide(old.as_ref(), &model, lookup.as_ref())
+    let Decision::Admit { notebook, mut warnings } = decide(old.as_ref(), &model, lookup.as_ref())
     else {
         panic!("denied");
     };
+    let (patch, patched) = document::patch(&json, &model, &notebook).unwrap();
     let mut object = sent.clone();
-    json_patch::patch(&mut object, &document::patch(&sent.to_string(), &model, &notebook).unwrap())
-        .unwrap();
+    json_patch::patch(&mut object, &patch).unwrap();
     assert_eq!(read(&object), *notebook, "the patch is not the decision");
+    if let Some((old, stored)) = old.as_ref().zip(stored) {
+        let change = Change::between((old, &stored.to_string()), (&notebook, &patched));
+        warnings.extend(change.and_then(|change| change.warning(policy)));
+    }
     Admitted { object, warnings: warnings.join("\n") }
 }
 
@@ -271,7 +284,7 @@ fn kueue_refuses_what_its_stateful_set_rules_forbid() {
         (json!({}), queue("a", ""), 0, None),
         (json!({}), queue("a", ""), 1, Some("queue cannot change while it runs")),
         (queue("a", ""), node.clone(), 0, Some("queue label cannot be removed")),
-        (node.clone(), queue("a", ""), 0, Some("node selector and tolerations cannot change")),
+        (node.clone(), queue("a", ""), 0, Some("node selector cannot change")),
         (node, defaults(json!({"cpu": 2})), 1, None),
         (queue("a", ""), larger, 0, Some("requests cannot change")),
         (queue("a", "low"), queue("a", "high"), 1, None),
@@ -287,6 +300,116 @@ fn kueue_refuses_what_its_stateful_set_rules_forbid() {
         let foreseen = reason.map_or(warnings.is_empty(), |reason| warnings.contains(reason));
         assert!(foreseen, "{from} to {to} with {ready} ready: {warnings}");
     }
+}
+
+#[track_caller]
+fn assert_foreseen(policy: Policy, (from, to): (&Value, &Value), ready: u32, reason: Option<&str>) {
+    let mut old = admit(None, &notebook(json!({})), from).object;
+    old["status"] = json!({"readyReplicas": ready});
+
+    let warnings = admit_under(policy, Some(&old), &naming("second", &old), to).warnings;
+
+    let foreseen = reason.map_or(warnings.is_empty(), |reason| warnings.contains(reason));
+    assert!(foreseen, "{from} to {to} with {ready} ready: {warnings}");
+}
+
+#[test]
+fn beside_a_default_queue_no_label_is_the_same_as_default() {
+    let (none, small, large) =
+        (json!({}), defaults(json!({"cpu": 1})), defaults(json!({"cpu": 2})));
+    let (default, gpu) = (queue("default", ""), queue("gpu", ""));
+
+    assert_foreseen(BESIDE_DEFAULT, (&small, &large), 0, Some("requests cannot change"));
+    assert_foreseen(BESIDE_DEFAULT, (&default, &none), 1, None);
+    assert_foreseen(BESIDE_DEFAULT, (&none, &default), 1, None);
+    assert_foreseen(BESIDE_DEFAULT, (&gpu, &none), 0, None);
+    assert_foreseen(BESIDE_DEFAULT, (&gpu, &none), 1, Some("queue cannot change while it runs"));
+    let all = Policy { manages_unlabelled: true, ..NEWEST };
+    assert_foreseen(all, (&small, &large), 0, Some("requests cannot change"));
+}
+
+#[test]
+fn through_kueue_0_14_a_running_notebook_keeps_its_priority_class() {
+    let old = Policy { release: Release::new(1, 2), ..NEWEST };
+    let switch = (&queue("a", "low"), &queue("a", "high"));
+
+    assert_foreseen(old, switch, 1, Some("priority class cannot change while it runs"));
+    assert_foreseen(old, switch, 0, None);
+}
+
+#[test]
+fn every_field_that_kueue_fixes_is_warned_of_and_no_other() {
+    let lab = |field: &str, value: Value| json!({"containers": [{"name": "lab", field: value}]});
+    let usual_port = json!([{"name": "notebook-port", "containerPort": 8888}]);
+    let old = notebook(json!({}));
+    for (pod, what) in [
+        (json!({"affinity": {"podAffinity": {}}}), Some("affinity")),
+        (json!({"resourceClaims": [{"name": "gpu"}]}), Some("resource claims")),
+        (json!({"tolerations": [{"key": "gpu"}]}), Some("tolerations")),
+        (json!({"topologySpreadConstraints": [{"maxSkew": 1}]}), Some("topology spread")),
+        (json!({"runtimeClassName": "kata"}), Some("runtime class")),
+        (json!({"priority": 1}), Some("pod priority")),
+        (json!({"overhead": {"cpu": "1"}}), Some("overhead")),
+        (json!({"resources": {"requests": {"cpu": "1"}}}), Some("pod as a whole")),
+        (json!({"initContainers": [{"name": "setup"}]}), Some("number of containers")),
+        (lab("ports", json!([{"containerPort": 6006}])), Some("ports")),
+        (
+            json!({"containers": [{"name": "new", "resources": {"requests": {"cpu": 1}}}]}),
+            Some("requests"),
+        ),
+        (lab("ports", usual_port), None),
+        (lab("image", json!("newer")), None),
+        (lab("resources", json!({"limits": {"cpu": "1"}})), None),
+        (json!({"tolerations": [], "nodeSelector": {}, "runtimeClassName": ""}), None),
+    ] {
+        let sent = notebook(pod.clone());
+
+        let warnings = admit_under(BESIDE_DEFAULT, Some(&old), &sent, &json!({})).warnings;
+
+        assert!(what.map_or(warnings.is_empty(), |it| warnings.contains(it)), "{pod}: {warnings}");
+        assert_eq!(admit(Some(&old), &sent, &json!({})).warnings, "", "not queued: {pod}");
+    }
+}
+
+fn on_a_gpu() -> Value {
+    let mut profile = defaults(json!({"cpu": 8, "nvidia.com/gpu": 1}));
+    json_patch::merge(&mut profile, &queue("gpu", ""));
+    admit(None, &notebook(json!({})), &profile).object
+}
+
+#[test]
+fn a_copy_with_a_renamed_container_gives_back_the_old_profiles_gpu() {
+    for (container, with_sidecar) in [("copy", false), ("copy", true), ("x", false), ("x", true)] {
+        let mut copy = naming("second", &on_a_gpu());
+        copy["metadata"]["name"] = "copy".into();
+        let containers = copy["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap();
+        containers[0]["name"] = container.into();
+        containers.extend(with_sidecar.then(|| json!({"name": "proxy"})));
+
+        let Admitted { object, warnings } = admit(None, &copy, &defaults(json!({"cpu": 1})));
+
+        assert_eq!(resources(&object), &json!({"requests": {"cpu": "1"}, "limits": {"cpu": "1"}}));
+        assert_eq!(warnings, "");
+    }
+}
+
+#[test]
+fn a_gpu_that_stays_when_the_queue_goes_is_pointed_out() {
+    let mut copy = naming("second", &on_a_gpu());
+    copy["spec"] = sized(json!({"limits": {"nvidia.com/gpu": "2"}}))["spec"].take();
+
+    let warnings = admit(None, &copy, &defaults(json!({"cpu": 1}))).warnings;
+
+    assert!(warnings.contains("still asks for nvidia.com/gpu"), "{warnings}");
+}
+
+#[test]
+fn a_manifest_that_renames_the_container_keeps_what_was_injected() {
+    let (created, renamed) = (on_a_gpu(), notebook(json!({"containers": [{"name": "x"}]})));
+
+    let Admitted { object, warnings } = admit(Some(&created), &renamed, &json!({}));
+
+    assert_eq!((resources(&object), &*warnings), (resources(&created), ""));
 }
 
 fn random_amounts(random: &mut fastrand::Rng) -> Value {

@@ -3,7 +3,11 @@
 use serde::Deserialize;
 
 use super::{Resource, Unread};
-use crate::api::names::MANAGED_LABEL;
+use crate::api::{
+    integrations::Integrations,
+    names::{KUEUE_OPERATOR, MANAGED_LABEL},
+    release::Release,
+};
 
 pub type Namespace = Resource<Unread, Unread>;
 pub type Kueue = Resource<KueueSpec>;
@@ -30,19 +34,6 @@ pub struct KueueSpec {
 pub struct KueueConfig {
     pub integrations: Integrations,
     pub resources: Devices,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Integrations {
-    pub frameworks: Vec<String>,
-    pub external_frameworks: Vec<ExternalFramework>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct ExternalFramework {
-    pub group: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -98,6 +89,14 @@ pub struct FrameworkChoices {
 #[serde(default)]
 pub struct StackStatus {
     decisions: Vec<Decision>,
+    operators: Vec<Operator>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Operator {
+    name: String,
+    version: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -110,6 +109,11 @@ pub struct Decision {
 }
 
 impl Stack {
+    pub(crate) fn kueue_operator(&self) -> Option<Release> {
+        let operator = self.status.operators.iter().find(|it| it.name == KUEUE_OPERATOR)?;
+        Release::parse(&operator.version)
+    }
+
     /// Why the operator did not write a setting such as `framework/TrainJob`.
     pub fn objection(&self, subject: &str) -> Option<&Decision> {
         self.status.decisions.iter().find(|decision| {

@@ -4,7 +4,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Conditions, Id, Meta, PodSpec, PodTemplate, Resource, Unread};
-use crate::{api::names::QUEUE_NAME_LABEL, cluster::files::parse_object};
+use crate::{
+    api::{framework::Framework, integrations::pod_shape::PodShape, names::QUEUE_NAME_LABEL},
+    cluster::files::parse_object,
+};
 
 const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
 
@@ -12,6 +15,10 @@ const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
 pub struct Object {
     group: String,
     kind: String,
+    /// Of a framework's custom resource, whose CRD may be another project's.
+    pub(crate) version: Option<String>,
+    /// Of a Notebook or a StatefulSet.
+    pub(crate) shape: Option<Box<PodShape>>,
     pub metadata: Meta,
     pub replicas: Option<i64>,
     pub suspended: bool,
@@ -83,7 +90,15 @@ impl Object {
                 }
             }
         };
+        let custom = Framework::of_kind(group, kind).and_then(Framework::crd);
+        let typed = custom.and_then(|_| parse_object::<Typed>(json).ok());
+        let has_shape =
+            matches!((group, kind), ("kubeflow.org", "Notebook") | ("apps", "StatefulSet"));
         Ok(Self {
+            version: typed.and_then(|it| Some(it.api_version.split_once('/')?.1.to_owned())),
+            shape: has_shape
+                .then(|| PodShape::of_notebook(json.get()).ok().map(Box::new))
+                .flatten(),
             group: group.to_owned(),
             kind: kind.to_owned(),
             metadata,
@@ -138,6 +153,12 @@ impl Object {
         all.filter_map(|status| status.state.waiting.as_ref())
             .find(|waiting| !["ContainerCreating", "PodInitializing"].contains(&&*waiting.reason))
     }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Typed {
+    api_version: String,
 }
 
 #[derive(Deserialize)]

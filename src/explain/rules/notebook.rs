@@ -72,12 +72,15 @@ fn left_behind(scene: &Scene<'_>, unit: &Unit<'_>, notebook: &Object) -> Option<
                 "{from} names queue {wanted}, but {to} is still in {actual}. Its queue can change only while no replica is ready."
             ),
         ),
-        (None, Some(actual)) if actual != CATCH_ALL_QUEUE && profile_of(notebook).is_some() => (
-            Reason::StaleQueueName,
-            format!(
-                "{from} names no queue, but {to} is still in {actual}. A StatefulSet's queue label can never be removed."
-            ),
-        ),
+        (None, Some(actual)) if actual != CATCH_ALL_QUEUE && profile_of(notebook).is_some() => {
+            let default = scene.snapshot.local_queues.get(to.namespace, CATCH_ALL_QUEUE).found();
+            let rule = match default {
+                Some(_) => "It can move to the default queue only while no replica is ready.",
+                None => "A StatefulSet's queue label can never be removed.",
+            };
+            let message = format!("{from} names no queue, but {to} is still in {actual}. {rule}");
+            (Reason::StaleQueueName, message)
+        }
         (_, None) => return None,
         (_, Some(_)) => {
             let difference = difference(notebook, set)?;
@@ -104,7 +107,8 @@ fn difference(notebook: &Object, set: &Object) -> Option<String> {
         Some(main.or(spec.containers.first())?.resources.effective(&Requirements::default()))
     };
     let (asked, given) = (requests(wanted)?, requests(actual)?);
-    let class = |object: &Object| object.metadata.label(PRIORITY_CLASS_LABEL).map(str::to_owned);
+    let class =
+        |object: &Object| object.metadata.label(PRIORITY_CLASS_LABEL).unwrap_or("unset").to_owned();
     if asked != given {
         Some(format!(
             "the notebook asks for {}, the StatefulSet for {}",
@@ -113,8 +117,10 @@ fn difference(notebook: &Object, set: &Object) -> Option<String> {
         ))
     } else if wanted.node_selector != actual.node_selector {
         Some("their node selectors differ".to_owned())
+    } else if let Some(what) = set.shape.as_ref()?.change_in(notebook.shape.as_ref()?) {
+        Some(format!("they differ in their {what}"))
     } else {
-        let (asked, given) = (class(notebook)?, class(set)?);
+        let (asked, given) = (class(notebook), class(set));
         (asked != given).then(|| format!("its priority class is still {given}, not {asked}"))
     }
 }

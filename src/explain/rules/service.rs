@@ -4,7 +4,11 @@ use serde_json::json;
 
 use super::quote;
 use crate::{
-    api::{framework::Framework, names::STACK_NAME},
+    api::{
+        framework::Framework,
+        integrations::{JobKind, NotQueued, oldest_release},
+        names::STACK_NAME,
+    },
     explain::{
         Scene,
         finding::{Finding, Outlook, Reason},
@@ -14,6 +18,9 @@ use crate::{
         snapshot::Lookup,
     },
 };
+
+/// Kueue puts it on the pods of a Deployment, StatefulSet or LeaderWorkerSet that it queues.
+const PARENT_ANNOTATION: &str = "kueue.x-k8s.io/pod-suspending-parent";
 
 pub fn unavailable(scene: &Scene<'_>, unit: &Unit<'_>, workloads: &[&Workload]) -> Option<Finding> {
     let down = |message: &str| Finding::new(Reason::KueueUnavailable, "Kueue", message);
@@ -68,28 +75,52 @@ pub fn unavailable(scene: &Scene<'_>, unit: &Unit<'_>, workloads: &[&Workload]) 
 }
 
 pub fn framework_disabled(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding> {
-    let integrations = &scene.snapshot.kueue().found()?.spec.config.integrations;
-    let through_set = unit.id.is_notebook().then_some(Framework::StatefulSet);
-    let Some(framework) = unit.id.framework().or(through_set) else {
-        let external = integrations.external_frameworks.iter().any(|it| it.group == unit.id.group);
-        let message = format!(
-            "Kueue has no framework for {}, so the queue label on it does nothing. Put the label on the Jobs or pods that it makes.",
-            unit.id.kind
-        );
-        return (!external).then(|| Finding::new(Reason::FrameworkDisabled, unit.id.kind, message));
+    let (snapshot, kind) = (scene.snapshot, unit.id.kind);
+    let integrations = &snapshot.kueue().found()?.spec.config.integrations;
+    let reported = snapshot.stacks.named(STACK_NAME).found().and_then(|it| it.kueue_operator());
+    let release = reported.unwrap_or(oldest_release(!snapshot.old_queue_api));
+    let job = match unit.job {
+        // With the label in its template alone, its pods are queued as bare ones.
+        Some(job) if job.queue_label().is_none() && job.queue().is_some() => {
+            JobKind::of(Framework::Pod)
+        }
+        job => {
+            // A Workload shows that the CRD serves Kueue's version as well as this one.
+            let version =
+                job.filter(|_| unit.workloads.is_empty()).and_then(|it| it.version.as_deref());
+            JobKind { group: unit.id.group, version, kind }
+        }
     };
-    let own = unit.job.is_none_or(|job| job.queue_label().is_some() || job.queue().is_none());
-    let needed = [own.then_some(framework), framework.row().needs_pod.then_some(Framework::Pod)];
-    let off = needed.into_iter().flatten().map(Framework::name);
-    let off: Vec<&str> =
-        off.filter(|name| !integrations.frameworks.iter().any(|on| on == name)).collect();
-    if off.is_empty() {
-        return None;
-    }
+    let finding = |cause: String, message| Finding::new(Reason::FrameworkDisabled, cause, message);
+    let (off, consequence) = match integrations.not_queued(job, release)? {
+        NotQueued::NoFramework => {
+            let message = format!(
+                "Kueue has no framework for {kind}, so the queue label on it does nothing. Put the label on the Jobs or pods that it makes."
+            );
+            return Some(finding(kind.to_owned(), message));
+        }
+        NotQueued::OtherVersion(queued) => {
+            let (group, own) = (job.group, job.version.unwrap_or_default());
+            let message = format!(
+                "Kueue queues {kind} only as {group}/{queued}, and this one is {own}. It takes an operator whose CRD serves {queued}."
+            );
+            return Some(finding(format!("{kind} {own}"), message));
+        }
+        NotQueued::PodOnlyImplied
+            if unit.job.is_none_or(|pod| pod.metadata.annotation(PARENT_ANNOTATION).is_some()) =>
+        {
+            return None;
+        }
+        NotQueued::PodOnlyImplied => (
+            vec![Framework::Pod],
+            "It gates such pods all the same, and admits only those of a Deployment, StatefulSet or LeaderWorkerSet that names a queue.",
+        ),
+        NotQueued::Disabled(off) => (off, ""),
+    };
+    let off: Vec<&str> = off.into_iter().map(Framework::name).collect();
     let names = off.join(" and ");
-    let message = format!("Kueue does not queue a {}: its frameworks lack {names}.", unit.id.kind);
-    let finding = Finding::new(Reason::FrameworkDisabled, format!("framework {names}"), message);
-    Some(enable(scene, &off, finding))
+    let message = format!("Kueue does not queue a {kind}: its frameworks lack {names}.");
+    Some(enable(scene, &off, finding(format!("framework {names}"), message).and(consequence)))
 }
 
 fn enable(scene: &Scene<'_>, off: &[&str], finding: Finding) -> Finding {

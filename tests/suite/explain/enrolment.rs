@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::world::{QUEUE_LABEL, condition, cpu, in_both_versions};
+use super::world::{QUEUE_LABEL, World, condition, cpu, in_both_versions};
 use crate::support::objects::{object, stack};
 
 const MANAGED: &str = "kueue.openshift.io/managed";
@@ -128,10 +128,68 @@ fn a_framework_that_the_operator_withholds_is_not_asked_for_again() {
 }
 
 #[test]
-fn a_deployment_needs_the_pod_framework_too() {
+fn a_deployment_needs_the_pod_framework_only_before_it_is_implied() {
     in_both_versions(|world| {
         world.deployment("main").remove("Workload/").kueue(&["Deployment"]);
-        world.explain("deploy/model").is(&["FrameworkDisabled"]).says("lack Pod");
+        let reason = world.by_version("FrameworkDisabled", "Unrecognized");
+        world.explain("deploy/model").is(&[reason]);
+
+        let mut on = |version: &str| {
+            let operators = json!([{"name": "kueue-operator", "version": version}]);
+            world.remove("DataScienceStack/").add(stack(json!({})));
+            world.edit("DataScienceStack/default", json!({"status": {"operators": operators}}));
+            world.explain("deploy/model")
+        };
+        on("1.2.0").is(&["FrameworkDisabled"]).says("lack Pod");
+        on("1.3.0").is(&["Unrecognized"]);
+    });
+}
+
+#[test]
+fn an_implied_pod_framework_strands_pods_that_no_parent_queues() {
+    let world = &mut World::new("v1beta2");
+    world.deployment("main").remove("Workload/").kueue(&["Deployment"]);
+    world.label("Deployment/model", QUEUE_LABEL, ());
+    world.spec(
+        "Deployment/model",
+        json!({"template": {"metadata": {"labels": {QUEUE_LABEL: "main"}}}}),
+    );
+
+    world.explain("deploy/model").is(&["FrameworkDisabled"]).says("gates such pods all the same");
+}
+
+#[test]
+fn an_external_framework_covers_its_own_resource_and_not_its_whole_group() {
+    in_both_versions(|world| {
+        let external =
+            json!([{"group": "tekton.dev", "resource": "pipelineruns", "version": "v1"}]);
+        world.kueue(&["BatchJob"]);
+        world.spec(
+            "Kueue/cluster",
+            json!({"config": {"integrations": {"externalFrameworks": external}}}),
+        );
+        for kind in ["PipelineRun", "TaskRun"] {
+            let run = json!({"metadata": {"labels": {QUEUE_LABEL: "main"}}});
+            world.add(object(("tekton.dev/v1", kind), "team/build", run));
+        }
+
+        world.explain("taskrun/build").says("no framework for TaskRun");
+        world.explain("pipelinerun/build").omits("no framework");
+    });
+}
+
+#[test]
+fn an_mpi_job_of_training_operator_bypasses_the_queues() {
+    in_both_versions(|world| {
+        world.kueue(&["MPIJob"]);
+        for version in ["v1", "v2beta1"] {
+            let job = json!({"metadata": {"labels": {QUEUE_LABEL: "main"}}});
+            let api_version = format!("kubeflow.org/{version}");
+            world.add(object((&api_version, "MPIJob"), &format!("team/{version}"), job));
+        }
+
+        world.explain("mpijob/v1").is(&["FrameworkDisabled"]).says("v2beta1").says("bypasses");
+        world.explain("mpijob/v2beta1").omits("FrameworkDisabled");
     });
 }
 

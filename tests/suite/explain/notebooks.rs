@@ -105,6 +105,22 @@ fn a_new_profiles_resources_that_did_not_reach_the_stateful_set_are_noticed() {
 }
 
 #[test]
+fn any_other_change_that_kueue_kept_from_the_stateful_set_is_noticed() {
+    in_both_versions(|world| {
+        queued(notebook(world), "main").admit("lab", 1);
+        let claims =
+            json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]});
+
+        let mut claiming = world.clone();
+        claiming.spec("Notebook/lab", json!({"template": {"spec": claims}}));
+        claiming.explain("notebook/lab").is(&["StaleQueueName", "Running"]).says("resource claims");
+
+        world.label("StatefulSet/lab", "kueue.x-k8s.io/priority-class", "low");
+        world.explain("notebook/lab").is(&["StaleQueueName", "Running"]).says("still low");
+    });
+}
+
+#[test]
 fn a_notebook_without_a_stateful_set_is_not_blamed_on_a_framework() {
     in_both_versions(|world| {
         notebook(world).remove("StatefulSet/").remove("Pod/").kueue(&["Pod", "StatefulSet"]);

@@ -3,6 +3,7 @@
 mod continuity;
 mod generated;
 mod profiles;
+mod releases;
 mod serving;
 mod shipped;
 mod switching;
