@@ -8,7 +8,7 @@ use crate::{
     fleet,
     footprint::cpu_time,
     results::{Results, p95_ratio},
-    site::Site,
+    site::{Site, in_bulk},
     support::{
         notebooks::{NOTEBOOK, node_profile, notebook, queue_profile, webhook_configurations},
         operator::Operator,
@@ -59,10 +59,9 @@ pub async fn measure(site: &Site, operator: &Operator, results: &mut Results) {
         results.add(site.size, figure);
     }
     plane.unregister_webhooks().await;
-    // `explain` would count them.
-    for namespace in [with, without] {
-        plane.delete(NOTEBOOK, &format!("{namespace}/")).await;
-    }
+    // `explain` would count them. One call for a whole namespace can outlast its deadline.
+    let notebooks = plane.list(NOTEBOOK).await;
+    in_bulk(notebooks.len(), async |n| plane.delete(NOTEBOOK, &name_of(&notebooks[n])).await).await;
 }
 
 /// A Notebook with the environment, probes and volumes that a dashboard gives one.

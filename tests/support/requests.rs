@@ -3,6 +3,7 @@
 //! `kind` arguments are an apiVersion and a kind, and `name` is `name` or `namespace/name`.
 
 use kube::core::{ApiResource, GroupVersion};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use queue_steward::cluster::client::{CallError, timely};
 use serde_json::{Value, json};
 
@@ -133,7 +134,22 @@ impl ControlPlane {
 
     /// Every object of a kind, each with its apiVersion and kind. None if it is not served.
     pub async fn list(&self, kind: Kind<'_>) -> Vec<Value> {
-        let mut items = self.get(kind, "").await["items"].as_array().cloned().unwrap_or_default();
+        let (mut items, mut token) = (Vec::new(), String::new());
+        // In pages, so that no call takes longer on a larger cluster.
+        loop {
+            let after = utf8_percent_encode(&token, NON_ALPHANUMERIC);
+            let url = format!("{}?limit=500&continue={after}", url(kind, ""));
+            let mut page = match self.raw("GET", &url, None).await {
+                Ok(page) => page,
+                Err(error) if error.is_not_found() => return Vec::new(),
+                Err(error) => panic!("{url}: {error}"),
+            };
+            items.extend(page["items"].as_array_mut().map(std::mem::take).unwrap_or_default());
+            token = page["metadata"]["continue"].as_str().unwrap_or_default().to_owned();
+            if token.is_empty() {
+                break;
+            }
+        }
         for item in &mut items {
             item["apiVersion"] = kind.0.into();
             item["kind"] = kind.1.into();
