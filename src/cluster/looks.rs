@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::{
     client::{CallError, Collection, api_group, api_resources, timely},
-    questions::{Answer, Job, Question, SERVERS, Sample},
+    questions::{Answer, CrdSpec, Job, KUEUE_POD_LABEL, LONG_RUNNING, Question, Sample},
+    source::Source,
     table::Key,
 };
 use crate::api::{
@@ -40,6 +41,7 @@ impl Look {
         let answer = match &self.0[..] {
             [Question::Selector(text)] => compile(client, own_namespace, text).await,
             [Question::Plural { api_version, kind }] => plural(client, api_version, kind).await,
+            [Question::ServedVersions { crd, .. }] => served_versions(client, crd).await,
             [Question::RunningJobs { framework, unlabelled }] => {
                 running_jobs(client, *framework, *unlabelled).await
             }
@@ -105,17 +107,47 @@ async fn plural(client: &Client, api_version: &str, kind: &str) -> Result<Answer
     Ok(Answer::Plural(found.map(|resource| resource.name)))
 }
 
+/// Discovery is smaller, but trails a change to the CRD, and no event says when it has caught up.
+async fn served_versions(client: &Client, crd: &str) -> Result<Answer, CallError> {
+    let kind = Source::Crds.kind();
+    let all = Collection::new(kind.api_version, kind.plural);
+    let named = Collection { fields: Some(format!("metadata.name={crd}")), ..all };
+    let mut served = None;
+    let listed = named.list(client, |json| {
+        served = CrdSpec::read(json).map_err(serde_json::Error::custom)?.served();
+        Ok(())
+    });
+    listed.await?;
+    Ok(Answer::Versions(served.unwrap_or_default()))
+}
+
 async fn running_jobs(
     client: &Client,
     framework: Framework,
     unlabelled: bool,
 ) -> Result<Answer, CallError> {
+    let required =
+        [(!unlabelled, QUEUE_NAME_LABEL), (framework == Framework::Pod, KUEUE_POD_LABEL)];
+    let labels: Vec<&str> = required.iter().filter(|(on, _)| *on).map(|(_, key)| *key).collect();
+    let mut sample = Sample::default();
+    gather_running(client, framework, None, &labels.join(","), &mut sample).await?;
+    Ok(Answer::Objects(sample))
+}
+
+/// A kind that is not served in the version that Kueue queues has nothing that Kueue could take.
+async fn gather_running(
+    client: &Client,
+    framework: Framework,
+    namespace: Option<&str>,
+    selector: &str,
+    sample: &mut Sample,
+) -> Result<(), CallError> {
     let row = framework.row();
-    let jobs = |version: &str| {
-        let all = Collection::new(version, row.plural);
-        if unlabelled { all } else { all.labelled(QUEUE_NAME_LABEL) }
-    };
-    in_any_version(client, row.group, row.kind, jobs, |job| job.running).await
+    let jobs = Collection::new(&framework.api_version(), row.plural).within(namespace);
+    match gather(client, &jobs.labelled(selector), row.kind, sample, |job| job.running).await {
+        Err(error) if error.is_not_found() && framework.crd().is_some() => Ok(()),
+        listed => listed,
+    }
 }
 
 async fn catch_all_queues(client: &Client) -> Result<Answer, CallError> {
@@ -125,10 +157,9 @@ async fn catch_all_queues(client: &Client) -> Result<Answer, CallError> {
 
 async fn unqueued_servers(client: &Client, namespace: Option<&str>) -> Result<Answer, CallError> {
     let mut sample = Sample::default();
-    for row in SERVERS.map(Framework::row) {
-        let servers = Collection::new("apps/v1", row.plural).within(namespace);
-        let servers = servers.labelled(&format!("!{QUEUE_NAME_LABEL}"));
-        gather(client, &servers, row.kind, &mut sample, |server| server.running).await?;
+    let unlabelled = format!("!{QUEUE_NAME_LABEL}");
+    for framework in LONG_RUNNING {
+        gather_running(client, framework, namespace, &unlabelled, &mut sample).await?;
     }
     Ok(Answer::Objects(sample))
 }
@@ -160,9 +191,6 @@ async fn in_any_version(
 
 /// The apiVersions of a group, the preferred one first.
 async fn versions(client: &Client, group: &str) -> Result<Vec<String>, CallError> {
-    if group.is_empty() {
-        return Ok(vec!["v1".to_owned()]);
-    }
     let found: Option<APIGroup> = api_group(client, group).await?;
     Ok(found
         .into_iter()
@@ -181,7 +209,7 @@ async fn gather(
     let listed = collection.list(client, |json| {
         let job = Job::read(json).map_err(serde_json::Error::custom)?;
         if counts(&job) {
-            sample.add(kind, &job.key);
+            sample.add_job(kind, &job.key, job.labelled);
         }
         Ok(())
     });

@@ -2,16 +2,13 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use serde::Deserialize;
-
 use super::{
     Cluster,
-    facts::{Object, Skip},
     files::{self, Document, Error},
-    questions::{Answer, Job, Question, SERVERS, Sample},
+    questions::{Answer, CrdSpec, Job, LONG_RUNNING, Question, Sample},
     selector::Selector,
     source::Source,
-    table::Health,
+    table::{Health, Key},
 };
 use crate::api::{
     framework::Framework,
@@ -23,17 +20,12 @@ use crate::api::{
 #[derive(Debug)]
 pub struct Snapshot {
     pub cluster: Cluster,
-    running: BTreeMap<Framework, Running>,
-    /// By namespace.
-    workloads: BTreeMap<String, Vec<Job>>,
-    /// By apiVersion and kind.
-    plurals: BTreeMap<(String, String), String>,
-}
-
-#[derive(Debug, Default)]
-struct Running {
-    labelled: Sample,
-    unlabelled: Sample,
+    /// For each kind that the files have, those that run, and whether each names a queue.
+    running: BTreeMap<Framework, BTreeMap<Key, bool>>,
+    /// By namespace and name.
+    workloads: BTreeMap<String, BTreeMap<String, Job>>,
+    /// By name.
+    crds: BTreeMap<String, CrdSpec>,
 }
 
 impl Default for Snapshot {
@@ -51,7 +43,7 @@ impl Default for Snapshot {
             cluster,
             running: BTreeMap::new(),
             workloads: BTreeMap::new(),
-            plurals: BTreeMap::new(),
+            crds: BTreeMap::new(),
         }
     }
 }
@@ -79,10 +71,14 @@ impl Snapshot {
             ("queue-steward.io", "DataScienceStack") => {
                 stack::validate(&document.parse()?).map_err(invalid)?;
             }
-            ("apiextensions.k8s.io", "CustomResourceDefinition") => self.note_plural(document)?,
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+                let spec = CrdSpec::read(document.json).map_err(invalid)?;
+                self.crds.insert(document.name.to_string(), spec);
+            }
             (QUEUE_GROUP, "Workload") => {
                 let workload = Job::read(document.json).map_err(invalid)?;
-                self.workloads.entry(workload.key.namespace.clone()).or_default().push(workload);
+                let namespace = self.workloads.entry(workload.key.namespace.clone()).or_default();
+                namespace.insert(workload.key.name.clone(), workload);
             }
             (QUEUE_GROUP, _) => {
                 let assumed = &mut self.cluster.assumed;
@@ -93,11 +89,10 @@ impl Snapshot {
         if let Some(framework) = Framework::of_kind(group, kind) {
             let job = Job::read(document.json).map_err(invalid)?;
             let running = self.running.entry(framework).or_default();
-            match (job.running, job.labelled) {
-                (true, true) => running.labelled.add(kind, &job.key),
-                (true, false) => running.unlabelled.add(kind, &job.key),
-                (false, _) => {}
-            }
+            match job.running {
+                true => running.insert(job.key, job.labelled),
+                false => running.remove(&job.key),
+            };
         }
         for &source in Source::ALL {
             let wanted = source.kind();
@@ -110,38 +105,32 @@ impl Snapshot {
         Ok(())
     }
 
-    fn note_plural(&mut self, crd: &Document<'_>) -> Result<(), Error> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Spec {
-            group: String,
-            names: Names,
-            versions: Vec<Version>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Names {
-            kind: String,
-            plural: String,
-        }
-        #[derive(Deserialize)]
-        struct Version {
-            name: String,
-            served: Option<bool>,
-        }
-        let Object::<Skip, Spec> { spec, .. } = crd.parse()?;
-        for version in spec.versions.iter().filter(|version| version.served != Some(false)) {
-            let key = (format!("{}/{}", spec.group, version.name), spec.names.kind.clone());
-            self.plurals.insert(key, spec.names.plural.clone());
-        }
-        Ok(())
-    }
-
     pub fn answer(&mut self, questions: Vec<Question>) {
         for question in questions {
             let answer = self.look(&question);
             self.cluster.answers.insert(question, answer);
         }
+    }
+
+    /// `counts` is told whether a job names a queue.
+    fn running(
+        &self,
+        frameworks: &[Framework],
+        namespace: Option<&str>,
+        counts: impl Fn(bool) -> bool,
+    ) -> Answer {
+        let mut found = None;
+        for framework in frameworks {
+            let Some(jobs) = self.running.get(framework) else { continue };
+            let sample: &mut Sample = found.get_or_insert_default();
+            let within = jobs
+                .range(Key::new(namespace.unwrap_or_default(), "")..)
+                .take_while(|(key, _)| namespace.is_none_or(|name| key.namespace == name));
+            for (key, &labelled) in within.filter(|&(_, &labelled)| counts(labelled)) {
+                sample.add_job(framework.row().kind, key, labelled);
+            }
+        }
+        found.map_or(Answer::NotChecked, Answer::Objects)
     }
 
     /// Files without a single object of a kind probably leave the kind out.
@@ -155,16 +144,21 @@ impl Snapshot {
                 let group = group_of(api_version);
                 let built_in =
                     Framework::of_kind(group, kind).filter(|known| known.crd().is_none());
-                let defined = self.plurals.get(&(api_version.clone(), kind.clone())).cloned();
+                let serves = |crd: &&CrdSpec| {
+                    let mut served = crd.served().into_iter().flatten();
+                    served.any(|version| *api_version == format!("{}/{version}", crd.group))
+                };
+                let defined = self.crds.values().filter(|crd| crd.names.kind == *kind).find(serves);
+                let defined = defined.map(|crd| crd.names.plural.clone());
                 Answer::Plural(defined.or(built_in.map(|known| known.row().plural.to_owned())))
             }
-            Question::RunningJobs { framework, unlabelled } => match self.running.get(framework) {
-                Some(running) if *unlabelled => {
-                    Answer::Objects(running.labelled.clone().and(&running.unlabelled))
-                }
-                Some(running) => Answer::Objects(running.labelled.clone()),
-                None => Answer::NotChecked,
-            },
+            Question::ServedVersions { crd, .. } => {
+                let served = self.crds.get(crd).and_then(CrdSpec::served);
+                served.map_or(Answer::NotChecked, Answer::Versions)
+            }
+            Question::RunningJobs { framework, unlabelled } => {
+                self.running(&[*framework], None, |labelled| labelled || *unlabelled)
+            }
             Question::CatchAllQueues => {
                 let mut sample = Sample::default();
                 for (key, _) in self.cluster.local_queues.iter() {
@@ -175,16 +169,13 @@ impl Snapshot {
                 Answer::Objects(sample)
             }
             Question::UnqueuedServers { namespace } => {
-                let kinds = SERVERS.iter().filter_map(|framework| self.running.get(framework));
-                let samples = kinds.map(|running| running.unlabelled.of_namespace(namespace));
-                samples
-                    .reduce(|all, more| all.and(&more))
-                    .map_or(Answer::NotChecked, Answer::Objects)
+                self.running(&LONG_RUNNING, Some(namespace), |labelled| !labelled)
             }
             Question::UnfinishedWorkloads { .. } if self.workloads.is_empty() => Answer::NotChecked,
             Question::UnfinishedWorkloads { queue } => {
                 let mut sample = Sample::default();
-                let workloads = self.workloads.get(&queue.namespace).into_iter().flatten();
+                let workloads =
+                    self.workloads.get(&queue.namespace).into_iter().flat_map(BTreeMap::values);
                 for workload in workloads.filter(|workload| workload.is_unfinished_in(queue)) {
                     sample.add("Workload", &workload.key);
                 }

@@ -9,17 +9,20 @@ use std::{
 };
 
 use kube::Client;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::{
     sync::Notify,
     task::{AbortHandle, JoinSet},
 };
 
 use super::metrics::Metrics;
+use crate::api::framework::Framework;
 use crate::cluster::{
     Cluster,
     client::{CallError, Collection},
     source::{Location, Source},
-    table::Health,
+    table::{Health, Key},
     watch::{Event, follow},
 };
 
@@ -130,7 +133,9 @@ impl Watch {
     fn take(&mut self, event: Event<'_>, cluster: &mut Cluster) -> bool {
         let table = cluster.table_mut(self.source);
         match event {
-            Event::Changed(json) => table.changed(json),
+            Event::Changed(json) => {
+                table.changed(json) || (self.source == Source::Crds && is_of_a_framework(json))
+            }
             Event::Deleted(json) => table.deleted(json),
             Event::Listed(json) => {
                 table.listed(json);
@@ -189,6 +194,16 @@ impl Watch {
         }
         self.shared.retry_now.notify_waiters();
     }
+}
+
+/// Any change to such a CRD may be one to its versions, which its metadata does not show.
+fn is_of_a_framework(crd: &RawValue) -> bool {
+    #[derive(Deserialize)]
+    struct Crd {
+        metadata: Key,
+    }
+    serde_json::from_str(crd.get())
+        .is_ok_and(|crd: Crd| Framework::any_depends_on(&crd.metadata.name))
 }
 
 #[cfg(test)]

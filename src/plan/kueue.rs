@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     Context,
     desired::{Action, Content, Desired, KueueContent, Update},
-    devices, frameworks,
+    devices,
+    disruption::takes_unlabelled,
+    frameworks,
     gates::Support,
     legacy::{self, translation::Translation},
     origins::Origins,
@@ -15,7 +17,7 @@ use super::{
 use crate::{
     api::{
         fields::dotted,
-        kueue::{KueueSpec, SettingValue},
+        kueue::KueueSpec,
         names::{LEGACY_ANNOTATION, ORIGINS_ANNOTATION, SINGLETON_NAME},
         text::some_of,
     },
@@ -146,10 +148,7 @@ pub fn plan(context: &Context<'_>, report: &mut Report) -> KueuePlan {
 fn compose(draft: &Draft<'_>, report: &Report) -> Composed {
     let mut report = report.clone();
     let settings = legacy::carry::plan(draft, &mut report);
-    let unlabelled = settings.result.iter().any(|setting| {
-        setting.path == "workloadManagement.labelPolicy"
-            && setting.value == SettingValue::Text("None".into())
-    });
+    let unlabelled = takes_unlabelled(&settings.result);
     let frameworks = frameworks::plan(draft, unlabelled, &mut report);
     let devices = devices::plan(draft, &mut report);
     let state = &draft.live.spec.management_state;
@@ -218,6 +217,7 @@ fn update(of: &Revision, live: &LiveKueue, after: Content) -> Action {
         force: false,
         before: Some(before),
         after: Some(after),
+        adoption: None,
     }))
 }
 

@@ -8,11 +8,13 @@ mod components;
 mod conditions;
 pub mod desired;
 mod devices;
+mod disruption;
 mod frameworks;
 mod gates;
 mod kueue;
 mod legacy;
 mod namespaces;
+pub(crate) mod observed;
 mod omissions;
 mod operators;
 mod origins;
@@ -20,6 +22,7 @@ mod patches;
 mod queues;
 pub mod render;
 mod report;
+mod typos;
 
 use std::collections::BTreeSet;
 
@@ -100,11 +103,13 @@ impl Context<'_> {
 
 pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     let components = &stack.spec.components;
+    let mut report = Report::default();
+    let spelling = typos::check_fields(&components.kueue, &mut report);
     if components.kueue.management_state == ManagementState::Removed {
-        return Plan { conditions: conditions::when_removed(stack), ..Plan::default() };
+        let conditions = conditions::when_removed(stack, &report);
+        return Plan { conditions, decisions: report.decisions(), ..Plan::default() };
     }
     let operators = Operators::discover(cluster);
-    let mut report = Report::default();
     let mut plan = Plan { operators: operators.statuses(), ..Plan::default() };
     for (source, cause) in cluster.failures() {
         let label = source.label();
@@ -113,14 +118,14 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
         report.add(Topic::Watch, &label, Verdict::withheld(why).blocking());
     }
 
-    let held = match Gates::open(cluster, &operators, &mut report) {
+    let held = match spelling.and_then(|()| Gates::open(cluster, &operators, &mut report)) {
         Ok(gates) => {
             let inventory = Inventory::take(cluster);
             let context =
                 Context { cluster, components, asked: &components.kueue, gates, inventory };
             let kueue = kueue::plan(&context, &mut report);
             plan.objects.extend(kueue.object);
-            plan.objects.extend(namespaces::plan(cluster));
+            plan.objects.extend(namespaces::plan(&context, kueue.in_force.as_ref(), &mut report));
             plan.objects.extend(queues::plan(&context, kueue.in_force.as_ref(), &mut report));
             plan.objects.extend(access::plan(&context, &mut report));
             plan.frameworks = kueue.in_force.map(|spec| spec.frameworks).unwrap_or_default();
@@ -133,6 +138,8 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
             Some(why)
         }
     };
+    typos::check_legacy_namespace(&components.kueue, cluster, &mut report);
+    observed::report_terminating(&components.kueue, cluster, &mut report);
     report_setbacks(&plan, cluster, &mut report);
     if cluster.offline {
         omissions::note(cluster, &components.kueue, &mut report);
@@ -184,7 +191,7 @@ fn report_setbacks(plan: &Plan, cluster: &Cluster, report: &mut Report) {
 fn recall(stack: &Stack, plan: &mut Plan) {
     let status = &stack.status;
     let lasting = |decision: &&Decision| {
-        !["watch/", "kueue/"].iter().any(|topic| decision.subject.starts_with(topic))
+        !["field/", "watch/", "kueue/"].iter().any(|topic| decision.subject.starts_with(topic))
     };
     plan.decisions.extend(status.decisions.iter().filter(lasting).cloned());
     if plan.operators.is_empty() {

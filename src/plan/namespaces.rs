@@ -1,17 +1,61 @@
 //! Giving namespaces with the older label the current one, once.
 
-use super::desired::{Action, Content, Desired};
-use crate::cluster::{Cluster, facts::Namespace};
+use super::{
+    Context,
+    desired::{Action, Content, Desired},
+    disruption::{Change, Guard, takes_unlabelled},
+    patches,
+    report::{Report, Topic, Verdict, why},
+};
+use crate::{
+    api::{framework::Framework, kueue::KueueSpec, names::MANAGED_LABEL},
+    cluster::{facts::Namespace, source::Source},
+};
 
-pub fn plan(cluster: &Cluster) -> impl Iterator<Item = Desired> {
+/// `in_force` is the spec that Kueue will run with.
+pub fn plan(
+    context: &Context<'_>,
+    in_force: Option<&KueueSpec>,
+    report: &mut Report,
+) -> Vec<Desired> {
+    let cluster = context.cluster;
+    let live = cluster.kueue.only().map(|kueue| &kueue.fact.spec);
+    // The label may land before or after a change to the spec.
+    let specs = || live.into_iter().chain(in_force);
+    let unlabelled = specs().any(|spec| takes_unlabelled(&spec.settings));
+    let guard = match live {
+        Some(_) => {
+            let names = specs().flat_map(|spec| &spec.frameworks);
+            Guard::new(context, names.filter_map(|name| Framework::named(name)), unlabelled)
+        }
+        None => Guard::for_any_framework(context, unlabelled),
+    };
     let known = cluster.namespaces.iter().filter(|_| cluster.namespaces.is_known());
-    let waiting =
-        known.filter(|(_, entry)| entry.fact == Namespace::ToMigrate && !entry.terminating);
-    waiting.map(|(key, entry)| {
-        Desired::new(
-            key.clone(),
-            Content::ManagedNamespace,
-            Action::update(&entry.revision, false, None),
-        )
-    })
+    let mut objects = Vec::new();
+    for (key, entry) in
+        known.filter(|(_, entry)| entry.fact == Namespace::ToMigrate && !entry.terminating)
+    {
+        match guard.check(Change::Manage(&key.name), report) {
+            Ok(rests_on) => objects.push(Desired {
+                key: key.clone(),
+                content: Content::ManagedNamespace,
+                action: Action::update(&entry.revision, false, None),
+                rests_on,
+            }),
+            Err(objection) => {
+                let label = patches::kubectl("label", Source::Namespaces, key);
+                let why = why!(
+                    WouldDisrupt,
+                    "{objection}. It is added once nothing would be disturbed. To go ahead regardless: {label} {MANAGED_LABEL}=true"
+                );
+                report.add(Topic::Namespace, &key.name, Verdict::withheld(why));
+            }
+        }
+    }
+    objects
+}
+
+/// Whether [`plan`] has left the namespace without the managed label.
+pub fn is_held_back(report: &Report, namespace: &str) -> bool {
+    report.get(Topic::Namespace, namespace).is_some()
 }

@@ -2,16 +2,18 @@
 
 use serde_json::json;
 
+use super::served;
 use crate::{
     api::{
-        framework::{Framework, OnWhen},
+        framework::{Framework, OnWhen, POD_IMPLIED_SINCE},
         kueue::{FRAMEWORKS, framework_path},
+        status::Reason,
     },
     plan::{
         components::needs,
         gates::Support,
         kueue::Draft,
-        report::{Why, why},
+        report::{Report, Why, why},
     },
 };
 
@@ -29,6 +31,8 @@ pub enum Wish {
 pub enum Standing {
     Wanted,
     Refused(Why),
+    /// Its CRD lacks the version that Kueue queues. Left on, it does nothing, and no harm.
+    Unserved(Why),
     Unknown(Why),
     /// Supported, but nothing calls for it.
     Idle(Why),
@@ -54,7 +58,7 @@ impl Candidate {
     }
 }
 
-pub fn candidate(draft: &Draft<'_>, framework: Framework) -> Candidate {
+pub fn candidate(draft: &Draft<'_>, framework: Framework, report: &mut Report) -> Candidate {
     let choices = &draft.context.asked.frameworks;
     let need = needs(draft.context.components)
         .into_iter()
@@ -70,12 +74,19 @@ pub fn candidate(draft: &Draft<'_>, framework: Framework) -> Candidate {
     };
     let live = draft.live.spec.frameworks.iter().any(|name| name == framework.name());
     let owner = draft.live.ownership.theirs(&framework_path(framework.name())).filter(|_| live);
-    Candidate { framework, wish, standing: standing(draft, framework, wish), live, owner }
+    Candidate { framework, wish, standing: standing(draft, framework, wish, report), live, owner }
 }
 
-fn standing(draft: &Draft<'_>, framework: Framework, wish: Wish) -> Standing {
+fn standing(draft: &Draft<'_>, framework: Framework, wish: Wish, report: &mut Report) -> Standing {
     let (cluster, row) = (draft.context.cluster, framework.row());
     if wish == Wish::Disabled {
+        // Taking Pod away from a release that does not imply it would stop Kueue.
+        if framework == Framework::Pod
+            && draft.live.spec.frameworks.iter().any(|name| name == framework.name())
+            && let Support::Unknown(why) = pod_is_implied(draft)
+        {
+            return Standing::Unknown(why);
+        }
         return Standing::Refused(why!(DisabledByUser, "{framework} is in frameworks.disable"));
     }
     let operator = match row.on_when {
@@ -108,7 +119,16 @@ fn standing(draft: &Draft<'_>, framework: Framework, wish: Wish) -> Standing {
     let missing_crd = framework
         .crd()
         .filter(|crd| row.on_when == OnWhen::CrdInstalled && cluster.crds.named(crd).is_none());
-    match (gates.and(operator), missing_crd) {
+    let mut support = gates.and(operator);
+    if !support.is_no() {
+        support = match served::check(draft.context, framework, report) {
+            Support::No(why) if why.reason == Reason::DependencyMissing => {
+                return Standing::Unserved(why);
+            }
+            served => support.and(served),
+        };
+    }
+    match (support, missing_crd) {
         (Support::No(why), _) => Standing::Refused(why),
         (Support::Unknown(why), _) => Standing::Unknown(why),
         (Support::Yes, Some(crd)) if wish == Wish::Unasked => Standing::Idle(why!(
@@ -117,6 +137,13 @@ fn standing(draft: &Draft<'_>, framework: Framework, wish: Wish) -> Standing {
         )),
         (Support::Yes, _) => Standing::Wanted,
     }
+}
+
+pub fn pod_is_implied(draft: &Draft<'_>) -> Support {
+    draft
+        .context
+        .gates
+        .release("leaving Pod out beside Deployment or StatefulSet", POD_IMPLIED_SINCE)
 }
 
 /// Who asks for Deployment asks for Pod.

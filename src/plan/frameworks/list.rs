@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    candidate::{Candidate, Standing, Wish},
-    disruption,
-};
+use super::candidate::{Candidate, Standing, Wish, pod_is_implied};
 use crate::{
     api::{
         framework::{Framework, OnWhen},
@@ -14,6 +11,8 @@ use crate::{
     },
     cluster::questions::Question,
     plan::{
+        disruption::{Change, Guard},
+        gates::Support,
         kueue::Draft,
         patches,
         report::{Report, Verdict, Why, why},
@@ -35,8 +34,12 @@ impl List<'_> {
         self.on.iter().any(|name| name == framework.name())
     }
 
-    /// When Pod goes, so do the frameworks that need it. If it or one of those cannot, all stay.
+    /// Where Pod is not implied, the frameworks that need it go when it does. If it or one of those
+    /// cannot, all stay.
     pub fn settle_pod(&mut self, candidates: &[Candidate]) {
+        if !pod_is_implied(self.draft).is_no() {
+            return;
+        }
         let leaving = |pod: &Candidate| {
             pod.framework == Framework::Pod && matches!(pod.standing, Standing::Refused(_))
         };
@@ -58,11 +61,13 @@ impl List<'_> {
             return;
         }
         let needs = framework.row().needs_pod;
-        if let Some(pod) = all.iter().find(|one| needs && one.framework == Framework::Pod) {
+        let pod = all.iter().find(|one| needs && one.framework == Framework::Pod);
+        if let Some(pod) = pod.filter(|pod| matches!(pod.standing, Standing::Wanted)) {
             self.admit(pod, all, report);
         }
         let most = self.draft.context.gates.most_frameworks();
-        let objection = if needs && !self.has(Framework::Pod) {
+        let has_pod = self.has(Framework::Pod) || pod_is_implied(self.draft) == Support::Yes;
+        let objection = if needs && !has_pod {
             let cause =
                 self.off.get(&Framework::Pod).map_or(Reason::DependencyMissing, |why| why.reason);
             Some(Why { reason: cause, ..needs_pod(framework) })
@@ -72,8 +77,7 @@ impl List<'_> {
                 "the list is full at {most} frameworks; add one that you do not use to frameworks.disable"
             ))
         } else if self.draft.exists && !matches!(candidate.wish, Wish::Named(_)) {
-            let harmless = disruption::check(self.draft, framework, self.unlabelled, report);
-            harmless.map(|looks| self.rests_on.extend(looks)).err()
+            self.disruption(framework, report)
         } else {
             None
         };
@@ -83,18 +87,34 @@ impl List<'_> {
         }
     }
 
+    fn disruption(&mut self, framework: Framework, report: &mut Report) -> Option<Why> {
+        let live = self.draft.live.spec.frameworks.iter().filter_map(|name| Framework::named(name));
+        let guard = Guard::new(self.draft.context, live, self.unlabelled);
+        let checked = guard.check(Change::TurnOn(framework), report);
+        let objection = checked.map(|looks| self.rests_on.extend(looks)).err()?;
+        Some(why!(
+            WouldDisrupt,
+            "{objection}. It is added once nothing would be disturbed; add {framework} to \
+             frameworks.enable to go ahead regardless"
+        ))
+    }
+
     pub fn verdict(&self, candidate: &Candidate) -> Verdict {
         let Candidate { framework, wish, standing, owner, .. } = candidate;
         let by_name = matches!(wish, Wish::Named(_) | Wish::Disabled);
         let removal = |name: &str| patches::remove_framework(&self.draft.live.spec, name);
         let verdict = match (self.has(*framework), standing, owner) {
-            (true, Standing::Refused(why), Some(owner)) => Verdict::conflict(why!(
-                OwnedByOther,
-                "{}, but the entry is owned by {owner}. To remove it: {}",
-                why.message,
-                removal(framework.name())
-            ))
-            .blocking(),
+            (true, Standing::Refused(why) | Standing::Unserved(why), Some(owner)) => {
+                Verdict::conflict(why!(
+                    OwnedByOther,
+                    "{}, but the entry is owned by {owner}. To remove it: {}",
+                    why.message,
+                    removal(framework.name())
+                ))
+                .vital_if(matches!(standing, Standing::Refused(_)))
+            }
+            (true, Standing::Unserved(why), None) => Verdict::conflict(why.clone())
+                .and(Some("it is listed only because Kueue needs at least one framework")),
             (true, Standing::Refused(why), None) if self.on.len() == 1 => Verdict::conflict(why!(
                 LimitExceeded,
                 "{}, but Kueue needs at least one framework",
@@ -135,11 +155,22 @@ impl List<'_> {
                 })
             }
             (false, Standing::Refused(why), _) if *wish == Wish::Disabled => {
-                Verdict::withheld(why.clone()).harmless()
+                let needs_pod =
+                    |name: &String| Framework::named(name).is_some_and(|one| one.row().needs_pod);
+                let implied = *framework == Framework::Pod && self.on.iter().any(needs_pod);
+                Verdict::withheld(why.clone()).harmless().and(implied.then_some(
+                    "Kueue still takes pods for the frameworks that need them, and gates any other \
+                     pod that has a queue without ever admitting it",
+                ))
             }
-            (false, Standing::Refused(why) | Standing::Unknown(why) | Standing::Idle(why), _) => {
-                Verdict::withheld(why.clone())
-            }
+            (
+                false,
+                Standing::Refused(why)
+                | Standing::Unserved(why)
+                | Standing::Unknown(why)
+                | Standing::Idle(why),
+                _,
+            ) => Verdict::withheld(why.clone()),
             (false, Standing::Wanted, _) => Verdict::withheld(
                 self.off.get(framework).cloned().unwrap_or_else(|| needs_pod(*framework)),
             ),

@@ -1,8 +1,8 @@
 //! Which job frameworks are on.
 
 mod candidate;
-mod disruption;
 mod list;
+mod served;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,7 +34,7 @@ pub struct Frameworks {
 /// `unlabelled` says that Kueue will take jobs that name no queue.
 pub fn plan(draft: &Draft<'_>, unlabelled: bool, report: &mut Report) -> Frameworks {
     let mut candidates: Vec<Candidate> =
-        Framework::ALL.iter().map(|&framework| candidate(draft, framework)).collect();
+        Framework::ALL.iter().map(|&framework| candidate(draft, framework, report)).collect();
     pass_wishes_to_pod(&mut candidates);
     let mut list =
         List { draft, unlabelled, on: Vec::new(), off: BTreeMap::new(), rests_on: Vec::new() };

@@ -16,8 +16,9 @@ use crate::{
     plan::{
         Context,
         desired::{Action, Content, Desired, Marks},
+        disruption::{Change, Guard},
         gates::unreadable,
-        patches,
+        namespaces, patches,
         report::{Report, Topic, Verdict, why},
     },
 };
@@ -27,6 +28,7 @@ type Live<'a> = (&'a Key, &'a Entry<LocalQueue>);
 struct Planner<'a> {
     context: &'a Context<'a>,
     api: QueueApi,
+    guard: Guard<'a>,
     report: &'a mut Report,
 }
 
@@ -54,7 +56,9 @@ pub fn plan(
     // Both tables are in the order of namespaces, so one pass pairs them.
     let mut groups = all.chunk_by(|a, b| a.0.namespace == b.0.namespace).peekable();
     let cluster_queue = cluster_queue.map(|name| Name::from_ref(name.as_str()));
-    let mut planner = Planner { context, api, report };
+    // What a default queue freezes is the same under either label policy.
+    let guard = Guard::for_any_framework(context, false);
+    let mut planner = Planner { context, api, guard, report };
     let mut objects = Vec::with_capacity(all.len());
     for (key, namespace) in
         cluster.namespaces.iter().filter(|(_, namespace)| !namespace.terminating)
@@ -126,7 +130,7 @@ impl Planner<'_> {
         let content =
             |marks| Content::LocalQueue { api: self.api, marks, cluster_queue: feeds.clone() };
         let action = if handed_over {
-            Action::update(&live.revision, true, Some(content(old_marks)))
+            Action::adopt(&live.revision, content(old_marks), queue.former_manager.as_ref())
         } else {
             Action::Keep
         };
@@ -134,28 +138,28 @@ impl Planner<'_> {
     }
 
     fn create(&mut self, key: Key, cluster_queue: &Name) -> Option<Desired> {
+        if namespaces::is_held_back(self.report, &key.namespace) {
+            let why = why!(
+                WouldDisrupt,
+                "it waits for the managed label, which the decision namespace/{} holds back",
+                key.namespace
+            );
+            self.say(&key, Verdict::withheld(why));
+            return None;
+        }
         let mut rests_on = Vec::new();
         if key.name == CATCH_ALL_QUEUE {
-            let question = Question::UnqueuedServers { namespace: key.namespace.clone() };
-            let objection = match self.report.ask(self.context.cluster, question.clone()) {
-                Err(cause) => Some(format!("cannot tell whether Deployments or StatefulSets run there without a queue ({cause})")),
-                Ok(Answer::Objects(running)) => running.examples(|_| true).map(|examples| {
-                    format!("Kueue would refuse every update to what runs there without a queue, such as {examples}")
-                }),
-                Ok(_) => {
-                    self.report.note("Not checked: whether a LocalQueue named default would disturb what runs. The input has no Deployment or StatefulSet.");
-                    None
+            match self.guard.check(Change::CreateDefaultQueue(&key.namespace), self.report) {
+                Ok(looks) => rests_on = looks,
+                Err(objection) => {
+                    let why = why!(
+                        WouldDisrupt,
+                        "{objection}. Scale those to zero and label them {QUEUE_NAME_LABEL}, or choose another defaultLocalQueueName"
+                    );
+                    self.say(&key, Verdict::withheld(why));
+                    return None;
                 }
-            };
-            if let Some(objection) = objection {
-                let why = why!(
-                    WouldDisrupt,
-                    "{objection}. Scale those to zero and label them {QUEUE_NAME_LABEL}, or choose another defaultLocalQueueName"
-                );
-                self.say(&key, Verdict::withheld(why));
-                return None;
             }
-            rests_on.push(question);
         }
         let content = Content::LocalQueue {
             api: self.api,

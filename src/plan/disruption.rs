@@ -1,0 +1,313 @@
+//! The guard for every write that can stop or freeze running work.
+//!
+//! [`Conditions::harm`] says what Kueue does to a running object. A [`Change`] is held back while
+//! some object would come to a harm that it is not in already.
+
+use std::collections::BTreeSet;
+
+use super::{Context, gates::Support, report::Report};
+use crate::{
+    api::{
+        framework::{Framework, OnWhen, POD_IMPLIED_SINCE},
+        kueue::{Setting, SettingValue},
+        names::CATCH_ALL_QUEUE,
+        release::Release,
+    },
+    cluster::{
+        facts::Namespace,
+        questions::{Answer, Example, LONG_RUNNING, Question, Sample},
+        table::Key,
+    },
+};
+
+/// Before it, Kueue takes a job that names a queue in any namespace.
+const ONLY_MANAGED_NAMESPACES_SINCE: Release = Release::new(1, 3);
+
+/// Whether Kueue takes jobs that name no queue.
+pub fn takes_unlabelled(settings: &[Setting]) -> bool {
+    settings.iter().any(|setting| {
+        setting.path == "workloadManagement.labelPolicy"
+            && setting.value == SettingValue::Text("None".into())
+    })
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Change<'a> {
+    TurnOn(Framework),
+    /// Creating the LocalQueue named `default` in this namespace.
+    CreateDefaultQueue(&'a str),
+    /// Giving this namespace the managed label.
+    Manage(&'a str),
+}
+
+impl<'a> Change<'a> {
+    fn namespace(self) -> Option<&'a str> {
+        match self {
+            Self::TurnOn(_) => None,
+            Self::CreateDefaultQueue(namespace) | Self::Manage(namespace) => Some(namespace),
+        }
+    }
+
+    fn describe(self) -> String {
+        match self {
+            Self::TurnOn(framework) => format!("turning {framework} on"),
+            Self::CreateDefaultQueue(_) => format!("a LocalQueue named {CATCH_ALL_QUEUE}"),
+            Self::Manage(_) => "the managed label".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Harm {
+    Suspended,
+    /// The webhook adds the queue label to each update, and then refuses it as a change of queue.
+    Frozen,
+    /// A queued StatefulSet or LeaderWorkerSet.
+    Pinned,
+    /// Its next pods are gated, and name no queue that could admit them.
+    Stranded,
+}
+
+impl Harm {
+    fn describe(self) -> String {
+        match self {
+            Self::Suspended => "suspend running jobs".to_owned(),
+            Self::Frozen => format!(
+                "refuse every update to what runs without a queue beside a LocalQueue named {CATCH_ALL_QUEUE}"
+            ),
+            Self::Pinned => {
+                "refuse changes to the resources of what runs with a queue label".to_owned()
+            }
+            Self::Stranded => "hold back the next pods of what runs without a queue".to_owned(),
+        }
+    }
+}
+
+/// All that decides what Kueue does to the objects of one kind in one namespace.
+#[derive(Clone, Copy, Debug)]
+struct Conditions {
+    on: bool,
+    managed: bool,
+    default_queue: bool,
+    takes_unlabelled: bool,
+    takes_any_namespace: bool,
+}
+
+impl Conditions {
+    fn harm(self, framework: Framework, labelled: bool) -> Option<Harm> {
+        if !self.on {
+            return None;
+        }
+        if !LONG_RUNNING.contains(&framework) {
+            let taken = match labelled {
+                true => self.managed || self.takes_any_namespace,
+                false => self.managed && self.takes_unlabelled,
+            };
+            return taken.then_some(Harm::Suspended);
+        }
+        // These are taken by webhooks, which kueue-operator limits to managed namespaces.
+        match labelled {
+            _ if !self.managed => None,
+            true => (framework != Framework::Deployment).then_some(Harm::Pinned),
+            false if self.default_queue => Some(Harm::Frozen),
+            false => self.takes_unlabelled.then_some(Harm::Stranded),
+        }
+    }
+}
+
+pub struct Guard<'a> {
+    context: &'a Context<'a>,
+    /// Before the change, with Pod where it is implied.
+    on: BTreeSet<Framework>,
+    takes_unlabelled: bool,
+    only_managed_namespaces: Support,
+    pod_is_implied: bool,
+}
+
+impl<'a> Guard<'a> {
+    /// For a Kueue that runs with `frameworks`.
+    pub fn new(
+        context: &'a Context<'a>,
+        frameworks: impl IntoIterator<Item = Framework>,
+        takes_unlabelled: bool,
+    ) -> Self {
+        let pod_is_implied = context.gates.has(POD_IMPLIED_SINCE);
+        // Kueue does not start with one that is never on, and we have no right to list its kind.
+        let mut on: BTreeSet<Framework> =
+            frameworks.into_iter().filter(|one| one.row().on_when != OnWhen::Never).collect();
+        if pod_is_implied && on.iter().any(|one| one.row().needs_pod) {
+            on.insert(Framework::Pod);
+        }
+        let only_managed_namespaces = context.gates.release("", ONLY_MANAGED_NAMESPACES_SINCE);
+        Self { context, on, takes_unlabelled, only_managed_namespaces, pod_is_implied }
+    }
+
+    /// For a write that may race with one to the `Kueue`: whatever is on, or could come on, counts.
+    pub fn for_any_framework(context: &'a Context<'a>, takes_unlabelled: bool) -> Self {
+        let live = context.cluster.kueue.only().map(|kueue| &kueue.fact.spec.frameworks);
+        let possible = Framework::ALL.iter().copied().filter(|framework| {
+            !context.asked.frameworks.disable.contains(framework)
+                || live.is_some_and(|live| live.iter().any(|name| name == framework.name()))
+        });
+        Self::new(context, possible, takes_unlabelled)
+    }
+
+    /// The looks that found nothing to disturb, or the objection.
+    pub fn check(&self, change: Change<'_>, report: &mut Report) -> Result<Vec<Question>, String> {
+        let (cluster, namespace) = (self.context.cluster, change.namespace());
+        let doubt = |cause: &str| {
+            format!(
+                "cannot tell whether {} would disturb running work ({cause})",
+                change.describe()
+            )
+        };
+        let frameworks = || {
+            // Files may hold a job and leave out its CRD.
+            Framework::ALL
+                .iter()
+                .copied()
+                .filter(|framework| {
+                    self.could_harm(change, *framework, true, true)
+                        || self.could_harm(change, *framework, false, true)
+                })
+                .filter(|framework| {
+                    cluster.offline
+                        || framework.crd().is_none_or(|crd| cluster.crds.named(&crd).is_some())
+                })
+        };
+
+        let mut rests_on = Vec::new();
+        let mut default_queues = None;
+        if frameworks().any(|framework| {
+            self.could_harm(change, framework, false, true)
+                && !self.could_harm(change, framework, false, false)
+        }) {
+            rests_on.push(Question::CatchAllQueues);
+            if let Answer::Objects(found) =
+                report.ask(cluster, Question::CatchAllQueues).map_err(doubt)?
+            {
+                default_queues = Some(found);
+            }
+        }
+        let has_default_queue = |namespace: Option<&str>| {
+            default_queues.is_some_and(|queues| queues.within(namespace).next().is_some())
+        };
+
+        // Every question is put before any objection is raised, so that they are answered together.
+        let mut answers = Vec::new();
+        for framework in frameworks() {
+            for labelled in [true, false] {
+                if !self.could_harm(change, framework, labelled, has_default_queue(namespace)) {
+                    continue;
+                }
+                let question = match namespace {
+                    Some(namespace) if !labelled && LONG_RUNNING.contains(&framework) => {
+                        Question::UnqueuedServers { namespace: namespace.to_owned() }
+                    }
+                    _ => Question::RunningJobs { framework, unlabelled: !labelled },
+                };
+                answers.push((framework, report.ask(cluster, question.clone())));
+                if !rests_on.contains(&question) {
+                    rests_on.push(question);
+                }
+            }
+        }
+
+        let mut harmed: BTreeSet<(Harm, &Example)> = BTreeSet::new();
+        let mut unchecked = Vec::new();
+        for &(framework, answer) in &answers {
+            let kind = framework.row().kind;
+            let Answer::Objects(running) = answer.map_err(doubt)? else {
+                unchecked.push(kind);
+                continue;
+            };
+            for job in running.within(namespace).filter(|job| job.kind == kind) {
+                let place = job.key.namespace.as_str();
+                let now = self.conditions(
+                    framework,
+                    self.is_managed(place),
+                    has_default_queue(Some(place)),
+                );
+                harmed.extend(
+                    self.new_harm(change, framework, job.labelled, now).map(|harm| (harm, job)),
+                );
+            }
+        }
+        unchecked.dedup();
+        if !unchecked.is_empty() {
+            report.note(format!(
+                "Not checked: whether {} would disturb running work. The input has no {}.",
+                change.describe(),
+                unchecked.join(" or ")
+            ));
+        }
+        let Some(&(worst, _)) = harmed.first() else { return Ok(rests_on) };
+        let alike = harmed.iter().filter(|(harm, _)| *harm == worst);
+        let examples: Vec<String> =
+            alike.take(Sample::EACH).map(|(_, job)| job.to_string()).collect();
+        Err(format!(
+            "{} would make Kueue {}, such as {}",
+            change.describe(),
+            worst.describe(),
+            examples.join(", ")
+        ))
+    }
+
+    /// A namespace that is about to be migrated counts, because that write may land first.
+    fn is_managed(&self, namespace: &str) -> bool {
+        let namespaces = &self.context.cluster.namespaces;
+        let found = namespaces.get(&Key::named(namespace));
+        !namespaces.is_known() || found.is_none_or(|found| found.fact != Namespace::Unmanaged)
+    }
+
+    fn conditions(&self, framework: Framework, managed: bool, default_queue: bool) -> Conditions {
+        Conditions {
+            on: self.on.contains(&framework),
+            managed,
+            default_queue,
+            takes_unlabelled: self.takes_unlabelled,
+            takes_any_namespace: self.only_managed_namespaces.is_no(),
+        }
+    }
+
+    /// Whether it is worth a look. A managed namespace is the worst case.
+    fn could_harm(
+        &self,
+        change: Change<'_>,
+        framework: Framework,
+        labelled: bool,
+        default_queue: bool,
+    ) -> bool {
+        let worst = self.conditions(framework, true, default_queue);
+        self.new_harm(change, framework, labelled, worst).is_some()
+    }
+
+    fn new_harm(
+        &self,
+        change: Change<'_>,
+        framework: Framework,
+        labelled: bool,
+        now: Conditions,
+    ) -> Option<Harm> {
+        let (before, after) = match change {
+            Change::TurnOn(added) => {
+                let implied =
+                    self.pod_is_implied && added.row().needs_pod && framework == Framework::Pod;
+                // While the release is in doubt, it may be one that takes jobs anywhere.
+                let takes_any_namespace = self.only_managed_namespaces != Support::Yes;
+                let now = Conditions { takes_any_namespace, ..now };
+                (now, Conditions { on: now.on || framework == added || implied, ..now })
+            }
+            Change::CreateDefaultQueue(_) => (
+                Conditions { default_queue: false, ..now },
+                Conditions { default_queue: true, ..now },
+            ),
+            Change::Manage(_) => {
+                (Conditions { managed: false, ..now }, Conditions { managed: true, ..now })
+            }
+        };
+        after
+            .harm(framework, labelled)
+            .filter(|&harm| before.harm(framework, labelled) != Some(harm))
+    }
+}
