@@ -65,6 +65,14 @@ pub fn has_dra() -> bool {
     kubernetes_minor() >= 34
 }
 
+/// Without this flag the API server silently drops the fields that these gates guard.
+pub fn dra_feature_gates() -> Option<&'static str> {
+    has_dra().then_some(
+        "--feature-gates=DRAPartitionableDevices=true,DRAExtendedResource=true,\
+         DRAConsumableCapacity=true",
+    )
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Let etcd sync to disk, as it does in production.
@@ -139,13 +147,7 @@ impl ControlPlane {
                 file("audit-log-path", "audit.log"),
             ]);
         }
-        if has_dra() {
-            // Without these the server silently drops the fields that they guard.
-            command.arg(
-                "--feature-gates=DRAPartitionableDevices=true,DRAExtendedResource=true,\
-                 DRAConsumableCapacity=true",
-            );
-        }
+        command.args(dra_feature_gates());
         command.args(&self.options.api_server_flags).env("GOGC", "400");
         let mut server = Process::start(&mut command, &self.scratch.path("kube-apiserver.log"));
         eventually("kube-apiserver to be ready", async || {

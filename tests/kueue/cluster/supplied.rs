@@ -1,0 +1,48 @@
+//! The Kueue that the caller supplies.
+
+use std::path::PathBuf;
+
+/// Each Kueue `0.<minor>` that the suite can run, and the kueue-operator `1.<minor>` that ships it.
+const RELEASES: [(u32, u32); 4] = [(14, 2), (16, 3), (18, 4), (19, 5)];
+
+#[derive(Clone, Debug)]
+pub struct Supplied {
+    pub binary: PathBuf,
+    /// Holds `crd/bases/` and `webhook/manifests.yaml`.
+    pub manifests: PathBuf,
+    /// The 19 of Kueue 0.19.
+    pub minor: u32,
+    /// The 5 of kueue-operator 1.5.
+    pub operator_minor: u32,
+}
+
+impl Supplied {
+    pub fn from_environment() -> Self {
+        let path = |name, meaning| {
+            let path = PathBuf::from(variable(name, meaning));
+            path.canonicalize().unwrap_or_else(|error| panic!("{name}={path:?}: {error}"))
+        };
+        let binary = path("QUEUE_STEWARD_KUEUE", "Kueue's manager binary");
+        let manifests =
+            path("QUEUE_STEWARD_KUEUE_MANIFESTS", "config/components of Kueue's source");
+        let known = RELEASES.map(|(minor, _)| format!("0.{minor}"));
+        let choice = format!("one of {}", known.join(", "));
+        let release = variable("QUEUE_STEWARD_KUEUE_RELEASE", &choice);
+        let Some(position) = known.iter().position(|known| *known == release) else {
+            panic!("QUEUE_STEWARD_KUEUE_RELEASE is {release:?}, and must be {choice}");
+        };
+        let (minor, operator_minor) = RELEASES[position];
+        Self { binary, manifests, minor, operator_minor }
+    }
+
+    /// The version of Kueue's queue and configuration APIs.
+    pub fn api(&self) -> &'static str {
+        if self.minor < 15 { "v1beta1" } else { "v1beta2" }
+    }
+}
+
+fn variable(name: &str, meaning: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| {
+        panic!("This test runs real Kueue. Set {name} to {meaning}; see docs/development.md.")
+    })
+}

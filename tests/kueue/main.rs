@@ -1,0 +1,14 @@
+//! The real binary beside real Kueue, the real scheduler and the real controller manager.
+//!
+//! The caller supplies Kueue, as `docs/development.md` says. Without it these tests are ignored.
+
+// The other suite, the demo and the benchmark use parts of it that no test here does.
+#[allow(dead_code)]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cluster;
+mod frameworks;
+mod notebooks;
+mod queues;
+mod running_work;
