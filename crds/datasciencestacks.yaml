@@ -123,6 +123,7 @@ spec:
                                                 required:
                                                 - expression
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type:
                                                 description: The kind of selector.
                                                 enum:
@@ -132,6 +133,7 @@ spec:
                                             - cel
                                             - type
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           driver:
                                             description: The DRA driver that publishes the counter.
                                             maxLength: 63
@@ -147,6 +149,7 @@ spec:
                                         - driver
                                         - name
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type:
                                         description: The kind of source.
                                         enum:
@@ -156,12 +159,14 @@ spec:
                                     - counter
                                     - type
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   maxItems: 1
                                   type: array
                               required:
                               - deviceClassNames
                               - name
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             maxItems: 16
                             type: array
                             x-kubernetes-list-map-keys:
@@ -179,6 +184,7 @@ spec:
                             - Disabled
                             type: string
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       frameworks:
                         description: Job frameworks to turn on or off, whatever is discovered.
                         properties:
@@ -237,6 +243,7 @@ spec:
                             type: array
                             x-kubernetes-list-type: set
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: a framework cannot be both enabled and disabled
                           rule: '!has(self.enable) || !has(self.disable) || !self.enable.exists(f, f in self.disable)'
@@ -252,6 +259,7 @@ spec:
                         required:
                         - namespace
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       managementState:
                         description: Managed keeps the Kueue resource and the queues in step. Unmanaged creates what is missing and reports drift. Removed, the default, stops and leaves everything as it is.
                         enum:
@@ -269,6 +277,7 @@ spec:
                         maxProperties: 64
                         type: object
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: 'managementState is required with these settings: Managed, Unmanaged or Removed'
                       rule: has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.legacyConfig))
@@ -340,6 +349,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What queue-steward found and decided.
             nullable: true
@@ -426,7 +436,7 @@ spec:
                 items:
                   properties:
                     name:
-                      description: Its OLM package.
+                      description: The name with which its ClusterServiceVersions begin.
                       type: string
                     namespace:
                       description: Where it is installed.
@@ -445,6 +455,7 @@ spec:
         - spec
         title: DataScienceStack
         type: object
+        x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-validations:
         - message: the DataScienceStack must be named default
           rule: self.metadata.name == 'default'

@@ -18,14 +18,19 @@ pub async fn install(plane: &ControlPlane) {
     show::decision(plane, "kueue/cluster", "Withheld/KueueOperatorNotInstalled").await;
 
     show::step("kueue-operator 1.1 is installed");
-    plane.install_kueue_operator(1).await;
+    plane.install_silent_kueue_operator(1).await;
     show::decision(plane, "framework/TrainJob", "Withheld/VersionTooOld").await;
     show::kueue(plane).await;
+    show::ready(plane, "False/NotReported").await;
+
+    show::step("Kueue starts, and kueue-operator reports it available");
+    plane.report_kueue(&[("Available", "True")]).await;
+    show::ready(plane, "True/InStep").await;
 }
 
 pub async fn upgrade(plane: &ControlPlane) {
     show::step("It is upgraded to 1.2");
-    plane.install_kueue_operator(2).await;
+    plane.install_silent_kueue_operator(2).await;
     show::decision(plane, "framework/TrainJob", "Enabled/Default").await;
     show::kueue(plane).await;
 }
@@ -35,7 +40,7 @@ pub async fn map_devices(plane: &ControlPlane) {
     plane
         .set_stack(&stack(json!({"dra": {"deviceClassMappings": [objects::gpu_memory_mapping()]}})))
         .await;
-    plane.install_kueue_operator(4).await;
+    plane.install_silent_kueue_operator(4).await;
     show::decision(plane, "mapping/gpu.memory", "Fallback/CountersUnsupported").await;
     show::kueue(plane).await;
 

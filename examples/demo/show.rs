@@ -18,6 +18,11 @@ pub async fn decision(plane: &ControlPlane, subject: &str, awaited: &str) {
     line("decision", format!("{subject} is {awaited}: {message}"));
 }
 
+pub async fn ready(plane: &ControlPlane, awaited: &str) {
+    let message = plane.wait_for_condition("Ready", awaited).await;
+    line("condition", format!("Ready is {awaited}: {message}"));
+}
+
 pub async fn kueue(plane: &ControlPlane) {
     let kueue = plane.kueue().await;
     line("generation", &kueue["metadata"]["generation"]);

@@ -15,6 +15,7 @@ pub mod stack;
 pub mod status;
 pub(crate) mod taint;
 pub mod text;
+pub(crate) mod unknown_fields;
 pub mod yaml;
 
 /// Reads `null` as absence, the way the API server does. YAML's bare `key:` is a null.

@@ -7,7 +7,9 @@ pub const STACK_NAME: &str = "default";
 pub const SINGLETON_NAME: &str = "cluster";
 
 pub const KUEUE_OPERATOR: &str = "kueue-operator";
+/// The name of its CSVs, which is not that of its package.
 pub const JOBSET_OPERATOR: &str = "jobset-operator";
+pub(crate) const JOBSET_PACKAGE: &str = "job-set";
 pub const LEADER_WORKER_SET_OPERATOR: &str = "leader-worker-set";
 
 pub const QUEUE_GROUP: &str = "kueue.x-k8s.io";

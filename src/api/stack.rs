@@ -1,6 +1,6 @@
 //! `DataScienceStack`, the one resource that configures queue-steward.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, ValidationRule,
@@ -10,6 +10,7 @@ use schemars::{JsonSchema, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use super::unknown_fields::UnknownField;
 use super::{
     framework::Framework,
     mapping::{LABEL, Mapping, QUALIFIED_NAME, SUBDOMAIN},
@@ -18,6 +19,7 @@ use super::{
     quantity::Quantity,
     schema::Schema,
     status::StackStatus,
+    unknown_fields,
 };
 
 pub const API_VERSION: &str = "queue-steward.io/v1alpha1";
@@ -114,6 +116,9 @@ pub struct KueueComponent {
     pub admin_groups: Vec<String>,
     /// Carry over the settings of an earlier Kueue installation.
     pub legacy_config: Option<LegacyConfig>,
+    /// What was meant to configure Kueue but is misspelt or misplaced, anywhere in the stack.
+    #[serde(skip)]
+    pub unknown_fields: Vec<UnknownField>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -209,6 +214,7 @@ pub fn crd() -> CustomResourceDefinition {
     let mut crd = DataScienceStack::crd();
     let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
     for root in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
+        unknown_fields::preserve(root);
         root.x_kubernetes_validations = Some(vec![ValidationRule {
             rule: format!("self.metadata.name == '{STACK_NAME}'"),
             message: Some(format!("the DataScienceStack must be named {STACK_NAME}")),
@@ -218,8 +224,21 @@ pub fn crd() -> CustomResourceDefinition {
     crd
 }
 
-/// Refuses what the API server would refuse of a stack that has not been through it.
+pub(crate) fn unknown_fields(stack: &Value) -> Vec<UnknownField> {
+    static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+        let mut crd = serde_json::json!(DataScienceStack::crd());
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
+    });
+    unknown_fields::find(&SCHEMA, stack)
+}
+
+/// Refuses what the API server would refuse of a stack that has not been through it, and its
+/// unknown fields. Those of a stored stack are left to the plan, so that a dump can still be read.
 pub fn validate(stack: &Value) -> Result<(), String> {
+    let unknown: Vec<_> = unknown_fields(stack).iter().map(ToString::to_string).collect();
+    if !unknown.is_empty() && stack["metadata"]["uid"].is_null() {
+        return Err(unknown.join("; "));
+    }
     let crd = serde_json::to_value(crd()).map_err(|error| error.to_string())?;
     let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     let spec = &root["properties"]["spec"];

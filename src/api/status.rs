@@ -31,7 +31,7 @@ pub struct StackStatus {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OperatorStatus {
-    /// Its OLM package.
+    /// The name with which its ClusterServiceVersions begin.
     pub name: String,
     /// The version that counts, or "unknown".
     pub version: String,
@@ -128,6 +128,7 @@ pub enum Reason {
     NotReported,
     UnknownField,
     UnknownResource,
+    Pending,
 }
 
 macro_rules! display_as_variant_name {

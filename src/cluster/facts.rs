@@ -20,7 +20,7 @@ use crate::api::{
     },
     or_default,
     schema::Schema,
-    stack::StackSpec,
+    stack::{StackSpec, unknown_fields},
     status::{StackStatus, Truth},
 };
 
@@ -98,7 +98,8 @@ pub struct Stack {
 
 impl Fact for Stack {
     fn read(json: &RawValue) -> Result<Self, String> {
-        let Object::<Metadata, _, _> { metadata, spec, status } = parse_object(json)?;
+        let Object::<Metadata, StackSpec, _> { metadata, mut spec, status } = parse_object(json)?;
+        spec.components.kueue.unknown_fields = unknown_fields(&parse_object(json)?);
         Ok(Self { generation: metadata.generation, spec, status })
     }
 }

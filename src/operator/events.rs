@@ -65,7 +65,8 @@ async fn send(client: &Client, stack: &Revision, decision: Decision) -> Result<(
     let mut name = DefaultHasher::new();
     (&stack.uid, stack.version, subject, outcome, reason).hash(&mut name);
     let kind = Source::Stack.kind();
-    let expected = is_enabled(&decision) || reason == "DisabledByUser";
+    let expected =
+        is_enabled(&decision) || ["DisabledByUser", "Pending"].contains(&reason.as_str());
     let event = json!({
         "apiVersion": "events.k8s.io/v1",
         "kind": "Event",

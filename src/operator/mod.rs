@@ -29,7 +29,7 @@ use writes::Writes;
 use crate::{
     api::names::STACK_NAME,
     cluster::Cluster,
-    plan::{Plan, plan},
+    plan::{Plan, observed::Pending, plan},
 };
 
 /// While many writes are due, each one's echo would otherwise be worth a new plan.
@@ -62,6 +62,9 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
             () = shared.changed() => {}
             () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
             done = writes.next_done() => {
+                if done.restarted_kueue() {
+                    publisher.expect_restart();
+                }
                 writes.record(done, &mut shared.lock());
                 *stale = true;
             }
@@ -129,9 +132,12 @@ impl Operator {
         let started = Instant::now();
         let active = cluster.stacks.named(STACK_NAME).filter(|stack| !stack.terminating);
         let mut plan: Plan = active.map(|stack| plan(&stack.fact, cluster)).unwrap_or_default();
-        self.inquiries.follow(std::mem::take(&mut plan.questions), cluster);
         let changes: Vec<_> =
             plan.objects.drain(..).filter(|desired| desired.is_change()).collect();
+        if let Some(stack) = active {
+            plan.limit_to_observed(&Pending::of(&changes, cluster), &stack.fact, cluster);
+        }
+        self.inquiries.follow(std::mem::take(&mut plan.questions), cluster);
         let pause = if changes.len() > BULK { BULK_PLAN_INTERVAL } else { Duration::ZERO };
         // A setback is a fact that the planner reads, so a change to one calls for another plan.
         self.stale = self.writes.schedule(changes, self.inquiries.is_waiting_for_kueue(), cluster);

@@ -51,6 +51,11 @@ impl History {
         self.retry_at
     }
 
+    /// Whether the object was created so lately that creating it again has to wait.
+    pub fn defers_creation(&self, now: Instant) -> bool {
+        self.create_at.is_some_and(|at| now < at)
+    }
+
     pub fn recovered(&mut self) {
         (self.failures, self.failure, self.retry_at) = (Backoff::default(), None, None);
     }

@@ -24,11 +24,14 @@ use crate::{
         source::Source,
         table::{AnyTable, Revision},
     },
-    plan::Plan,
+    plan::{Plan, observed::is_kueue_available},
 };
 
 const MOST_ALIKE: usize = 32;
 const MOST_DECISIONS: usize = 200;
+/// kueue-operator's conditions name no generation, so after a new spec `Available` is about the old
+/// pods until it notices. It says so by reporting the rollout, unless that is too quick to be seen.
+const RESTART_NOTICED_WITHIN: Duration = Duration::from_secs(10);
 
 pub type Done = Result<Box<RawValue>, CallError>;
 
@@ -38,6 +41,8 @@ pub struct Publisher {
     /// A cluster that never leaves us idle must still get its status.
     longest_hold: Duration,
     held_since: Option<Instant>,
+    /// Until when an `Available` may date from before our last restart of Kueue.
+    restart_unnoticed_until: Option<Instant>,
     failing: bool,
     repeats: Backoff,
     retry_at: Option<Instant>,
@@ -54,6 +59,7 @@ impl Publisher {
             metrics,
             longest_hold: settle * LONGEST_FACTOR + DEADLINE * 2,
             held_since: None,
+            restart_unnoticed_until: None,
             failing: false,
             repeats: Backoff::default(),
             retry_at: None,
@@ -63,7 +69,11 @@ impl Publisher {
         }
     }
 
-    /// A plan describes the cluster after its writes, so while `working` it is not yet true.
+    pub fn expect_restart(&mut self) {
+        self.restart_unnoticed_until = Some(Instant::now() + RESTART_NOTICED_WITHIN);
+    }
+
+    /// While `working` the status is about to change again, so it is held back for a while.
     pub fn consider(&mut self, plan: Plan, working: bool, cluster: &Cluster) {
         let now = Instant::now();
         self.alarm = None;
@@ -72,8 +82,22 @@ impl Publisher {
         else {
             return self.metrics.set_status(&[], &[]);
         };
-        let hold_until = held_since + self.longest_hold;
-        if working && now < hold_until {
+        let available = is_kueue_available(&plan.conditions);
+        let reports_rollouts = cluster.kueue.only().is_some_and(|kueue| {
+            kueue.fact.conditions.iter().any(|condition| condition.r#type == "Progressing")
+        });
+        self.restart_unnoticed_until.take_if(|at| *at <= now || !available || !reports_rollouts);
+        let longest = held_since + self.longest_hold;
+        let hold_until = if working {
+            longest
+        } else {
+            self.restart_unnoticed_until.unwrap_or(now).min(longest)
+        };
+        let stored = &stack.fact.status;
+        let misleads = stored.observed_generation == stack.fact.generation
+            && is_kueue_available(&stored.conditions)
+            && !available;
+        if now < hold_until && !misleads {
             (self.held_since, self.alarm) = (Some(held_since), Some(hold_until));
             return;
         }

@@ -30,6 +30,12 @@ pub struct Done {
     result: Result<Option<Box<RawValue>>, CallError>,
 }
 
+impl Done {
+    pub fn restarted_kueue(&self) -> bool {
+        self.result.is_ok() && self.desired.restarts_kueue()
+    }
+}
+
 pub struct Writes {
     client: Client,
     metrics: Arc<Metrics>,
@@ -129,7 +135,10 @@ impl Writes {
                 if is_kueue {
                     free_at = free_at.max(self.settle.due(desired.fingerprint(), now));
                 }
-                self.busy |= setback.is_none();
+                // The status must not wait for what keeps being deleted: it has to say so.
+                let deferred = desired.action == Action::Create
+                    && self.histories.get(&id).is_some_and(|it| it.defers_creation(now));
+                self.busy |= setback.is_none() && !deferred;
                 match free_at <= now {
                     true => self.queue.push_back(desired),
                     false => {
@@ -263,7 +272,7 @@ impl Writes {
         self.alarm
     }
 
-    /// Whether a change is on its way. One that has failed or is paused is not.
+    /// Whether a change is on its way. One that has failed, is paused or backs off is not.
     pub fn is_busy(&self) -> bool {
         self.busy
     }

@@ -1,8 +1,8 @@
-//! The stack's conditions, from the verdicts.
+//! The stack's conditions once a plan is applied, from the verdicts.
 
 use super::{
     components::{Need, needs},
-    operators::Operators,
+    operators::{Operators, package_of},
     report::{Report, Topic, Verdict, Why, subject, tidy, why},
 };
 use crate::{
@@ -10,9 +10,15 @@ use crate::{
     cluster::{Cluster, facts::Stack},
 };
 
+pub const READY: &str = "Ready";
+pub const KUEUE_CONFIGURED: &str = "KueueConfigured";
+pub const KUEUE_AVAILABLE: &str = "KueueAvailable";
+pub const DEVICES_MAPPED: &str = "DevicesMapped";
+pub const QUEUES_READY: &str = "QueuesReady";
+
 type Judgement = (Truth, Why);
 
-fn condition(stack: &Stack, name: &str, (status, why): Judgement) -> Condition {
+pub fn condition(stack: &Stack, name: &str, (status, why): Judgement) -> Condition {
     Condition {
         r#type: name.to_owned(),
         status,
@@ -23,14 +29,17 @@ fn condition(stack: &Stack, name: &str, (status, why): Judgement) -> Condition {
     }
 }
 
-pub fn when_removed(stack: &Stack) -> Vec<Condition> {
+pub fn when_removed(stack: &Stack, report: &Report) -> Vec<Condition> {
     let why =
         why!(Removed, "kueue.managementState is Removed: nothing is kept, and everything stays");
-    let unkept = ["KueueConfigured"]
+    let unkept = [KUEUE_CONFIGURED]
         .into_iter()
         .chain(needs(&stack.spec.components).into_iter().map(|need| need.condition));
     let unkept = unkept.map(|name| condition(stack, name, (Truth::False, why.clone())));
-    [condition(stack, "Ready", (Truth::True, why.clone()))].into_iter().chain(unkept).collect()
+    // A misspelt `kueue` reads as Removed.
+    let ready = trouble(report, |_, verdict| verdict.vital)
+        .map_or((Truth::True, why.clone()), |why| (Truth::False, why));
+    [condition(stack, READY, ready)].into_iter().chain(unkept).collect()
 }
 
 /// `held` is why nothing could be planned, if so.
@@ -59,13 +68,13 @@ pub fn judge(
         false => (Truth::True, why!(DisabledByUser, "autoCreateQueues is off")),
     };
     let mut all = vec![
-        ("KueueConfigured", area(&[Topic::Kueue], "the Kueue resource matches the cluster")),
-        ("KueueAvailable", available.clone()),
+        (KUEUE_CONFIGURED, area(&[Topic::Kueue], "the Kueue resource matches the cluster")),
+        (KUEUE_AVAILABLE, available.clone()),
         (
-            "DevicesMapped",
+            DEVICES_MAPPED,
             area(&[Topic::Mapping, Topic::DeviceClass], "no DeviceClass waits for a mapping"),
         ),
-        ("QueuesReady", queues),
+        (QUEUES_READY, queues),
     ];
     let mut unmet = None;
     for need in needs(&stack.spec.components) {
@@ -84,7 +93,7 @@ pub fn judge(
         .map_or((Truth::True, why!(InStep, "everything that was asked for is in force")), |why| {
             (Truth::False, why)
         });
-    all.insert(0, ("Ready", ready));
+    all.insert(0, (READY, ready));
     all.into_iter().map(|(name, judgement)| condition(stack, name, judgement)).collect()
 }
 
@@ -123,8 +132,12 @@ fn serve(need: &Need, operators: &Operators, frameworks: &[String], report: &Rep
         Why { reason, message: format!("{component} needs {framework}: {message}") }
     });
     let absent = need.operator.filter(|package| operators.get(package).is_none());
-    let absent = absent.map(|package| {
-        why!(DependencyMissing, "{component} needs {package}; install it from OperatorHub")
+    let absent = absent.map(|operator| {
+        let package = package_of(operator);
+        why!(
+            DependencyMissing,
+            "{component} needs {operator}; install the OLM package {package} from OperatorHub"
+        )
     });
     match causes.chain(absent).min_by_key(|why| why.reason == Reason::DisabledByUser) {
         Some(why) => (Truth::False, why),
@@ -132,6 +145,7 @@ fn serve(need: &Need, operators: &Operators, frameworks: &[String], report: &Rep
     }
 }
 
+/// Kueue's pods turn ready only once their webhooks listen, so `Available` covers those too.
 fn availability(cluster: &Cluster) -> Judgement {
     let Some(kueue) = cluster.kueue.only() else {
         return (
@@ -139,6 +153,9 @@ fn availability(cluster: &Cluster) -> Judgement {
             why!(NotReported, "kueue-operator has not reported on a Kueue resource"),
         );
     };
+    if kueue.terminating {
+        return (Truth::False, why!(Terminating, "the Kueue resource is being deleted"));
+    }
     let reports = |name: &str, status: Truth| {
         let found = kueue
             .fact

@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    api::{release::Release, status::OperatorStatus},
+    api::{
+        names::{JOBSET_OPERATOR, JOBSET_PACKAGE},
+        release::Release,
+        status::OperatorStatus,
+    },
     cluster::{Cluster, facts::PACKAGES, table::Key},
 };
 
@@ -43,6 +47,11 @@ impl Operators {
         };
         PACKAGES.into_iter().filter_map(status).collect()
     }
+}
+
+/// The OLM package that installs the operator whose CSVs have this name.
+pub fn package_of(operator: &str) -> &str {
+    if operator == JOBSET_OPERATOR { JOBSET_PACKAGE } else { operator }
 }
 
 fn installed(cluster: &Cluster, package: &str) -> Option<Installed> {

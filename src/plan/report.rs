@@ -36,6 +36,7 @@ pub(super) use why;
 /// The first part of a decision's subject. Decisions are listed in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
+    Field,
     Watch,
     Kueue,
     Framework,

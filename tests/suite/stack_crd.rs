@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use crate::support::{
     control_plane::{ControlPlane, repository},
+    crds,
     objects::{STACK, counter_mapping, gpu_memory_mapping, object, stack},
     operator::Operator,
-    rig::condition,
+    rig::{condition, message},
     steward,
 };
 
@@ -105,6 +106,108 @@ async fn the_server_and_plan_refuse_the_same_mistakes_and_take_a_data_science_cl
         table.lines().nth(1).unwrap().split_whitespace().take(4).collect::<Vec<_>>(),
         ["default", "True", "InStep", "1.2.0"]
     );
+}
+
+#[tokio::test]
+async fn a_misspelt_or_misplaced_field_is_reported_with_the_nearest_name() {
+    let plane = ControlPlane::with_kueue_operator(4).await;
+    let operator = Operator::start(&plane, &[]).await;
+    let (managed, floor) = (json!({"managementState": "Managed"}), json!({"cpu": "4"}));
+    let with =
+        |components: Value| object(STACK, "default", json!({"spec": {"components": components}}));
+    let mut mapping = gpu_memory_mapping();
+    mapping["fallbackname"] = "gpu".into();
+    let cases = [
+        (
+            stack(json!({"autoCreateQueue": true})),
+            "kueue.autoCreateQueue",
+            "kueue.autoCreateQueues",
+        ),
+        (
+            stack(json!({"frameworks": {"disabel": ["Pod"]}})),
+            "kueue.frameworks.disabel",
+            "kueue.frameworks.disable",
+        ),
+        (stack(json!({"disable": ["Pod"]})), "kueue.disable", "kueue.frameworks.disable"),
+        (stack(json!({"ray": managed})), "kueue.ray", "ray"),
+        (
+            stack(json!({"dra": {"deviceClassMappings": [mapping]}})),
+            "kueue.dra.deviceClassMappings[0].fallbackname",
+            "kueue.dra.deviceClassMappings[0].fallbackName",
+        ),
+        (with(json!({"Kueue": managed})), "Kueue", "kueue"),
+        (with(json!({"keueue": managed})), "keueue", "kueue"),
+        (with(json!({"managementState": "Managed"})), "managementState", "kueue.managementState"),
+        (with(json!({"minimumQuota": floor})), "minimumQuota", "kueue.minimumQuota"),
+        (
+            with(json!({"dashboard": {"minimumQuota": floor}})),
+            "dashboard.minimumQuota",
+            "kueue.minimumQuota",
+        ),
+        (
+            with(json!({"ray": {"managmentState": "Managed"}})),
+            "ray.managmentState",
+            "ray.managementState",
+        ),
+    ]
+    .map(|(stack, typed, meant)| {
+        (stack, format!("spec.components.{typed}"), format!("spec.components.{meant}"))
+    });
+    let outside = [
+        (json!({"spec": {"kueue": managed}}), "spec.kueue", "spec.components.kueue"),
+        (json!({"spec": {}, "components": {"kueue": managed}}), "components", "spec.components"),
+    ]
+    .map(|(body, typed, meant)| (object(STACK, "default", body), typed.into(), meant.into()));
+
+    for (mistake, typed, meant) in cases.into_iter().chain(outside) {
+        let advice = format!("unknown field; did you mean {meant}?");
+        assert_eq!(validate(&mistake), Err(format!("{typed}: {advice}")));
+
+        let status = plane.set_stack(&mistake).await;
+        assert_eq!(condition(&status, "Ready"), "False/UnknownField", "{typed}");
+        assert_eq!(message(&status, &format!("field/{typed}")), advice);
+        assert_eq!(validate(&plane.get(STACK, "default").await), Ok(()), "a dump can be read");
+    }
+    operator.settled().await;
+    assert!(plane.kueue().await.is_null(), "half of what was meant has been acted on");
+
+    let beside = with(json!({"kueue": managed, "minimumQuota": floor}));
+    assert_eq!(condition(&plane.set_stack(&beside).await, "KueueConfigured"), "True/InStep");
+
+    plane.delete(STACK, "default").await;
+    let file = plane.scratch.write("stack.json", stack(json!({"adminGroup": ["a"]})).to_string());
+    let applied = plane.shell(&format!("kubectl apply --validate=false -f {}", file.display()));
+    assert!(applied.status.success(), "{applied:?}");
+    let advice = plane.wait_for_condition("Ready", "False/UnknownField").await;
+    assert!(advice.contains("did you mean spec.components.kueue.adminGroups?"), "{advice}");
+
+    plane.delete(STACK, "default").await;
+    plane.apply(&stack(json!({"legacyConfig": {"namespace": "kube-sytsem"}}))).await;
+    let advice = plane.wait_for_condition("Ready", "False/DependencyMissing").await;
+    assert!(advice.contains("no such namespace; did you mean kube-system?"), "{advice}");
+
+    let status = plane.set_stack(&with(json!({"kueue": managed, "trainer": managed}))).await;
+    assert!(status["conditions"].to_string().contains("OLM package job-set "), "{status}");
+}
+
+#[test]
+#[ignore = "needs QUEUE_STEWARD_SHARED"]
+fn no_field_of_a_data_science_cluster_is_taken_for_a_typo() {
+    fn every_field(schema: &Value) -> Value {
+        match schema["properties"].as_object() {
+            Some(fields) => {
+                fields.iter().map(|(name, field)| (name.clone(), every_field(field))).collect()
+            }
+            None => schema["enum"].get(0).cloned().unwrap_or("any".into()),
+        }
+    }
+    let crd = crds::real_or("opendatahub/datascienceclusters", || panic!("no real CRD"));
+
+    for version in [0, 1].map(|index| &crd["spec"]["versions"][index]) {
+        let spec = every_field(&version["schema"]["openAPIV3Schema"]["properties"]["spec"]);
+        assert!(spec["components"]["dashboard"].is_object());
+        assert_eq!(validate(&object(STACK, "default", json!({"spec": spec}))), Ok(()));
+    }
 }
 
 #[test]

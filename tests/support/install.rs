@@ -1,14 +1,32 @@
 //! Doing what OLM and the other operators would do.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     control_plane::{ControlPlane, OPERATOR, repository},
     crds,
-    objects::{self, CRD, CSV, OPERATOR_CONDITION, OPERATORS_NAMESPACE},
+    objects::{self, CRD, CSV, KUEUE, OPERATOR_CONDITION, OPERATORS_NAMESPACE},
     requests::name_of,
     wait::eventually,
 };
+
+/// The `Kueue` CRD, with `Available` as the default status. Kueue is then available from the moment
+/// of its creation, with no write for a test to race with, until a test sets another status.
+pub fn available_kueue_crd(minor: u32) -> Value {
+    let mut crd = crds::kueue(minor);
+    for version in crd["spec"]["versions"].as_array_mut().unwrap() {
+        version["schema"]["openAPIV3Schema"]["properties"]["status"]["default"] =
+            kueue_status(&[("Available", "True")]);
+    }
+    crd
+}
+
+fn kueue_status(conditions: &[(&str, &str)]) -> Value {
+    let conditions = conditions.iter().map(|(name, status)| {
+        json!({"type": name, "status": status, "lastTransitionTime": "2025-01-01T00:00:00Z"})
+    });
+    json!({"conditions": conditions.collect::<Vec<_>>(), "readyReplicas": 0})
+}
 
 impl ControlPlane {
     /// Installs or upgrades CRDs, and waits until their stored versions are served.
@@ -70,7 +88,22 @@ impl ControlPlane {
     }
 
     /// Installs kueue-operator `1.<minor>.0`, or upgrades to it in OLM's own order of steps.
+    /// It reports every `Kueue` resource available.
     pub async fn install_kueue_operator(&self, minor: u32) {
+        self.install_kueue_release(minor, available_kueue_crd(minor)).await;
+    }
+
+    /// One that reports nothing but what [`Self::report_kueue`] is given.
+    pub async fn install_silent_kueue_operator(&self, minor: u32) {
+        self.install_kueue_release(minor, crds::kueue(minor)).await;
+    }
+
+    /// Sets the `Kueue` resource's conditions, each a type and a status.
+    pub async fn report_kueue(&self, conditions: &[(&str, &str)]) {
+        self.set_status(KUEUE, "cluster", &kueue_status(conditions)).await;
+    }
+
+    async fn install_kueue_release(&self, minor: u32, crd: Value) {
         let installed = self.list(CSV).await;
         let names = installed.iter().map(name_of);
         let old: Vec<String> = names
@@ -78,7 +111,7 @@ impl ControlPlane {
             .filter(|name| name.starts_with("kueue-operator."))
             .collect();
         let new = format!("kueue-operator.v1.{minor}.0");
-        self.install_crds(&[crds::kueue(minor)]).await;
+        self.install_crds(&[crd]).await;
         for name in &old {
             self.apply(&objects::csv(name, "Replacing")).await;
         }

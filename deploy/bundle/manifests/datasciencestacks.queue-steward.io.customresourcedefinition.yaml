@@ -126,6 +126,7 @@ spec:
                                                 required:
                                                 - expression
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type:
                                                 description: The kind of selector.
                                                 enum:
@@ -135,6 +136,7 @@ spec:
                                             - cel
                                             - type
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           driver:
                                             description: The DRA driver that publishes the counter.
                                             maxLength: 63
@@ -150,6 +152,7 @@ spec:
                                         - driver
                                         - name
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type:
                                         description: The kind of source.
                                         enum:
@@ -159,12 +162,14 @@ spec:
                                     - counter
                                     - type
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   maxItems: 1
                                   type: array
                               required:
                               - deviceClassNames
                               - name
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             maxItems: 16
                             type: array
                             x-kubernetes-list-map-keys:
@@ -182,6 +187,7 @@ spec:
                             - Disabled
                             type: string
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       frameworks:
                         description: Job frameworks to turn on or off, whatever is discovered.
                         properties:
@@ -240,6 +246,7 @@ spec:
                             type: array
                             x-kubernetes-list-type: set
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: a framework cannot be both enabled and disabled
                           rule: '!has(self.enable) || !has(self.disable) || !self.enable.exists(f, f in self.disable)'
@@ -255,6 +262,7 @@ spec:
                         required:
                         - namespace
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       managementState:
                         description: Managed keeps the Kueue resource and the queues in step. Unmanaged creates what is missing and reports drift. Removed, the default, stops and leaves everything as it is.
                         enum:
@@ -272,6 +280,7 @@ spec:
                         maxProperties: 64
                         type: object
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: 'managementState is required with these settings: Managed, Unmanaged or Removed'
                       rule: has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.legacyConfig))
@@ -343,6 +352,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What queue-steward found and decided.
             nullable: true
@@ -429,7 +439,7 @@ spec:
                 items:
                   properties:
                     name:
-                      description: Its OLM package.
+                      description: The name with which its ClusterServiceVersions begin.
                       type: string
                     namespace:
                       description: Where it is installed.
@@ -448,6 +458,7 @@ spec:
         - spec
         title: DataScienceStack
         type: object
+        x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-validations:
         - message: the DataScienceStack must be named default
           rule: self.metadata.name == 'default'

@@ -3,5 +3,6 @@
 mod leadership;
 mod network;
 mod outages;
+mod readiness;
 mod rivals;
 mod scene;

@@ -8,6 +8,7 @@ use super::scene::{self, Ledger, answered, converged};
 use crate::support::{
     control_plane::{ControlPlane, OPERATOR, repository},
     crds,
+    install::available_kueue_crd,
     objects::{CRD, KUEUE, STACK},
     operator::Operator,
     rig::{frameworks, items},
@@ -20,7 +21,8 @@ async fn a_crd_that_is_deleted_and_recreated_costs_only_the_objects_of_its_kind(
     let operator = Operator::start(&plane, &[]).await;
     converged(&plane, &operator).await;
     let ours = crds::read_objects(&repository().join("crds/datasciencestacks.yaml"));
-    let mut all = [ours, crds::olm(), crds::queues("v1beta2"), vec![crds::kueue(4)]].concat();
+    let mut all =
+        [ours, crds::olm(), crds::queues("v1beta2"), vec![available_kueue_crd(4)]].concat();
     random.shuffle(&mut all);
 
     for crd in all {

@@ -1,0 +1,173 @@
+//! What holds now, as opposed to what will once a plan is applied.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Plan,
+    components::needs,
+    conditions::{
+        DEVICES_MAPPED, KUEUE_AVAILABLE, KUEUE_CONFIGURED, QUEUES_READY, READY, condition,
+    },
+    desired::{Action, Content, Desired},
+    report::{Report, Topic, Verdict, Why, subject, why},
+};
+use crate::{
+    api::{
+        names::ADMIN_BINDING,
+        stack::{KueueComponent, ManagementState},
+        status::{Condition, Outcome, Reason, Truth},
+    },
+    cluster::{
+        Cluster,
+        facts::{Namespace, Stack},
+        source::Source,
+    },
+};
+
+/// Objects that we should keep, and that no write can bring back until their deletion has ended.
+pub(super) fn report_terminating(asked: &KueueComponent, cluster: &Cluster, report: &mut Report) {
+    let verdict = || {
+        let why = why!(Terminating, "it is being deleted, and is created again once it has gone");
+        Verdict::withheld(why).blocking()
+    };
+    for (key, queue) in cluster.local_queues.iter().filter(|(_, queue)| queue.terminating) {
+        let namespace = cluster.namespaces.named(&key.namespace);
+        let managed =
+            namespace.is_some_and(|it| it.fact != Namespace::Unmanaged && !it.terminating);
+        let kept = key.name == asked.local_queue_name() || queue.fact.claim.seems_ours();
+        if asked.auto_create_queues && managed && kept {
+            report.add(Topic::LocalQueue, &key.to_string(), verdict());
+        }
+    }
+    let binding = cluster.admin_binding.only();
+    if !asked.admin_groups.is_empty() && binding.is_some_and(|binding| binding.terminating) {
+        report.add(Topic::Access, ADMIN_BINDING, verdict());
+    }
+}
+
+pub(crate) fn is_kueue_available(conditions: &[Condition]) -> bool {
+    conditions.iter().any(|it| it.r#type == KUEUE_AVAILABLE && it.status == Truth::True)
+}
+
+impl Plan {
+    /// Takes back whatever the plan says that rests on `pending` writes, or on Kueue starting.
+    pub(crate) fn limit_to_observed(
+        &mut self,
+        pending: &Pending,
+        stack: &Stack,
+        cluster: &Cluster,
+    ) {
+        if stack.spec.components.kueue.management_state == ManagementState::Removed {
+            return;
+        }
+        if cluster.kueue.is_known() {
+            let live = cluster.kueue.only().map(|kueue| kueue.fact.spec.frameworks.clone());
+            self.frameworks = live.unwrap_or_default();
+        }
+        let mut doubts = pending.doubts.clone();
+        let is_off = |name: &str| !self.frameworks.iter().any(|live| live == name);
+        for need in needs(&stack.spec.components) {
+            if let Some(off) = need.frameworks.iter().find(|framework| is_off(framework.name())) {
+                let component = need.component;
+                let why = why!(
+                    Pending,
+                    "{component} needs {off}, which the Kueue resource does not list"
+                );
+                doubts.push((need.condition, why));
+            }
+        }
+        let unreported = self
+            .conditions
+            .iter()
+            .any(|it| it.r#type == KUEUE_AVAILABLE && it.status == Truth::Unknown);
+        if unreported {
+            let why = why!(NotReported, "kueue-operator has not yet reported Kueue available");
+            doubts.push((READY, why));
+        }
+        for (name, why) in doubts {
+            let mut all = self.conditions.iter_mut();
+            if let Some(held) = all.find(|it| it.r#type == name && it.status == Truth::True) {
+                *held = condition(stack, name, (Truth::False, why));
+            }
+        }
+
+        let enabled = Outcome::Enabled.to_string();
+        for decision in self.decisions.iter_mut().filter(|decision| decision.outcome == enabled) {
+            if pending.subjects.contains(&decision.subject) {
+                decision.outcome = Outcome::Withheld.to_string();
+                decision.reason = Reason::Pending.to_string();
+                decision.message = "it is planned, and not yet in force".to_owned();
+            }
+        }
+    }
+}
+
+/// What a plan's writes have yet to bring about.
+pub(crate) struct Pending {
+    /// The conditions that do not hold until then.
+    doubts: Vec<(&'static str, Why)>,
+    /// The decisions that are not in force until then.
+    subjects: BTreeSet<String>,
+}
+
+impl Pending {
+    pub(crate) fn of(changes: &[Desired], cluster: &Cluster) -> Self {
+        let live = cluster.kueue.only().map(|kueue| kueue.fact.spec.sorted()).unwrap_or_default();
+        let planned = changes.iter().find_map(|desired| {
+            let after = match &desired.action {
+                Action::Update(update) => update.after.as_ref(),
+                _ => None,
+            };
+            match after.unwrap_or(&desired.content) {
+                Content::Kueue(kueue) => Some(kueue.spec.sorted()),
+                _ => None,
+            }
+        });
+        let planned = planned.as_ref().unwrap_or(&live);
+
+        let mut subjects = BTreeSet::new();
+        for name in planned.frameworks.iter().filter(|name| !live.frameworks.contains(name)) {
+            subjects.insert(subject(Topic::Framework, name));
+        }
+        for mapping in planned.mappings.iter().filter(|mapping| !live.mappings.contains(mapping)) {
+            subjects.insert(subject(Topic::Mapping, &mapping.name));
+            let classes = mapping.device_class_names.iter();
+            subjects.extend(classes.map(|class| subject(Topic::DeviceClass, class)));
+        }
+        // LocalQueues and namespaces come in thousands, and have no decision while all is well.
+        let in_bulk = [Source::LocalQueues, Source::Namespaces];
+        let few = changes.iter().filter(|desired| !in_bulk.contains(&desired.content.source()));
+        subjects.extend(few.map(subject_of));
+
+        let queues = [Source::Flavors, Source::ClusterQueues, Source::LocalQueues];
+        let remapped = planned.mappings != live.mappings;
+        let areas: [(&str, &[Source]); 4] = [
+            (READY, Source::ALL),
+            (KUEUE_CONFIGURED, &[Source::Kueue]),
+            (DEVICES_MAPPED, if remapped { &[Source::Kueue] } else { &[] }),
+            (QUEUES_READY, &queues),
+        ];
+        let doubts = areas.into_iter().filter_map(|(name, sources)| {
+            let mut due = changes.iter().filter(|it| sources.contains(&it.content.source()));
+            Some((name, describe(due.next()?, due.count())))
+        });
+        Self { doubts: doubts.collect(), subjects }
+    }
+}
+
+fn subject_of(desired: &Desired) -> String {
+    subject(Topic::of(desired.content.source()), &desired.key.to_string())
+}
+
+fn describe(first: &Desired, others: usize) -> Why {
+    let more = if others == 0 { String::new() } else { format!(" (and {others} more)") };
+    let state = match first.action {
+        Action::Create => {
+            "it does not exist, and is about to be created. If this lasts or recurs, something \
+             else keeps deleting it"
+        }
+        Action::Delete(_) => "it has yet to be deleted",
+        Action::Update(_) | Action::Keep => "it has yet to be updated",
+    };
+    why!(Pending, "{}{more}: {state}", subject_of(first))
+}

@@ -1,0 +1,59 @@
+//! Names in the stack that stand for nothing.
+
+use super::{
+    legacy::translation::Translation,
+    report::{Report, Topic, Verdict, Why, why},
+};
+use crate::{
+    api::{names::LEGACY_CONFIG_MAP, stack::KueueComponent, text::nearest},
+    cluster::{
+        Cluster,
+        table::{AnyTable, Key},
+    },
+};
+
+/// An error says why nothing may be written: without a misspelt `disable` or `legacyConfig`, the
+/// rest of Kueue's settings ask for what their author did not want.
+pub fn check_fields(asked: &KueueComponent, report: &mut Report) -> Result<(), Why> {
+    for field in &asked.unknown_fields {
+        let why = match &field.nearest {
+            Some(meant) => why!(UnknownField, "unknown field; did you mean {meant}?"),
+            None => why!(
+                UnknownField,
+                "unknown field; `kubectl explain dss.spec --recursive` lists those that exist"
+            ),
+        };
+        report.add(Topic::Field, &field.path, Verdict::withheld(why).blocking());
+    }
+    let mut fields = asked.unknown_fields.iter();
+    match fields.find(|field| field.path.starts_with("spec.components.kueue.")) {
+        Some(field) => Err(why!(UnknownField, "nothing is changed because of {field}")),
+        None => Ok(()),
+    }
+}
+
+pub fn check_legacy_namespace(asked: &KueueComponent, cluster: &Cluster, report: &mut Report) {
+    let Some(name) = asked.legacy_config.as_ref().map(|legacy| &legacy.namespace) else { return };
+    let namespaces = &cluster.namespaces;
+    // Every cluster has namespaces, so files without any have left them out.
+    if !namespaces.is_known()
+        || namespaces.is_empty()
+        || namespaces.named(name).is_some()
+        || cluster.legacy_config.get(&Key::new(name, LEGACY_CONFIG_MAP)).is_some()
+    {
+        return;
+    }
+    let meant = nearest(name, namespaces.iter().map(|(key, _)| key.name.as_str()));
+    let translated = cluster.kueue.only().and_then(|kueue| Translation::remembered(&kueue.fact));
+    let advice = match (meant, translated) {
+        (Some(meant), _) => format!("did you mean {meant}?"),
+        // The earlier installation has been carried over, and then removed.
+        (None, Some(_)) => return,
+        (None, None) => "correct it, or remove legacyConfig".to_owned(),
+    };
+    let why = why!(
+        DependencyMissing,
+        "legacyConfig.namespace is {name}, and there is no such namespace; {advice}"
+    );
+    report.add(Topic::Legacy, LEGACY_CONFIG_MAP, Verdict::withheld(why).blocking());
+}
