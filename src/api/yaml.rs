@@ -1,16 +1,21 @@
 //! YAML in and out. serde_yaml is unmaintained, so no other module names it.
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+mod limits;
+mod to_json;
 
-/// The parser's time grows with the square of this, and it checks its own limit only afterwards.
-const MOST_OPEN_BRACKETS: usize = 10_000;
+use limits::{Excess, MOST_LEVELS};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, Error as _},
+};
+use to_json::Allowance;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Its text has the line and column, where the parser knows them.
     #[error(transparent)]
     Library(#[from] serde_yaml::Error),
-    #[error("over {MOST_OPEN_BRACKETS} brackets are open at line {0}")]
+    #[error("too many lists or brackets are open at line {0}; the limit is {MOST_LEVELS} levels")]
     TooDeep(usize),
 }
 
@@ -20,29 +25,41 @@ pub fn to_string(value: &impl Serialize) -> Result<String, Error> {
 
 /// Each document of a stream, an empty one as null. Stop at the first error: it repeats.
 pub fn documents(text: &str) -> impl Iterator<Item = Result<serde_json::Value, Error>> {
-    let refusal = too_deep(text).map(|line| Err(Error::TooDeep(line)));
-    refusal.into_iter().chain(serde_yaml::Deserializer::from_str(text).map(|document| {
-        let mut value = serde_yaml::Value::deserialize(document)?;
-        value.apply_merge()?;
-        Ok(serde_json::Value::deserialize(value)?)
-    }))
+    each_document(text, to_json::tree)
 }
 
-/// Brackets in strings count too, so the count starts afresh with each object of a stream or list.
-fn too_deep(text: &str) -> Option<usize> {
-    let mut open = 0usize;
-    let mut overflows = |line: &str| {
-        open = if line.starts_with("---") || line.starts_with("- ") { 0 } else { open };
-        line.bytes().any(|byte| {
-            match byte {
-                b'[' | b'{' => open += 1,
-                b']' | b'}' => open = open.saturating_sub(1),
-                _ => {}
+/// Like [`documents`], as JSON text, which a long list needs far less memory for.
+pub(crate) fn documents_as_json(text: &str) -> impl Iterator<Item = Result<String, Error>> {
+    each_document(text, to_json::text)
+}
+
+fn each_document<'a, T>(
+    text: &'a str,
+    convert: fn(serde_yaml::Deserializer<'a>, &mut Allowance) -> serde_yaml::Result<T>,
+) -> impl Iterator<Item = Result<T, Error>> {
+    let refusal = check_limits(text).err();
+    let parser = refusal.is_none().then(|| serde_yaml::Deserializer::from_str(text));
+    let mut allowance = Allowance::of(text);
+    let documents = parser.into_iter().flatten().map(move |document| {
+        convert(document, &mut allowance).map_err(|error| match error.location() {
+            Some(place) if place.index() >= text.trim_end().len() => {
+                refused(format!("{error}; the text ends there, so it may be cut off"))
             }
-            open > MOST_OPEN_BRACKETS
+            _ => error.into(),
         })
-    };
-    text.lines().position(&mut overflows).map(|index| index + 1)
+    });
+    refusal.map(Err).into_iter().chain(documents)
+}
+
+fn check_limits(text: &str) -> Result<(), Error> {
+    limits::check(text).map_err(|excess| match excess {
+        Excess::Depth { line } => Error::TooDeep(line),
+        Excess::Size(problem) => refused(problem),
+    })
+}
+
+fn refused(problem: String) -> Error {
+    serde_yaml::Error::custom(problem).into()
 }
 
 /// kubectl reads YAML 1.1, in which a bare `no` is false and `1_0` is ten. The library would leave
@@ -67,6 +84,7 @@ pub fn for_kubectl(document: &serde_json::Value) -> Result<String, Error> {
 /// The first document that is not empty, read directly so that a wrong type has a line too.
 pub fn first_document<T: DeserializeOwned>(text: &str) -> Result<Option<T>, Error> {
     let text = text.trim_start_matches('\u{feff}');
+    check_limits(text)?;
     let mut read = serde_yaml::Deserializer::from_str(text).map(Option::<T>::deserialize);
     Ok(read.find_map(Result::transpose).transpose()?)
 }

@@ -58,7 +58,10 @@ impl Explain {
         let scene = Scene::new(&snapshot, connection.context.clone());
         let explanations = match &target {
             Some(target) => vec![scene.explain(target, namespace)?],
-            None => scene.survey(namespace),
+            None => {
+                namespace.map_or(Ok(()), |name| scene.require_namespace(name))?;
+                scene.survey(namespace)
+            }
         };
         let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let colour = io::stdout().is_terminal() && !no_colour;

@@ -15,7 +15,7 @@ const WOULD_CHANGE: u8 = 2;
 
 #[derive(Debug, Args)]
 pub struct PlanCommand {
-    /// Plan offline, from `kubectl get -o yaml|json --show-managed-fields` output (1 GiB in all)
+    /// Plan offline, from `kubectl get -o yaml|json --show-managed-fields` output (1 GiB in all; 512 MiB a YAML document)
     #[arg(long = "filename", short, visible_alias = "file", value_name = "FILE|DIR|-")]
     files: Vec<PathBuf>,
     /// text is a diff with reasons; yaml is the objects, for `kubectl apply --server-side --field-manager=queue-steward`

@@ -1,20 +1,18 @@
 //! Reading Kubernetes objects from files, directories and standard input.
 
-use std::{
-    fs,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+mod sources;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use std::{io, path::PathBuf};
+
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use crate::api::{names::group_of, yaml};
+use crate::api::{names::group_of, text::clipped, yaml};
 
 /// For all the inputs of one command together.
 pub const LIMIT_BYTES: u64 = 1 << 30;
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+/// Each level reads its items again, so the time grows with the depth.
+const MOST_NESTED_LISTS: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -71,32 +69,29 @@ pub fn parse_object<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, Str
 }
 
 /// Visits every object of `inputs` in order, with `List`s opened. `-` is standard input.
+/// What a failed export leaves behind is refused, since it would read as an empty cluster.
 pub fn read(
     inputs: &[PathBuf],
     mut visit: impl FnMut(&Document<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut files = Vec::new();
-    for input in inputs {
-        if input.is_dir() {
-            let before = files.len();
-            collect(input, &mut files)?;
-            if files.len() == before {
-                return Err(Error::EmptyDirectory { file: label(input) });
-            }
-        } else {
-            files.push(input.clone());
-        }
-    }
-    let mut stated = 0;
-    for file in &files {
-        stated += fs::metadata(file).map_or(0, |metadata| metadata.len());
-        if stated > LIMIT_BYTES {
-            return Err(Error::TooLarge { file: label(file) });
-        }
-    }
     let mut budget = LIMIT_BYTES;
-    for file in &files {
-        read_text(&label(file), &load(file, &mut budget)?, &mut visit)?;
+    let mut objects = 0usize;
+    for file in sources::list(inputs)? {
+        let (place, text) = (sources::label(&file), sources::load(&file, &mut budget)?);
+        if text.trim().is_empty() {
+            let problem = "it is empty; the command that wrote it may have failed".into();
+            return Err(Error::Invalid { place, problem });
+        }
+        read_text(&place, &text, &mut |document| {
+            objects += 1;
+            visit(document)
+        })?;
+    }
+    if objects == 0 && !inputs.is_empty() {
+        let place = inputs.iter().map(|input| sources::label(input)).collect::<Vec<_>>().join(", ");
+        let problem = "there is no object in it; kubectl writes an empty List when it is \
+                       forbidden to read, or when the namespace is mistyped";
+        return Err(Error::Invalid { place, problem: problem.into() });
     }
     Ok(())
 }
@@ -111,16 +106,24 @@ pub fn read_text(
     // JSON is YAML too, but it reads several times faster as itself, and may be concatenated.
     let as_json: Result<Vec<&RawValue>, _> =
         serde_json::Deserializer::from_str(text).into_iter().collect();
-    if let Ok(documents) = as_json {
-        let mut documents = documents.into_iter().enumerate();
-        return documents.try_for_each(|(index, json)| open(&place(index), json, None, visit));
+    match as_json {
+        Ok(documents) => {
+            let mut documents = documents.into_iter().enumerate();
+            return documents
+                .try_for_each(|(index, json)| open(&place(index), json, None, 0, visit));
+        }
+        Err(error) if error.is_eof() => {
+            let problem =
+                format!("not valid JSON: {error}; the text ends there, so it may be cut off");
+            return Err(Error::Invalid { place: file.to_owned(), problem });
+        }
+        Err(_) => {}
     }
-    for (index, document) in yaml::documents(text).enumerate() {
-        let document = document.map_err(|cause| Error::Syntax { file: file.to_owned(), cause })?;
-        let json = serde_json::value::to_raw_value(&document)
+    for (index, json) in yaml::documents_as_json(text).enumerate() {
+        let json = json.map_err(|cause| Error::Syntax { file: file.to_owned(), cause })?;
+        let json = serde_json::from_str(&json)
             .map_err(|error| Error::Invalid { place: place(index), problem: error.to_string() })?;
-        drop(document);
-        open(&place(index), &json, None, visit)?;
+        open(&place(index), json, None, 0, visit)?;
     }
     Ok(())
 }
@@ -141,81 +144,67 @@ struct HeadMetadata {
     namespace: Option<String>,
 }
 
+/// What an API server answers in place of the objects.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    message: String,
+}
+
 /// `implied` is the apiVersion and kind of a typed list's items, which need not repeat them.
+/// `depth` is the number of lists around `json`.
 fn open(
     place: &str,
     json: &RawValue,
     implied: Option<(&str, &str)>,
+    depth: usize,
     visit: &mut dyn FnMut(&Document<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let invalid = |problem: String| Error::Invalid { place: place.to_owned(), problem };
     let mut open_each = |items, implied| {
+        if depth == MOST_NESTED_LISTS {
+            return Err(invalid(format!("lists are nested past the limit of {MOST_NESTED_LISTS}")));
+        }
         let items: Vec<&RawValue> =
             parse_object(items).map_err(|problem| invalid(format!("items: {problem}")))?;
         items.into_iter().enumerate().try_for_each(|(index, item)| {
-            open(&format!("{place}, item {}", index + 1), item, implied, visit)
+            open(&format!("{place}, item {}", index + 1), item, implied, depth + 1, visit)
         })
     };
-    if json.get() == "null" {
-        return Ok(());
-    }
-    if !json.get().starts_with('{') {
-        return Err(invalid("expected a Kubernetes object, with apiVersion and kind".into()));
+    match json.get().as_bytes() {
+        b"null" => return Ok(()),
+        [b'[', ..] => return open_each(json, implied),
+        [b'{', ..] => {}
+        _ => return Err(invalid("expected a Kubernetes object, with apiVersion and kind".into())),
     }
     let head: Head = parse_object(json).map_err(invalid)?;
     let api_version = head.api_version.as_deref().or(implied.map(|(version, _)| version));
     let kind = head.kind.as_deref().or(implied.map(|(_, kind)| kind));
-    let kind = kind.ok_or_else(|| invalid("kind is missing".into()))?;
-    let api_version = api_version.ok_or_else(|| invalid("apiVersion is missing".into()))?;
-    if let (Some(item_kind), Some(items)) = (kind.strip_suffix("List"), head.items) {
-        return open_each(items, (!item_kind.is_empty()).then_some((api_version, item_kind)));
-    }
     let metadata = head.metadata.unwrap_or_default();
+    let item_kind = kind.and_then(|kind| kind.strip_suffix("List"));
+    if head.items.is_some() && item_kind.is_none() && metadata.name.is_none() {
+        let problem = "it has items but no `kind: List`, which kubectl writes after them, so the \
+                       dump is probably cut off";
+        return Err(invalid(problem.into()));
+    }
+    let kind = kind.ok_or_else(|| match depth {
+        0 => invalid("kind is missing; the file is cut off, or is not a Kubernetes object".into()),
+        _ => invalid("kind is missing".into()),
+    })?;
+    let api_version = api_version.ok_or_else(|| invalid("apiVersion is missing".into()))?;
+    match (item_kind, head.items) {
+        (Some(item_kind), Some(items)) => {
+            return open_each(items, (!item_kind.is_empty()).then_some((api_version, item_kind)));
+        }
+        (Some(_), None) if metadata.name.is_none() => return Ok(()),
+        _ => {}
+    }
+    if (api_version, kind) == ("v1", "Status") {
+        let Status { message } = parse_object(json).map_err(invalid)?;
+        let said = clipped(&message, 400);
+        return Err(invalid(format!("the export failed: this is the API server's Status: {said}")));
+    }
     let name = metadata.name.as_deref().unwrap_or_default();
     let namespace = metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty());
     visit(&Document { place, api_version, kind, name, namespace, json })
-}
-
-fn collect(directory: &Path, files: &mut Vec<PathBuf>) -> Result<(), Error> {
-    let failed = |cause| Error::Read { file: label(directory), cause };
-    let entries = fs::read_dir(directory).map_err(failed)?;
-    let mut entries: Vec<_> = entries.collect::<Result<_, _>>().map_err(failed)?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries {
-        let path = entry.path();
-        let extension = path.extension().unwrap_or_default();
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            continue;
-        } else if entry.file_type().map_err(failed)?.is_dir() {
-            collect(&path, files)?;
-        } else if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
-            files.push(path);
-        }
-    }
-    Ok(())
-}
-
-fn load(file: &Path, budget: &mut u64) -> Result<String, Error> {
-    let failed = |cause| Error::Read { file: label(file), cause };
-    let source: Box<dyn Read> = match file == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(fs::File::open(file).map_err(failed)?),
-    };
-    let mut source = source.take(*budget + 1);
-    let mut text = String::new();
-    let read = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(&mut source)
-        .read_to_string(&mut text);
-    *budget = source.limit().checked_sub(1).ok_or_else(|| Error::TooLarge { file: label(file) })?;
-    read.map_err(failed)?;
-    Ok(text)
-}
-
-fn label(file: &Path) -> String {
-    match file == Path::new("-") {
-        true => "standard input".to_owned(),
-        false => file.display().to_string(),
-    }
 }

@@ -82,11 +82,12 @@ impl<'a> Scene<'a> {
             [] => {
                 let kin = subjects.iter().map(id).filter(|id| target.means_kind(id.kind));
                 let near = rules::nearest(&target.name, kin.map(|id| id.name));
+                let hint = near.map(|name| format!("; did you mean {name}?"));
                 Err(Error::NotFound {
                     target: target.to_string(),
                     place: namespace
                         .map_or("any namespace".into(), |name| format!("namespace {name}")),
-                    hint: near.map(|name| format!("; did you mean {name}?")).unwrap_or_default(),
+                    hint: hint.or_else(|| self.namespace_hint(namespace?)).unwrap_or_default(),
                 })
             }
             _ => {
@@ -94,6 +95,30 @@ impl<'a> Scene<'a> {
                 Err(Error::Ambiguous { target: target.to_string(), candidates: some_of(names, 5) })
             }
         }
+    }
+
+    /// Refuses a namespace that nothing read knows of, where "nothing waits" would hide a typo.
+    pub(crate) fn require_namespace(&self, name: &str) -> Result<(), Error> {
+        if self.snapshot.known_namespaces().contains(name) {
+            return Ok(());
+        }
+        let (place, otherwise) = match self.snapshot.sight.unread.get("Namespace") {
+            Some(why) if !self.snapshot.sight.from_files => {
+                ("what could be read", format!(" ({why}); check its name, and your rights in it"))
+            }
+            _ => ("the input", "; check its name".to_owned()),
+        };
+        Err(Error::NotFound {
+            target: format!("namespace {name}"),
+            place: place.to_owned(),
+            hint: self.namespace_hint(name).unwrap_or(otherwise),
+        })
+    }
+
+    fn namespace_hint(&self, typed: &str) -> Option<String> {
+        let known = self.snapshot.known_namespaces();
+        let near = rules::nearest(typed, known.iter().copied()).filter(|_| !known.contains(typed));
+        near.map(|name| format!("; did you mean namespace {name}?"))
     }
 
     /// Everything that waits, each under the name of what its user made.

@@ -71,6 +71,11 @@ impl<T> Table<T> {
         self.objects.values().flat_map(BTreeMap::values).flatten()
     }
 
+    fn namespaces(&self) -> impl Iterator<Item = &str> {
+        let filled = self.objects.iter().filter(|(_, named)| named.values().any(Option::is_some));
+        filled.map(|(namespace, _)| namespace.as_str())
+    }
+
     fn put(&mut self, namespace: &str, name: &str, object: Option<T>) {
         self.objects.entry(namespace.to_owned()).or_default().insert(name.to_owned(), object);
     }
@@ -215,6 +220,18 @@ impl Snapshot {
             ("infrastructure.opendatahub.io", "HardwareProfile") => &mut self.profiles,
             _ => return None,
         })
+    }
+
+    /// The namespaces that were read, or that something read is in.
+    pub(crate) fn known_namespaces(&self) -> BTreeSet<&str> {
+        (self.namespaces.within("").map(|(name, _)| name))
+            .chain(self.objects.iter().map(|object| object.metadata.namespace.as_str()))
+            .chain(self.workloads.namespaces())
+            .chain(self.local_queues.namespaces())
+            .chain(self.limit_ranges.namespaces())
+            .chain(self.claim_templates.namespaces())
+            .chain(self.profiles.namespaces())
+            .collect()
     }
 
     pub fn kueue(&self) -> Lookup<'_, Kueue> {

@@ -1,5 +1,5 @@
 //! Whole clusters with known results, live and offline: one of our own, and those in
-//! `QUEUE_STEWARD_SHARED/cases` if that is set.
+//! `QUEUE_STEWARD_SHARED/cases`.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use queue_steward::api::{quantity::Quantity, yaml};
 use serde_json::{Value, json};
 
 use crate::support::{
-    control_plane::{ControlPlane, has_dra},
+    control_plane::ControlPlane,
     crds,
     objects::{self, CLUSTER_QUEUE, KUEUE, counters_gate, stack},
     operator::Operator,
@@ -26,20 +26,21 @@ fn read_yaml(path: &Path) -> Value {
     yaml::documents(&std::fs::read_to_string(path).unwrap()).next().unwrap().unwrap()
 }
 
-fn cases() -> Vec<Case> {
-    let with_queues = stack(json!({"autoCreateQueues": true}));
+fn with_queues() -> Value {
+    stack(json!({"autoCreateQueues": true}))
+}
+
+fn own_cases() -> Vec<Case> {
     let quota = json!({"default-flavor": {"cpu": 4, "memory": "1Gi", "ephemeral-storage": 0}, "amd-gpu-flavor": {"amd.com/gpu": 2}});
     let node = objects::node("a", json!({"cpu": "4", "memory": "1Gi", "amd.com/gpu": "2"}));
-    let mut cases = vec![Case {
-        objects: vec![node],
-        stack: with_queues.clone(),
-        expected: json!({"mappings": {}, "quota": quota}),
-    }];
-    let Some(shared) = crds::shared().map(|shared| shared.join("cases")) else { return cases };
+    let expected = json!({"mappings": {}, "quota": quota});
+    vec![Case { objects: vec![node], stack: with_queues(), expected }]
+}
 
-    for expected in
-        items(&read_yaml(&shared.join("devices/expected.yaml"))).iter().filter(|_| has_dra())
-    {
+fn shared_cases() -> Vec<Case> {
+    let shared = crds::shared().expect("QUEUE_STEWARD_SHARED is not set").join("cases");
+    let mut cases = Vec::new();
+    for expected in items(&read_yaml(&shared.join("devices/expected.yaml"))) {
         let gates: &[bool] = match expected["counters"].as_str().unwrap() {
             "supported" => &[true],
             "not supported" => &[false],
@@ -49,7 +50,7 @@ fn cases() -> Vec<Case> {
             let mut objects =
                 crds::read_objects(&shared.join("devices").join(text(&expected["file"])));
             objects.push(counters_gate(on));
-            cases.push(Case { objects, stack: with_queues.clone(), expected: expected.clone() });
+            cases.push(Case { objects, stack: with_queues(), expected: expected.clone() });
         }
     }
     let mut objects = vec![
@@ -104,8 +105,29 @@ fn check(expected: &Value, kueue: &Value, queue: &Value, decisions: &Value) {
 }
 
 #[test]
-fn each_case_gives_its_result_offline() {
-    for Case { objects, stack, expected } in cases() {
+fn our_own_case_gives_its_result_offline() {
+    check_offline(own_cases());
+}
+
+#[tokio::test]
+async fn our_own_case_gives_its_result_live() {
+    check_live(own_cases()).await;
+}
+
+#[test]
+#[ignore = "needs the cases in QUEUE_STEWARD_SHARED"]
+fn each_shared_case_gives_its_result_offline() {
+    check_offline(shared_cases());
+}
+
+#[tokio::test]
+#[ignore = "needs the cases in QUEUE_STEWARD_SHARED, and Kubernetes 1.34"]
+async fn each_shared_case_gives_its_result_live() {
+    check_live(shared_cases()).await;
+}
+
+fn check_offline(cases: Vec<Case>) {
+    for Case { objects, stack, expected } in cases {
         let input: String =
             objects.iter().chain([&stack, &crds::kueue(5)]).map(Value::to_string).collect();
 
@@ -120,12 +142,11 @@ fn each_case_gives_its_result_offline() {
     }
 }
 
-#[tokio::test]
-async fn each_case_gives_its_result_live() {
+async fn check_live(cases: Vec<Case>) {
     let plane = ControlPlane::with_kueue_operator(5).await;
     plane.install_crds(&crds::queues("v1beta2")).await;
     let _operator = Operator::start(&plane, &[]).await;
-    for Case { objects, stack: asked, expected } in cases() {
+    for Case { objects, stack: asked, expected } in cases {
         let (definitions, rest): (Vec<Value>, Vec<Value>) =
             objects.into_iter().partition(|object| kind_of(object) == objects::CRD);
         plane.install_crds(&definitions).await;

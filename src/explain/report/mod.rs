@@ -56,7 +56,11 @@ pub fn survey(
     }
     let mut page = Page::new(colour);
     let place = namespace.map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
-    let partial = scene.snapshot.was_denied("Workload") || scene.snapshot.was_denied("Pod");
+    let snapshot = scene.snapshot;
+    let no_work_in_files = snapshot.sight.from_files
+        && snapshot.objects.is_empty()
+        && snapshot.workloads.all().next().is_none();
+    let partial = no_work_in_files || snapshot.was_denied("Workload") || snapshot.was_denied("Pod");
     let headline = match (waiting.len(), namespace) {
         (0, _) if partial => format!("Nothing that could be read waits in {place}."),
         (0, _) => format!("Nothing waits in {place}."),

@@ -8,7 +8,10 @@ use super::{
     report::Report,
     world::{QUEUE_LABEL, World, cpu},
 };
-use crate::support::{objects::deployment, steward};
+use crate::support::{
+    objects::{deployment, managed_namespace},
+    steward,
+};
 
 fn world() -> World {
     World::new("v1beta2")
@@ -90,7 +93,35 @@ fn without_a_name_only_what_waits_is_listed() {
 
     assert_eq!(report.all("object"), ["deployment/model", "job/train", "workload/bare"]);
     report.is(&["LocalQueueMissing", "WaitingForQuota", "ExceedsQuota"]);
+    world.add(managed_namespace("other"));
     assert!(world.run(&["-n", "other"]).stdout.starts_with("Nothing waits in namespace other."));
+}
+
+#[test]
+fn a_failed_export_or_a_mistyped_namespace_is_not_taken_for_an_idle_cluster() {
+    let mut busy = world();
+    busy.job("train", cpu(9));
+    let mut without_namespaces = busy.clone();
+    without_namespaces.remove("Namespace/team");
+    let explain = |input: &str| steward::run(["explain", "-f", "-"], input);
+    let status =
+        json!({"apiVersion": "v1", "kind": "Status", "message": "jobs is forbidden", "code": 403});
+
+    for (outcome, expected) in [
+        (explain(""), "standard input: it is empty"),
+        (explain("# nothing\n---\n"), "no object"),
+        (explain("apiVersion: v1\nitems: []\nkind: List\n"), "no object"),
+        (explain(&status.to_string()), "jobs is forbidden"),
+        (busy.run(&["-n", "taem"]), "did you mean namespace team?"),
+        (busy.run(&["-n", "taem", "-o", "json"]), "namespace taem was not found in the input"),
+        (busy.run(&["job/train", "-n", "taem"]), "did you mean namespace team?"),
+        (without_namespaces.run(&["-n", "taem"]), "did you mean namespace team?"),
+    ] {
+        assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(1), ""), "{outcome:?}");
+        assert!(outcome.stderr.contains(expected), "no {expected:?} in {outcome:?}");
+    }
+    assert!(without_namespaces.run(&["-n", "team"]).stdout.starts_with("1 waiting"));
+    assert!(world().run(&[]).stdout.starts_with("Nothing that could be read waits"));
 }
 
 #[test]

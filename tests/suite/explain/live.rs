@@ -234,6 +234,8 @@ async fn a_namespace_user_is_told_what_could_not_be_seen_and_nothing_is_written(
         (ADMIN, &["job/trian", "-n", "team"], "did you mean train?"),
         (ADMIN, &["job/train"], "not found in namespace default"),
         (ADMIN, &["job/train", "-n", "nowhere"], "namespace nowhere does not exist"),
+        (ADMIN, &["-n", "taem"], "namespace taem does not exist"),
+        (USER, &["-n", "taem"], "namespace taem was not found in what could be read (forbidden)"),
         (ADMIN, &["gadget/train"], "no kind of object called gadget"),
     ] {
         let outcome = run(&plane, user, args);

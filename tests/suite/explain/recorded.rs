@@ -15,10 +15,9 @@ struct Case {
 }
 
 #[test]
+#[ignore = "needs the recordings in QUEUE_STEWARD_SHARED"]
 fn every_recording_is_explained_as_expected() {
-    let Some(directory) = shared().map(|shared| shared.join("cases/explain")) else {
-        return eprintln!("skipped: QUEUE_STEWARD_SHARED is not set");
-    };
+    let directory = shared().expect("QUEUE_STEWARD_SHARED is not set").join("cases/explain");
     let expected = std::fs::read_to_string(directory.join("expected.yaml")).unwrap();
     let cases: Vec<Case> = yaml::first_document(&expected).unwrap().unwrap();
     assert!(!cases.is_empty());
