@@ -24,7 +24,18 @@ pub const VENDORS: &[Vendor] = &[
         &["nvidia.com/gpu", "nvidia.com/mig-", "mig.nvidia.com"],
         &["gpu.nvidia.com"],
     ),
-    vendor("amd-gpu-flavor", &["amd.com/gpu", "amd.com/cpx_", "amd.com/spx_"], &["gpu.amd.com"]),
+    vendor(
+        "amd-gpu-flavor",
+        &[
+            "amd.com/gpu",
+            "amd.com/spx_",
+            "amd.com/dpx_",
+            "amd.com/tpx_",
+            "amd.com/qpx_",
+            "amd.com/cpx_",
+        ],
+        &["gpu.amd.com"],
+    ),
     vendor("intel-gpu-flavor", &["habana.ai/gaudi"], &["gpu.intel.com", "gaudi.intel.com"]),
     vendor("google-gpu-flavor", &["google.com/tpu"], &["tpu.google.com"]),
     vendor("aws-gpu-flavor", &["aws.amazon.com/neuron"], &["neuron.aws.com"]),
@@ -49,6 +60,18 @@ impl Vendor {
         })
     }
 
+    /// The resource names that vendors' device plugins use whatever the model.
+    pub(crate) fn usual_resources<'a>() -> impl Iterator<Item = &'a str> {
+        let starts = VENDORS.iter().flat_map(|vendor| vendor.resources);
+        starts.filter(|start| !start.ends_with(['-', '_'])).copied()
+    }
+
+    /// Whether it names a partition of a device, whose siblings differ from it by a character or two.
+    pub(crate) fn is_partition(name: &str) -> bool {
+        let mut starts = VENDORS.iter().flat_map(|vendor| vendor.resources);
+        starts.any(|start| start.ends_with(['-', '_']) && name.starts_with(start))
+    }
+
     pub fn of_flavor(flavor: &str) -> Option<&'static Self> {
         VENDORS.iter().find(|vendor| vendor.flavor == flavor)
     }
@@ -63,6 +86,10 @@ mod tests {
         let flavor = |name| Vendor::of_name(name).map(|vendor| vendor.flavor);
         for name in ["nvidia.com/gpu.shared", "nvidia.com/mig-1g.5gb", "vfio.gpu.nvidia.com"] {
             assert_eq!(flavor(name), Some("nvidia-gpu-flavor"), "{name}");
+        }
+        for mode in ["spx", "dpx", "tpx", "qpx", "cpx"] {
+            let vendor = Vendor::of_name(&format!("amd.com/{mode}_nps2"));
+            assert_eq!(vendor.map(|vendor| vendor.flavor), Some("amd-gpu-flavor"), "{mode}");
         }
         assert_eq!(flavor("gpu.intel.com/i915"), Some("intel-gpu-flavor"));
         for name in ["nvidia.com/hostdev", "compute-domain.nvidia.com", "egpu.amd.com", "rdma/ib"] {

@@ -52,6 +52,10 @@ pub struct FlavorQuota {
 pub struct ResourceQuota {
     pub name: String,
     pub nominal_quota: Quantity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub borrowing_limit: Option<Quantity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lending_limit: Option<Quantity>,
 }
 
 /// The `namespaceSelector` of a ClusterQueue that is open to every managed namespace.

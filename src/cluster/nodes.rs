@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use internment::ArcIntern;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -10,15 +11,16 @@ use super::{
     files::parse_object,
     table::Fact,
 };
-use crate::api::quantity::Quantity;
+use crate::api::{quantity::Quantity, taint::Taint};
 
 /// Nothing that a heartbeat, a cordon or a change of readiness touches.
 #[derive(Debug, PartialEq)]
 pub struct Node {
-    /// Tainted `NoSchedule` as control plane or infra.
+    /// Closed to workloads by a taint, as control plane or infra.
     pub reserved: bool,
     pub allocatable: Box<[(Name, Quantity)]>,
     pub taint_keys: Box<[Name]>,
+    pub(crate) taints: Box<[ArcIntern<Taint>]>,
 }
 
 impl Fact for Node {
@@ -27,31 +29,23 @@ impl Fact for Node {
         struct Spec {
             taints: Option<Vec<Taint>>,
         }
-        #[derive(Deserialize)]
-        struct Taint {
-            key: String,
-            effect: String,
-        }
         #[derive(Default, Deserialize)]
         struct Status {
             allocatable: Option<BTreeMap<Name, Quantity>>,
         }
         let Object::<Skip, Spec, Status> { spec, status, .. } = parse_object(json)?;
-        let taints = spec.taints.unwrap_or_default();
+        let mut taints = spec.taints.unwrap_or_default();
+        taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
         let reserves = |taint: &Taint| {
             let role = taint.key.strip_prefix("node-role.kubernetes.io/");
-            taint.effect == "NoSchedule"
-                && matches!(role, Some("control-plane" | "master" | "infra"))
+            taint.repels() && matches!(role, Some("control-plane" | "master" | "infra"))
         };
         let reserved = taints.iter().any(reserves);
-        let keys = taints.into_iter().map(|taint| taint.key);
         Ok(Self {
             reserved,
             allocatable: status.allocatable.into_iter().flatten().collect(),
-            taint_keys: keys
-                .filter(|key| !key.starts_with("node.kubernetes.io/"))
-                .map(Name::new)
-                .collect(),
+            taint_keys: taints.iter().map(|taint| Name::from_ref(taint.key.as_str())).collect(),
+            taints: taints.into_iter().map(ArcIntern::new).collect(),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::api::{
     fields::{Ownership, Step, dotted},
-    names::{ADOPT_ANNOTATION, MANAGED_BY_LABEL, STEWARD},
+    names::{ADOPT_ANNOTATION, MANAGED_BY_LABEL, ORIGINS_ANNOTATION, STEWARD},
     quantity::Quantity,
     queue::{ResourceGroup, Toleration},
 };
@@ -67,6 +67,12 @@ impl Claim {
     }
 }
 
+/// The `managed-by` label of an object that is offered for adoption, which adopting it overwrites.
+fn former_manager(metadata: &Metadata) -> Option<Name> {
+    let offered = Adoption::of(&metadata.annotations) == Adoption::Offered;
+    metadata.label(MANAGED_BY_LABEL).filter(|_| offered).map(Name::from_ref)
+}
+
 /// Whose an atomic field is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Holder {
@@ -108,6 +114,8 @@ pub struct Flavor {
     pub tolerations: Vec<Toleration>,
     pub tolerations_holder: Holder,
     pub has_node_labels: bool,
+    pub(crate) topology: Option<String>,
+    pub(crate) former_manager: Option<Name>,
 }
 
 impl Fact for Flavor {
@@ -117,12 +125,15 @@ impl Fact for Flavor {
         struct Spec {
             tolerations: Option<Vec<Toleration>>,
             node_labels: Option<BTreeMap<String, Skip>>,
+            topology_name: Option<String>,
         }
         let Object::<Metadata, Spec> { metadata, spec, .. } = parse_object(json)?;
         Ok(Self {
             claim: Claim::of(&metadata),
+            former_manager: former_manager(&metadata),
             tolerations: spec.tolerations.unwrap_or_default(),
             tolerations_holder: Holder::of(&metadata.managed_fields, "spec.tolerations"),
+            topology: spec.topology_name,
             has_node_labels: spec.node_labels.is_some_and(|labels| !labels.is_empty()),
         })
     }
@@ -137,6 +148,35 @@ pub struct ClusterQueue {
     pub selector_holder: Holder,
     /// The resources of which workloads hold any. How much is left out, since it changes constantly.
     pub in_use: BTreeSet<String>,
+    pub(crate) origins: QuotaOrigins,
+    pub(crate) former_manager: Option<Name>,
+}
+
+/// What a ClusterQueue's quota does not show of where it came from. It is stored in an annotation,
+/// without which nothing leaves the queue and no limit rises.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct QuotaOrigins {
+    /// Resources that only `minimumQuota` has ever brought.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) minimum_quota_only: BTreeSet<String>,
+    /// Lending limits as their author wrote them, while they are cut to the quota. By flavor and resource.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) lending_limits: BTreeMap<String, BTreeMap<String, Quantity>>,
+    /// The quota for `pods` as its author wrote it, while `minimumQuota` raises it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pods: Option<Quantity>,
+}
+
+impl QuotaOrigins {
+    fn of(metadata: &Metadata) -> Self {
+        let annotation = metadata.annotations.get(ORIGINS_ANNOTATION);
+        annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn annotation(&self) -> Option<String> {
+        serde_json::to_string(self).ok().filter(|_| *self != Self::default())
+    }
 }
 
 impl ClusterQueue {
@@ -175,10 +215,12 @@ impl Fact for ClusterQueue {
         let held = usage.filter(|usage| usage.total.is_some_and(Quantity::is_positive));
         Ok(Self {
             claim: Claim::of(&metadata),
+            former_manager: former_manager(&metadata),
             groups: spec.resource_groups.unwrap_or_default(),
             groups_holder: Holder::of(&metadata.managed_fields, RESOURCE_GROUPS),
             has_selector: spec.namespace_selector.is_some(),
             selector_holder: Holder::of(&metadata.managed_fields, "spec.namespaceSelector"),
+            origins: QuotaOrigins::of(&metadata),
             in_use: held.map(|usage| usage.name).collect(),
         })
     }
@@ -188,6 +230,7 @@ impl Fact for ClusterQueue {
 pub struct LocalQueue {
     pub claim: Claim,
     pub cluster_queue: Name,
+    pub(crate) former_manager: Option<Name>,
 }
 
 impl Fact for LocalQueue {
@@ -200,6 +243,7 @@ impl Fact for LocalQueue {
         let Object::<Metadata, Spec> { metadata, spec, .. } = parse_object(json)?;
         Ok(Self {
             claim: Claim::of(&metadata),
+            former_manager: former_manager(&metadata),
             cluster_queue: spec.cluster_queue.unwrap_or_default(),
         })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Taint, Toleration};
+use k8s_openapi::api::core::v1::NodeSelectorRequirement;
 
 use super::{
     demand::Demand,
@@ -10,7 +10,10 @@ use super::{
     objects::{ClusterQueue, FlavorSpec, PodSet, ResourceGroup, Workload},
     snapshot::Snapshot,
 };
-use crate::api::quantity::Quantity;
+use crate::api::{
+    quantity::Quantity,
+    taint::{Taint, is_greater},
+};
 
 /// Why a pod set may not have a flavor.
 pub enum Mismatch<'a> {
@@ -137,8 +140,9 @@ fn mismatch<'a>(
         return Some(Mismatch::Topology);
     }
     let tolerations = || spec.tolerations.iter().chain(&flavor.tolerations);
-    let mut taints = flavor.node_taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
-    if let Some(taint) = taints.find(|taint| !tolerations().any(|it| tolerates(it, taint))) {
+    if let Some(taint) =
+        flavor.node_taints.iter().find(|taint| !taint.is_tolerated_by(tolerations()))
+    {
         return Some(Mismatch::Taint(taint));
     }
     let mut selector = spec.node_selector.iter().filter(|(key, _)| counts(key));
@@ -153,21 +157,6 @@ fn mismatch<'a>(
     (!terms.is_empty() && !met).then_some(Mismatch::Affinity)
 }
 
-fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    let unset_or = |field: &Option<String>, value: &str| {
-        field.as_deref().is_none_or(|field| field.is_empty() || field == value)
-    };
-    let (ours, theirs) = (toleration.value.as_deref(), taint.value.as_deref());
-    unset_or(&toleration.effect, &taint.effect)
-        && unset_or(&toleration.key, &taint.key)
-        && match toleration.operator.as_deref() {
-            Some("Exists") => true,
-            Some("Gt") => greater(theirs, ours),
-            Some("Lt") => greater(ours, theirs),
-            _ => ours.unwrap_or_default() == theirs.unwrap_or_default(),
-        }
-}
-
 fn satisfies(label: Option<&str>, rule: &NodeSelectorRequirement) -> bool {
     let values = rule.values.as_deref().unwrap_or_default();
     let listed = label.is_some_and(|label| values.iter().any(|value| value == label));
@@ -177,13 +166,8 @@ fn satisfies(label: Option<&str>, rule: &NodeSelectorRequirement) -> bool {
         "NotIn" => !listed,
         "Exists" => label.is_some(),
         "DoesNotExist" => label.is_none(),
-        "Gt" => greater(label, bound),
-        "Lt" => greater(bound, label),
+        "Gt" => is_greater(label, bound),
+        "Lt" => is_greater(bound, label),
         _ => false,
     }
-}
-
-fn greater(left: Option<&str>, right: Option<&str>) -> bool {
-    let number = |text: Option<&str>| text?.parse::<i64>().ok();
-    number(left).zip(number(right)).is_some_and(|(left, right)| left > right)
 }

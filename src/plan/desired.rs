@@ -12,14 +12,14 @@ use crate::{
         kueue::KueueSpec,
         names::{
             ADOPT_ANNOTATION, BATCH_ADMIN_ROLE, BATCH_USER_LABEL, MANAGED_BY_LABEL, MANAGED_LABEL,
-            MIGRATED_ANNOTATION, STEWARD,
+            MIGRATED_ANNOTATION, ORIGINS_ANNOTATION, STEWARD,
         },
         queue::{QueueApi, ResourceGroup, Toleration, managed_namespaces},
     },
     cluster::{
         facts::{Name, Subject},
         questions::Question,
-        queues::ADOPTED,
+        queues::{ADOPTED, QuotaOrigins},
         source::Source,
         table::{Key, Revision},
     },
@@ -51,14 +51,50 @@ pub struct Update {
     pub before: Option<Content>,
     /// The result, where others' fields make that more than what we apply.
     pub after: Option<Content>,
+    /// Set if this carries out an adoption.
+    pub adoption: Option<Adopting>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Adopting {
+    /// The `managed-by` label that is overwritten.
+    pub former_manager: Option<Name>,
+}
+
+impl Update {
+    /// The fields that change, as they are now.
+    pub(crate) fn manifest_before(&self, key: &Key) -> Option<Value> {
+        let mut object = self.before.as_ref()?.manifest(key);
+        if let Some(Adopting { former_manager }) = &self.adoption {
+            object["metadata"]["annotations"][ADOPT_ANNOTATION] = json!("true");
+            if let Some(manager) = former_manager {
+                object["metadata"]["labels"][MANAGED_BY_LABEL] = json!(manager);
+            }
+        }
+        Some(object)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Content {
     Kueue(Box<KueueContent>),
-    Flavor { api: QueueApi, marks: Marks, tolerations: Vec<Toleration> },
-    ClusterQueue { api: QueueApi, marks: Marks, selector: bool, groups: Vec<ResourceGroup> },
-    LocalQueue { api: QueueApi, marks: Marks, cluster_queue: Name },
+    Flavor {
+        api: QueueApi,
+        marks: Marks,
+        tolerations: Vec<Toleration>,
+    },
+    ClusterQueue {
+        api: QueueApi,
+        marks: Marks,
+        selector: bool,
+        groups: Vec<ResourceGroup>,
+        origins: QuotaOrigins,
+    },
+    LocalQueue {
+        api: QueueApi,
+        marks: Marks,
+        cluster_queue: Name,
+    },
     ManagedNamespace,
     AdminBinding(Vec<Subject>),
     ViewerRole,
@@ -83,7 +119,25 @@ impl Marks {
 
 impl Action {
     pub fn update(of: &Revision, force: bool, before: Option<Content>) -> Self {
-        Self::Update(Box::new(Update { of: of.clone(), force, before, after: None }))
+        Self::Update(Box::new(Update {
+            of: of.clone(),
+            force,
+            before,
+            after: None,
+            adoption: None,
+        }))
+    }
+
+    pub(crate) fn adopt(of: &Revision, before: Content, former_manager: Option<&Name>) -> Self {
+        let adoption = Some(Adopting { former_manager: former_manager.cloned() });
+        let before = Some(before);
+        Self::Update(Box::new(Update {
+            of: of.clone(),
+            force: true,
+            before,
+            after: None,
+            adoption,
+        }))
     }
 }
 
@@ -134,12 +188,16 @@ impl Content {
             Self::Flavor { marks, tolerations, .. } => {
                 marked(marks, json!({"tolerations": tolerations}))
             }
-            Self::ClusterQueue { marks, selector, groups, .. } => {
+            Self::ClusterQueue { marks, selector, groups, origins, .. } => {
                 let mut spec = json!({"resourceGroups": groups});
                 if *selector {
                     spec["namespaceSelector"] = managed_namespaces();
                 }
-                marked(marks, spec)
+                let mut object = marked(marks, spec);
+                if let Some(origins) = origins.annotation() {
+                    object["metadata"]["annotations"][ORIGINS_ANNOTATION] = json!(origins);
+                }
+                object
             }
             Self::LocalQueue { marks, cluster_queue, .. } => {
                 marked(marks, json!({"clusterQueue": cluster_queue}))
@@ -185,6 +243,12 @@ impl Desired {
 
     pub fn is_change(&self) -> bool {
         self.action != Action::Keep
+    }
+
+    /// Whether every namespace may get just the same change.
+    pub(crate) fn is_one_of_many(&self) -> bool {
+        let adopts = matches!(&self.action, Action::Update(update) if update.adoption.is_some());
+        matches!(self.content, Content::LocalQueue { .. } | Content::ManagedNamespace) && !adopts
     }
 
     pub fn verb(&self) -> &'static str {

@@ -85,13 +85,15 @@ pub fn text(plan: &Plan) -> Result<String, yaml::Error> {
     let mut out = String::new();
     let changes: Vec<&Desired> = plan.changes().collect();
     for alike in changes.chunk_by(|a, b| a.content.source() == b.content.source()) {
+        let mut abridged = false;
         for (index, desired) in alike.iter().enumerate() {
             out += &(title(desired) + "\n");
-            if index < MOST_DIFFS {
+            abridged = index >= MOST_DIFFS && desired.is_one_of_many();
+            if !abridged {
                 out += &(diff(desired)? + "\n");
             }
         }
-        out += if alike.len() > MOST_DIFFS { "\n" } else { "" };
+        out += if abridged { "\n" } else { "" };
     }
 
     let decisions = plan.decisions.iter().map(|one| {
@@ -124,17 +126,16 @@ pub fn text(plan: &Plan) -> Result<String, yaml::Error> {
 }
 
 fn diff(desired: &Desired) -> Result<String, yaml::Error> {
-    let show = |content: Option<&Content>| {
-        content
-            .map_or(Ok(String::new()), |content| yaml::to_string(&content.manifest(&desired.key)))
-    };
+    let manifest = |content: &Content| Some(content.manifest(&desired.key));
     let (before, after) = match &desired.action {
-        Action::Update(update) => {
-            (update.before.as_ref(), update.after.as_ref().or(Some(&desired.content)))
-        }
-        Action::Delete(_) => (Some(&desired.content), None),
-        Action::Create | Action::Keep => (None, Some(&desired.content)),
+        Action::Update(update) => (
+            update.manifest_before(&desired.key),
+            manifest(update.after.as_ref().unwrap_or(&desired.content)),
+        ),
+        Action::Delete(_) => (manifest(&desired.content), None),
+        Action::Create | Action::Keep => (None, manifest(&desired.content)),
     };
+    let show = |object: Option<Value>| object.as_ref().map_or(Ok(String::new()), yaml::to_string);
     let (before, after) = (show(before)?, show(after)?);
     let diff = TextDiff::from_lines(&before, &after);
     let hunks = diff.grouped_ops(4).into_iter().map(|hunk| {

@@ -1,9 +1,10 @@
 //! Pod specs, and what a pod is charged for.
 
-use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorTerm, Toleration};
+use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorTerm};
 use serde::Deserialize;
 
 use super::{Amounts, Labels, Named, Resource, Unread};
+use crate::api::queue::Toleration;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

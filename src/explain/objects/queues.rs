@@ -1,9 +1,6 @@
 //! Kueue's queues, cohorts, flavors and checks, in v1beta1 and v1beta2.
 
-use k8s_openapi::{
-    api::core::v1::{Taint, Toleration},
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 
 use super::{Conditions, Labels, Named, Resource, Unread};
@@ -13,6 +10,8 @@ use crate::{
         names::{MANAGED_BY_LABEL, STEWARD},
         or_default,
         quantity::Quantity,
+        queue::Toleration,
+        taint::Taint,
     },
     cluster::queues::{Adoption, Holder, RESOURCE_GROUPS},
 };

@@ -187,10 +187,7 @@ fn no_flavor(
 
 pub fn ruled_out(choice: &Choice<'_>) -> String {
     first_of(&choice.ruled_out, 4, |(flavor, mismatch)| match mismatch {
-        Mismatch::Taint(taint) => {
-            let value = taint.value.as_ref().map(|value| format!("={value}")).unwrap_or_default();
-            format!("it does not tolerate {flavor}'s taint {}{value}:{}", taint.key, taint.effect)
-        }
+        Mismatch::Taint(taint) => format!("it does not tolerate {flavor}'s taint {taint}"),
         Mismatch::Selector { key, wanted, has: Some(has) } => {
             format!("it selects {key}={wanted} where {flavor} has {key}={has}")
         }

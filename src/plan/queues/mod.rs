@@ -1,7 +1,10 @@
 //! The flavors, the ClusterQueue and the LocalQueues of `autoCreateQueues`.
 
 mod cluster_queue;
+mod drift;
 mod flavors;
+mod floors;
+mod groups;
 mod local_queues;
 mod quota;
 

@@ -12,18 +12,18 @@ use crate::support::{
 
 const GPU: &str = "gpu.example.com";
 
-fn queued() -> World {
+pub fn queued() -> World {
     world(5)
         .asking(json!({"autoCreateQueues": true}))
         .with_all(crds::queues("v1beta2"))
         .with(node("a", json!({"cpu": "4", "pods": "250"})))
 }
 
-fn quota_of(world: &World, resource: &str) -> String {
+pub fn quota_of(world: &World, resource: &str) -> String {
     quota(world.clone().applied().get(CLUSTER_QUEUE, "default"), resource)
 }
 
-fn tainted(mut node: Value, key: &str, effect: &str) -> Value {
+pub fn tainted(mut node: Value, key: &str, effect: &str) -> Value {
     node["spec"]["taints"] = json!([{"key": key, "effect": effect}]);
     node
 }
@@ -44,6 +44,7 @@ fn quota_is_the_exact_sum_without_control_plane_and_infra_nodes() {
         tainted(offering("cordoned"), "node.kubernetes.io/unschedulable", "NoSchedule"),
         tainted(offering("shy"), "node-role.kubernetes.io/infra", "PreferNoSchedule"),
         tainted(offering("infra"), "node-role.kubernetes.io/infra", "NoSchedule"),
+        tainted(offering("evicting"), "node-role.kubernetes.io/infra", "NoExecute"),
         tainted(offering("master"), "node-role.kubernetes.io/control-plane", "NoSchedule"),
     ]);
 
@@ -280,7 +281,7 @@ fn a_cluster_queue_that_can_admit_nothing_is_reported_whoever_keeps_it() {
     };
     let ours = queued().applied();
     let theirs =
-        ours.clone().written_by("admin", objects::cluster_queue("default", &[("cpu", "1")]));
+        ours.clone().written_by("admin", objects::cluster_queue("default", &[("cpu", "4")]));
 
     assert_eq!(condition(&theirs.report(), "QueuesReady"), "True/InStep");
     assert_eq!([ours, theirs.clone()].map(unselective), ["False/NamespaceNotSelected"; 2]);

@@ -1,0 +1,123 @@
+//! How a ClusterQueue that we do not change differs from the hardware.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{floors::PODS, quota::Hardware};
+use crate::{
+    api::{quantity::Quantity, queue::quotas, text::some_of},
+    cluster::{queues::ClusterQueue, source::Source, table::Key},
+    plan::{
+        Context, patches,
+        report::{Report, Topic, Verdict, why},
+    },
+};
+
+pub fn report_theirs(
+    context: &Context<'_>,
+    key: &Key,
+    queue: &ClusterQueue,
+    hardware: &Hardware<'_>,
+    floors: &BTreeMap<&str, Quantity>,
+    report: &mut Report,
+) {
+    if !queue.claim.ownership_recorded {
+        report.note(format!("ClusterQueue {key} has no managedFields, so it counts as someone else's. Save it with --show-managed-fields."));
+    }
+    let uncovered = report_gaps(context, key, queue, hardware, floors, report);
+    let why = why!(
+        OwnedByOther,
+        "its quota is owned by {} and is left as it is{uncovered}. To hand it to queue-steward, with the stack Managed: {}",
+        queue.groups_holder.name(),
+        patches::hand_over(Source::ClusterQueues, key)
+    );
+    report.add(
+        Topic::ClusterQueue,
+        &key.name,
+        Verdict::conflict(why).harmless_if(uncovered.is_empty()),
+    );
+}
+
+pub fn report_unmanaged(
+    context: &Context<'_>,
+    key: &Key,
+    queue: &ClusterQueue,
+    hardware: &Hardware<'_>,
+    floors: &BTreeMap<&str, Quantity>,
+    report: &mut Report,
+) {
+    let uncovered = report_gaps(context, key, queue, hardware, floors, report);
+    let why = why!(
+        Drift,
+        "its quota no longer matches the cluster{uncovered}. The stack is Unmanaged; Managed keeps it in step"
+    );
+    report.add(Topic::ClusterQueue, &key.name, Verdict::conflict(why));
+}
+
+fn quota_of(queue: &ClusterQueue, resource: &str) -> Option<Quantity> {
+    let amounts = quotas(&queue.groups).filter(|(_, quota)| quota.name == resource);
+    amounts.map(|(_, quota)| quota.nominal_quota).reduce(|sum, more| sum + more)
+}
+
+/// Reports each resource and flavor that is amiss, and returns a clause that names what is uncovered.
+fn report_gaps(
+    context: &Context<'_>,
+    key: &Key,
+    queue: &ClusterQueue,
+    hardware: &Hardware<'_>,
+    floors: &BTreeMap<&str, Quantity>,
+    report: &mut Report,
+) -> String {
+    for (&name, &floor) in floors {
+        if quota_of(queue, name).map_or(name != PODS, |quota| quota < floor) {
+            let why = why!(
+                OwnedByOther,
+                "minimumQuota is {floor}, but ClusterQueue {key} has less and is not ours to change"
+            );
+            report.add(Topic::Quota, name, Verdict::conflict(why).blocking());
+        }
+    }
+    for (flavor, _) in quotas(&queue.groups) {
+        if context.cluster.flavors.named(flavor).is_none() {
+            let why = why!(
+                DependencyMissing,
+                "ClusterQueue {key} names it, and admits nothing until it exists"
+            );
+            report.add(Topic::Flavor, flavor, Verdict::withheld(why).blocking());
+        }
+    }
+    let covered: BTreeSet<&str> =
+        quotas(&queue.groups).map(|(_, quota)| quota.name.as_str()).collect();
+    for &name in covered.iter().filter(|&&name| name != PODS && !hardware.unseen) {
+        let stock = hardware.stocks.get(name).cloned().unwrap_or_default();
+        let wanted = stock.total.max(floors.get(name).copied().unwrap_or_default());
+        let own = quota_of(queue, name).unwrap_or_default();
+        let queues = context.cluster.cluster_queues.facts();
+        let in_all: Quantity = queues.filter_map(|queue| quota_of(queue, name)).sum();
+        // A queue that shares the hardware with others is right when they add up to it.
+        if own == wanted || in_all == wanted || (stock.provisional && own > wanted) {
+            continue;
+        }
+        let with_others = match in_all == own {
+            true => String::new(),
+            false => format!(" ({in_all} with the other ClusterQueues)"),
+        };
+        let why = why!(
+            Drift,
+            "ClusterQueue {key} has a quota of {own}{with_others}, and the cluster has {}",
+            stock.total
+        );
+        report.add(Topic::Quota, name, Verdict::conflict(why));
+    }
+    let uncovered: Vec<&str> = hardware.offered().filter(|name| !covered.contains(name)).collect();
+    for name in &uncovered {
+        let why = why!(
+            NotCovered,
+            "{name} is uncovered in ClusterQueue {key}, so workloads that ask for it wait"
+        );
+        report.add(Topic::Quota, name, Verdict::withheld(why));
+    }
+    match uncovered.is_empty() {
+        true => String::new(),
+        false => format!("; it does not cover {}", some_of(uncovered, 12)),
+    }
+}
