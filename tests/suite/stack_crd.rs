@@ -155,7 +155,11 @@ async fn a_misspelt_or_misplaced_field_is_reported_with_the_nearest_name() {
     });
     let outside = [
         (json!({"spec": {"kueue": managed}}), "spec.kueue", "spec.components.kueue"),
-        (json!({"spec": {}, "components": {"kueue": managed}}), "components", "spec.components"),
+        (
+            json!({"spec": {"components": {"ray": managed}}, "components": {"kueue": managed}}),
+            "components",
+            "spec.components",
+        ),
     ]
     .map(|(body, typed, meant)| (object(STACK, "default", body), typed.into(), meant.into()));
 

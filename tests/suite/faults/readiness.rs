@@ -93,8 +93,8 @@ async fn nothing_is_ready_while_one_of_its_objects_is_stuck_terminating() {
     for (kind, name) in [
         (LOCAL_QUEUE, "team-0/default"),
         (CLUSTER_QUEUE, "default"),
-        (FLAVOR, "default-flavor"),
         (KUEUE, "cluster"),
+        (FLAVOR, "default-flavor"),
     ] {
         converged(&plane, &operator).await;
         plane.edit(kind, name, &finalizers(&["example.com/in-use"])).await;
