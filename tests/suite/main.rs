@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod adoption;
 mod agreement;
 mod cases;
 mod devices;
@@ -16,6 +17,7 @@ mod plan_files;
 mod planner;
 mod quantities;
 mod queues;
+mod running_work;
 mod shipping;
 mod stack_crd;
 mod upgrades;

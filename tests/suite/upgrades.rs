@@ -111,16 +111,12 @@ async fn job_operators_come_and_go_and_the_list_stops_at_the_schemas_limit() {
     let operator = Operator::start(&plane, &["--settle=1s"]).await;
     plane.set_stack(&stack(json!({}))).await;
     let kinds = ["MPIJob", "PaddleJob", "TFJob", "XGBoostJob"].map(|kind| ("kubeflow.org", kind));
-    let jobs = kinds
-        .into_iter()
-        .chain([("workload.codeflare.dev", "AppWrapper"), ("ray.io", "RayService")]);
-    plane
-        .install_crds(
-            &jobs
-                .map(|(group, kind)| crds::open(group, kind, "Namespaced", &["v1"]))
-                .collect::<Vec<_>>(),
-        )
-        .await;
+    let jobs = kinds.into_iter().chain([
+        ("workload.codeflare.dev", "AppWrapper"),
+        ("ray.io", "RayCluster"),
+        ("ray.io", "RayService"),
+    ]);
+    plane.install_crds(&jobs.map(|(group, kind)| crds::job(group, kind)).collect::<Vec<_>>()).await;
     let install = async |kind| {
         plane.install_crds(&[crds::open("operator.openshift.io", kind, "Cluster", &["v1"])]).await;
         plane.apply(&object(("operator.openshift.io/v1", kind), "cluster", json!({}))).await;

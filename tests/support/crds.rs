@@ -54,6 +54,24 @@ pub fn open(group: &str, kind: &str, scope: &str, versions: &[&str]) -> Value {
     })
 }
 
+/// A job's CRD, in the version that Kueue queues.
+pub fn job(group: &str, kind: &str) -> Value {
+    let version = match kind {
+        "MPIJob" => "v2beta1",
+        "AppWrapper" | "SparkApplication" => "v1beta2",
+        "JobSet" => "v1alpha2",
+        _ if group == "trainer.kubeflow.org" => "v1alpha1",
+        _ => "v1",
+    };
+    open(group, kind, "Namespaced", &[version])
+}
+
+/// Kubeflow Trainer's CRDs, which do not include JobSet's.
+pub fn trainer() -> [Value; 3] {
+    ["TrainJob", "TrainingRuntime", "ClusterTrainingRuntime"]
+        .map(|kind| job("trainer.kubeflow.org", kind))
+}
+
 fn anything() -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

@@ -20,6 +20,7 @@ pub const LOCAL_QUEUE: Kind = ("kueue.x-k8s.io/v1beta2", "LocalQueue");
 pub const WORKLOAD: Kind = ("kueue.x-k8s.io/v1beta2", "Workload");
 pub const JOB: Kind = ("batch/v1", "Job");
 pub const DEPLOYMENT: Kind = ("apps/v1", "Deployment");
+pub const LEADER_WORKER_SET: Kind = ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet");
 pub const CLUSTER_ROLE: Kind = ("rbac.authorization.k8s.io/v1", "ClusterRole");
 pub const CLUSTER_ROLE_BINDING: Kind = ("rbac.authorization.k8s.io/v1", "ClusterRoleBinding");
 
@@ -58,6 +59,11 @@ pub fn namespace(name: &str) -> Value {
 
 pub fn managed_namespace(name: &str) -> Value {
     object(NAMESPACE, name, json!({"metadata": {"labels": {"kueue.openshift.io/managed": "true"}}}))
+}
+
+/// A namespace with only the older label.
+pub fn old_namespace(name: &str) -> Value {
+    object(NAMESPACE, name, json!({"metadata": {"labels": {"kueue-managed": "true"}}}))
 }
 
 pub fn csv(name: &str, phase: &str) -> Value {

@@ -346,3 +346,49 @@ fn files_that_may_have_left_a_kind_out_say_so() {
         assert!(noted(&whole.clone().without(kind, &name_of(left_out))), "{kind:?}");
     }
 }
+
+#[test]
+fn from_operator_1_3_disabling_pod_takes_nothing_else() {
+    let no_pod = json!({"frameworks": {"disable": ["Pod"]}});
+    let kept = |world: World| frameworks(world.asking(no_pod.clone()).applied().kueue());
+
+    assert!(kept(world(2).applied()).is_disjoint(&names("Pod Deployment StatefulSet")));
+    for list in [kept(world(3)), kept(world(3).applied())] {
+        assert!(list.is_superset(&names("Deployment StatefulSet")) && !list.contains("Pod"));
+    }
+    let upgrading = world(2).applied().with_csv("kueue-operator.v1.3.0", "Installing");
+    assert!(kept(upgrading).is_superset(&names("Pod Deployment StatefulSet")));
+}
+
+#[test]
+fn a_framework_is_off_while_a_kind_that_its_controller_watches_is_missing() {
+    let trainer =
+        world(5).applied().with_all(crds::trainer()).with_crd("jobset.x-k8s.io", "JobSet");
+    assert_eq!(verdict(&trainer.report(), "framework/TrainJob"), "Enabled/Default");
+    for crd in ["jobsets.jobset.x-k8s.io", "trainingruntimes.trainer.kubeflow.org"] {
+        let without = trainer.clone().without_crd(crd).applied();
+
+        assert!(!frameworks(without.kueue()).contains("TrainJob"));
+        assert_eq!(verdict(&without.report(), "framework/TrainJob"), "Withheld/WouldStopKueue");
+        assert!(message(&without.report(), "framework/TrainJob").contains(crd));
+    }
+
+    let ray_job =
+        |minor| verdict(&world(minor).with_crd("ray.io", "RayJob").report(), "framework/RayJob");
+    assert_eq!([2, 3].map(ray_job), ["Enabled/Default", "Withheld/WouldStopKueue"]);
+}
+
+#[test]
+fn a_crd_without_the_version_that_kueue_queues_is_not_reported_as_enabled() {
+    let old = world(5).with(crds::open("kubeflow.org", "MPIJob", "Namespaced", &["v1"]));
+    let asked = old.clone().asking(json!({"frameworks": {"enable": ["MPIJob"]}}));
+
+    for world in [&old, &asked] {
+        assert_eq!(verdict(&world.report(), "framework/MPIJob"), "Withheld/DependencyMissing");
+        assert!(message(&world.report(), "framework/MPIJob").contains("only at v2beta1"));
+    }
+    assert_eq!(condition(&asked.report(), "Ready"), "False/DependencyMissing");
+    let theirs = old.written_by("admin", listing("MPIJob")).report();
+    assert_eq!(verdict(&theirs, "framework/MPIJob"), "Conflict/OwnedByOther");
+    assert_ne!(condition(&theirs, "Ready"), "False/OwnedByOther");
+}

@@ -1,8 +1,10 @@
 //! The planner's rules, one test a rule, on objects as `plan -f` reads them.
 
 mod devices;
+mod disruption;
 mod frameworks;
 mod legacy;
 mod properties;
 mod queues;
+mod quota;
 mod world;

@@ -56,7 +56,7 @@ impl World {
     }
 
     pub fn with_crd(self, group: &str, kind: &str) -> Self {
-        self.with(crds::open(group, kind, "Namespaced", &["v1"]))
+        self.with(crds::job(group, kind))
     }
 
     pub fn without_crd(self, name: &str) -> Self {
