@@ -183,8 +183,8 @@ fn open(
     let metadata = head.metadata.unwrap_or_default();
     let item_kind = kind.and_then(|kind| kind.strip_suffix("List"));
     if head.items.is_some() && item_kind.is_none() && metadata.name.is_none() {
-        let problem = "it has items but no `kind: List`, which kubectl writes after them, so the \
-                       dump is probably cut off";
+        let problem = "it has items but no `kind: List`; either that is misspelt, or the dump is \
+                       cut off, since kubectl writes the kind last";
         return Err(invalid(problem.into()));
     }
     let kind = kind.ok_or_else(|| match depth {

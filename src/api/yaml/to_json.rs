@@ -7,16 +7,20 @@ use serde_json::{Map, Value};
 
 const SPARE_VALUES: usize = 1_000_000;
 const SPARE_BYTES: usize = 16 << 20;
+/// More than fit in the largest request that an API server takes.
+const MOST_OBJECT_VALUES: usize = 2_000_000;
 
-/// What a text may still expand to. Only aliases can use it up.
 pub(super) struct Allowance {
+    /// What the text may still expand to, with `bytes`. Only aliases can use these up.
     values: usize,
     bytes: usize,
+    /// The values in the trees that are being built.
+    held: usize,
 }
 
 impl Allowance {
     pub fn of(text: &str) -> Self {
-        Self { values: text.len() + SPARE_VALUES, bytes: 2 * text.len() + SPARE_BYTES }
+        Self { values: text.len() + SPARE_VALUES, bytes: 2 * text.len() + SPARE_BYTES, held: 0 }
     }
 
     fn spend<E: de::Error>(&mut self, values: usize, bytes: usize) -> Result<(), E> {
@@ -27,6 +31,12 @@ impl Allowance {
                 SPARE_BYTES >> 20
             ))
         })?;
+        self.held += values;
+        if self.held > MOST_OBJECT_VALUES {
+            return Err(E::custom(format_args!(
+                "an object passes the limit of {MOST_OBJECT_VALUES} values"
+            )));
+        }
         Ok(())
     }
 }
@@ -35,6 +45,7 @@ pub(super) fn tree<'de, D: Deserializer<'de>>(
     document: D,
     allowance: &mut Allowance,
 ) -> Result<Value, D::Error> {
+    allowance.held = 0;
     ToJson { allowance, items: None }.deserialize(document)
 }
 
@@ -43,6 +54,7 @@ pub(super) fn text<'de, D: Deserializer<'de>>(
     document: D,
     allowance: &mut Allowance,
 ) -> Result<String, D::Error> {
+    allowance.held = 0;
     let mut items = String::new();
     let mut root = ToJson { allowance, items: Some(&mut items) }.deserialize(document)?;
     if items.is_empty() {
@@ -116,12 +128,13 @@ impl<'de> Visitor<'de> for ToJson<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut sequence: A) -> Result<Value, A::Error> {
-        let mut values = Vec::new();
+        let (mut values, held) = (Vec::new(), self.allowance.held);
         while let Some(value) =
             sequence.next_element_seed(ToJson { allowance: self.allowance, items: None })?
         {
             match &mut self.items {
                 Some(text) => {
+                    self.allowance.held = held;
                     text.push(if text.is_empty() { '[' } else { ',' });
                     text.push_str(&serde_json::to_string(&value).map_err(de::Error::custom)?);
                 }
@@ -188,5 +201,24 @@ impl Visitor<'_> for NewKey<'_> {
             _ => "",
         };
         Err(E::custom(format_args!("duplicate entry with key {key:?}{hint}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_limit_on_values_is_for_each_item_and_not_for_the_list() {
+        let half = Value::Array(vec![Value::Null; MOST_OBJECT_VALUES / 2]);
+        let read = |document: Value| {
+            text(document, &mut Allowance { values: usize::MAX, bytes: usize::MAX, held: 0 })
+        };
+
+        assert!(read(json!({"items": [half, half]})).is_ok());
+        let refusal = read(json!({"items": [[half, half]]})).unwrap_err();
+        assert!(refusal.to_string().contains("limit of 2000000 values"), "{refusal}");
     }
 }
