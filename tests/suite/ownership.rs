@@ -46,7 +46,12 @@ async fn adoption_changes_nothing_and_an_administrators_settings_survive() {
 
     let generation = plane.generation().await;
     operator
-        .after(plane.install_crds(&[crds::open("kubeflow.org", "MPIJob", "Namespaced", &["v1"])]))
+        .after(plane.install_crds(&[crds::open(
+            "kubeflow.org",
+            "MPIJob",
+            "Namespaced",
+            &["v2beta1"],
+        )]))
         .await;
     plane.set_stack(&stack(json!({"frameworks": {"disable": ["RayCluster"]}}))).await;
     assert_eq!(plane.generation().await, generation, "only the annotation changed");
