@@ -152,7 +152,8 @@ fn flavor(
             Verdict::withheld(why!(
                 Terminating,
                 "it is being deleted, and is created again once it has gone"
-            )),
+            ))
+            .blocking(),
             None,
         ),
         Some(live) => {
