@@ -1,12 +1,19 @@
 //! Keeps Kueue on OpenShift in step with the cluster.
 //!
-//! Imports point one way: [`api`] ← [`cluster`] ← [`plan`] ← [`operator`] ← [`cli`].
-//! [`admission`] and [`explain`] stand beside [`plan`], and decide in pure functions as it does.
+//! Imports point one way: [`text`] ← [`k8s`] ← [`kueue`] ← [`api`] ← [`client`] ← [`cluster`] ←
+//! [`quota`] ← [`plan`] ← [`operator`] ← [`cli`]. [`admission`] and [`explain`] stand beside
+//! [`plan`], and decide in pure functions as it does.
 
 pub mod admission;
 pub mod api;
 pub mod cli;
+pub mod client;
 pub mod cluster;
 pub mod explain;
+pub mod k8s;
+pub mod kueue;
 pub mod operator;
 pub mod plan;
+pub mod quota;
+mod released;
+pub mod text;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::{AsyncBufReadExt, StreamExt};
 use kube::api::WatchParams;
-use queue_steward::cluster::client::Collection;
+use queue_steward::client::requests::Collection;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 

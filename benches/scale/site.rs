@@ -11,7 +11,7 @@ use kube::{
     Client,
     api::{Patch, PatchParams, PostParams},
 };
-use queue_steward::cluster::client::{Collection, connect, timely};
+use queue_steward::client::requests::{Collection, connect, timely};
 use serde_json::{Value, json};
 
 use crate::{

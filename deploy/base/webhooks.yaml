@@ -62,7 +62,7 @@ webhooks:
         resources: [jaxjobs, notebooks, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
         operations: [CREATE, UPDATE]
       - apiGroups: [kubeflow.org]
-        apiVersions: [v2beta1]
+        apiVersions: [v1, v2beta1]
         resources: [mpijobs]
         operations: [CREATE, UPDATE]
       - apiGroups: [trainer.kubeflow.org]

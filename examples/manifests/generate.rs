@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, path::Path, process::Command};
 
-use queue_steward::api::{stack, yaml};
+use queue_steward::{api::stack, client::yaml};
 use serde_json::Value;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

@@ -16,7 +16,7 @@ use rustls::{
     },
 };
 
-use crate::api::text::with_causes;
+use crate::text::with_causes;
 
 const CHAIN: &str = "tls.crt";
 const KEY: &str = "tls.key";

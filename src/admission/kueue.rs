@@ -1,24 +1,27 @@
 //! What both webhooks look up about Kueue. A lookup that fails gives `None`.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use kube::Client;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 
-use super::mirror::{Lookup, Mirror};
+use super::cache::{Cache, Lookup};
 use crate::{
-    api::{
-        integrations::{Integrations, oldest_release},
-        names::{CATCH_ALL_QUEUE, MANAGED_LABEL, QUEUE_GROUP, SINGLETON_NAME},
-        release::Release,
+    api::names::SINGLETON_NAME,
+    client::requests::Collection,
+    k8s::release::Release,
+    kueue::{
+        config,
+        integrations::oldest_release,
+        names::{CATCH_ALL_QUEUE, MANAGED_LABEL, QUEUE_GROUP},
+        queues::Namespace,
     },
-    cluster::client::Collection,
 };
 
 pub struct Kueue {
-    pub local_queues: Mirror<IgnoredAny>,
-    namespaces: Mirror<Namespace>,
-    resource: Mirror<Resource>,
+    pub local_queues: Cache<IgnoredAny>,
+    namespaces: Cache<Namespace>,
+    resource: Cache<config::Kueue>,
 }
 
 impl Kueue {
@@ -30,9 +33,9 @@ impl Kueue {
         });
         let resource = Collection::new("kueue.openshift.io/v1", "kueues").named(SINGLETON_NAME);
         Self {
-            namespaces: Mirror::new(client.clone(), [namespaces]),
-            local_queues: Mirror::new(client.clone(), queues),
-            resource: Mirror::new(client, [resource]),
+            namespaces: Cache::new(client.clone(), [namespaces]),
+            local_queues: Cache::new(client.clone(), queues),
+            resource: Cache::new(client, [resource]),
         }
     }
 
@@ -46,10 +49,10 @@ impl Kueue {
 
     pub async fn manages(&self, namespace: &str) -> Option<bool> {
         let namespace = self.namespaces.get(None, namespace).await.found()?;
-        Some(namespace.metadata.labels.get(MANAGED_LABEL).is_some_and(|value| value == "true"))
+        Some(namespace.is_managed())
     }
 
-    pub async fn config(&self) -> Option<Arc<Resource>> {
+    pub async fn config(&self) -> Option<Arc<config::Kueue>> {
         self.resource.get(None, SINGLETON_NAME).await.found()
     }
 
@@ -65,52 +68,5 @@ impl Kueue {
     pub async fn release(&self, namespace: &str) -> Release {
         let newer = self.local_queues.serves_preferred_version(namespace, CATCH_ALL_QUEUE).await;
         oldest_release(newer.unwrap_or(true))
-    }
-}
-
-#[derive(Deserialize)]
-struct Namespace {
-    metadata: Metadata,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    #[serde(default)]
-    labels: BTreeMap<String, String>,
-}
-
-/// The `Kueue` resource.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Resource {
-    spec: Spec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    config: Config,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Config {
-    integrations: Integrations,
-    workload_management: WorkloadManagement,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WorkloadManagement {
-    label_policy: String,
-}
-
-impl Resource {
-    pub fn integrations(&self) -> &Integrations {
-        &self.spec.config.integrations
-    }
-
-    pub fn manages_unlabelled_jobs(&self) -> bool {
-        self.spec.config.workload_management.label_policy == "None"
     }
 }

@@ -3,9 +3,9 @@
 //! `server` takes a `review` off the wire and hands it to `notebook` or `queue`. Each looks up
 //! what it needs in a `mirror`, its own or one of `kueue`, and then decides in pure functions.
 
+mod cache;
 mod certificate;
 mod kueue;
-mod mirror;
 mod notebook;
 mod queue;
 mod review;

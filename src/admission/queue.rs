@@ -1,17 +1,16 @@
 //! `/warn-queue`: says at once why an object that names a queue will not get through it.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, de::IgnoredAny};
-
 use super::{
+    cache::Lookup,
     kueue::Kueue,
-    mirror::Lookup,
     review::{GroupKind, Request, Verdict},
 };
-use crate::api::{
-    integrations::{JobKind, NotQueued, oldest_release},
-    names::{MANAGED_LABEL, QUEUE_NAME_LABEL},
+use crate::{
+    k8s::meta::Resource,
+    kueue::{
+        integrations::{JobKind, NotQueued, oldest_release},
+        names::{MANAGED_LABEL, QUEUE_NAME_LABEL},
+    },
     text::{clipped, shell_word, some_of},
 };
 
@@ -35,8 +34,8 @@ enum QueueState {
 
 pub async fn review(request: &Request<'_>, kueue: &Kueue) -> Verdict {
     let Request { kind, namespace, object, .. } = request;
-    let object = object.and_then(|object| serde_json::from_str::<Object>(object.get()).ok());
-    let Some(queue) = object.as_ref().and_then(Object::queue_to_check) else {
+    let object = object.and_then(|object| serde_json::from_str::<Resource>(object.get()).ok());
+    let Some(queue) = object.as_ref().and_then(queue_to_check) else {
         return Verdict::unchanged([]);
     };
     let (managed, queue_state, not_queued) = tokio::join!(
@@ -63,8 +62,8 @@ async fn not_queued(kueue: &Kueue, namespace: &str, kind: &GroupKind) -> Option<
     let config = kueue.config().await?;
     let job = JobKind { group: &kind.group, version: kind.version.as_deref(), kind: &kind.kind };
     // What the oldest release queues, all do. That saves the request for the release.
-    config.integrations().not_queued(job, oldest_release(false))?;
-    config.integrations().not_queued(job, kueue.release(namespace).await)
+    config.spec.not_queued(job, oldest_release(false))?;
+    config.spec.not_queued(job, kueue.release(namespace).await)
 }
 
 fn warnings(kind: &str, namespace: &str, queue: &str, obstacles: &Obstacles) -> Vec<String> {
@@ -124,32 +123,10 @@ fn hint(wanted: &str, others: &[String]) -> String {
     }
 }
 
-#[derive(Deserialize)]
-struct Object {
-    metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    labels: BTreeMap<String, String>,
-    owner_references: Vec<Owner>,
-    deletion_timestamp: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct Owner {
-    controller: Option<bool>,
-}
-
-impl Object {
-    fn queue_to_check(&self) -> Option<&str> {
-        let Metadata { labels, owner_references, deletion_timestamp } = &self.metadata;
-        // No person reads the answer to a controller, and it is the owner that Kueue queues.
-        let controlled = owner_references.iter().any(|owner| owner.controller == Some(true));
-        let queue = labels.get(QUEUE_NAME_LABEL)?;
-        (!controlled && deletion_timestamp.is_none() && !queue.is_empty()).then_some(queue)
-    }
+fn queue_to_check(Resource { metadata, .. }: &Resource) -> Option<&str> {
+    // No person reads the answer to a controller, and it is the owner that Kueue queues.
+    let skipped = metadata.controller().is_some() || metadata.deletion_timestamp.is_some();
+    metadata.label(QUEUE_NAME_LABEL).filter(|_| !skipped)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::api::text::{clipped, printable};
+use crate::text::{clipped, printable};
 
 /// The API server cuts every warning short once they add up to 4,096 characters.
 const MOST_WARNINGS: usize = 10;

@@ -27,7 +27,7 @@ use super::{
     queue,
     review::{Review, Verdict},
 };
-use crate::api::text::clipped;
+use crate::text::clipped;
 
 /// An update carries the object twice, and etcd stores none above 1.5 MiB.
 const LARGEST_BODY: usize = 4 << 20;

@@ -11,15 +11,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use super::unknown_fields::UnknownField;
-use super::{
-    framework::Framework,
-    mapping::{LABEL, Mapping, QUALIFIED_NAME, SUBDOMAIN},
-    names::STACK_NAME,
-    or_default,
-    quantity::Quantity,
-    schema::Schema,
-    status::StackStatus,
-    unknown_fields,
+use super::{names::STACK_NAME, status::StackStatus, unknown_fields};
+use crate::{
+    k8s::{json::or_default, quantity::Quantity, schema::Schema},
+    kueue::{
+        framework::Framework,
+        mapping::{LABEL, Mapping, QUALIFIED_NAME, SUBDOMAIN},
+    },
 };
 
 pub const API_VERSION: &str = "queue-steward.io/v1alpha1";

@@ -5,6 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::names::KUEUE_OPERATOR;
+use crate::k8s::release::Release;
+
 // What is stored is text rather than our enums, so that any release can read any other's status.
 
 /// What queue-steward found and decided.
@@ -27,6 +30,19 @@ pub struct StackStatus {
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+impl StackStatus {
+    pub(crate) fn kueue_operator(&self) -> Option<Release> {
+        let operator = self.operators.iter().find(|it| it.name == KUEUE_OPERATOR)?;
+        Release::parse(&operator.version)
+    }
+
+    /// Why a setting such as `framework/TrainJob` was not written.
+    pub(crate) fn objection(&self, subject: &str) -> Option<&Decision> {
+        let objections = [Outcome::Withheld, Outcome::Conflict].map(|it| it.to_string());
+        self.decisions.iter().find(|it| it.subject == subject && objections.contains(&it.outcome))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

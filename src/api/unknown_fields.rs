@@ -10,7 +10,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use serde_json::Value;
 
-use super::text::{clipped, nearest};
+use crate::text::{clipped, nearest};
 
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 const COMPONENTS: &str = "spec.components";

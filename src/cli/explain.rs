@@ -10,8 +10,8 @@ use clap::ValueEnum;
 
 use super::{Connection, Failure, print};
 use crate::{
-    api::names::is_dns_label,
-    explain::{Scene, Snapshot, Target, live, report},
+    explain::{Explainer, Snapshot, Target, live, report},
+    k8s::names::is_dns_label,
 };
 
 #[derive(Debug, clap::Args)]
@@ -55,7 +55,7 @@ impl Explain {
             Snapshot::from_files(&files, namespace.as_deref().unwrap_or("default"))?
         };
         let namespace = namespace.as_deref();
-        let scene = Scene::new(&snapshot, connection.context.clone());
+        let scene = Explainer::new(&snapshot, connection.context.clone());
         let explanations = match &target {
             Some(target) => vec![scene.explain(target, namespace)?],
             None => {

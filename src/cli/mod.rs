@@ -16,8 +16,8 @@ use std::{
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
-    api::text::{printable, with_causes},
-    cluster::client::{self, ConnectError},
+    client::requests::{self, ConnectError},
+    text::{printable, with_causes},
 };
 
 /// Whatever stopped a command. It is printed, and the exit code is 1.
@@ -59,7 +59,7 @@ pub struct Connection {
 
 impl Connection {
     pub async fn client(&self) -> Result<kube::Client, ConnectError> {
-        client::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+        requests::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
 }
 

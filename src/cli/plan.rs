@@ -6,8 +6,9 @@ use clap::{Args, ValueEnum};
 
 use super::{Connection, Failure, print};
 use crate::{
-    api::{names::STACK_NAME, release::Release},
+    api::names::STACK_NAME,
     cluster::{Assumptions, Cluster, facts::PACKAGES, live, offline::Snapshot, source::Source},
+    k8s::release::Release,
     plan::{Plan, plan, render},
 };
 

@@ -17,7 +17,7 @@ use tracing_subscriber::EnvFilter;
 use super::{Connection, Failure};
 use crate::{
     admission::Webhooks,
-    api::names::is_dns_label,
+    k8s::names::is_dns_label,
     operator::{self, Options, leader::Elector, metrics::Metrics, probes},
 };
 

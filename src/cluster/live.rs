@@ -5,8 +5,7 @@ use kube::Client;
 
 use super::{
     Cluster,
-    looks::Look,
-    questions::Question,
+    questions::{Question, live::Batch},
     source::{Location, Source},
     table::Health,
 };
@@ -41,10 +40,10 @@ pub async fn read(client: &Client) -> Cluster {
 }
 
 pub async fn answer(client: &Client, cluster: &mut Cluster, questions: Vec<Question>) {
-    let looks = Look::group(questions)
+    let batches = Batch::group(questions)
         .into_iter()
-        .map(|look| look.take(client, client.default_namespace()));
-    let mut answers = stream::iter(looks).buffer_unordered(8);
+        .map(|batch| batch.answer(client, client.default_namespace()));
+    let mut answers = stream::iter(batches).buffer_unordered(8);
     while let Some(answered) = answers.next().await {
         cluster.answers.extend(answered);
     }

@@ -3,35 +3,33 @@
 //! A [`Cluster`] is one [`Table`] for each [`Source`], holding a small fact for each object. What
 //! is too costly to keep watching is asked as a [`Question`] when a plan depends on it.
 
-pub mod backoff;
-pub mod client;
-pub mod devices;
 pub mod facts;
-pub mod files;
 pub mod live;
-pub mod looks;
-pub(crate) mod nodes;
 pub mod offline;
 pub mod questions;
-pub mod queues;
 pub mod selector;
+pub(crate) mod slices;
 pub mod source;
 pub mod table;
-pub mod watch;
 
 use std::collections::BTreeMap;
 
 use devices::{DeviceClass, Slice};
 use facts::{
     AdminBinding, Csv, Definition, Exists, FeatureGate, LegacyConfigMap, LiveKueue, Namespace,
-    Node, OperatorCondition, Stack, ViewerRole,
+    OperatorCondition, Stack, ViewerRole,
+    node::Node,
+    queues::{ClusterQueue, Flavor, LocalQueue},
 };
 use questions::{Answer, Question};
-use queues::{ClusterQueue, Flavor, LocalQueue};
 use source::Source;
-use table::{AnyTable, Key, Table};
+use table::{AnyTable, Table};
 
-use crate::api::{framework::JobOperator, names::STACK_NAME, queue::QueueApi, release::Release};
+use crate::{
+    api::names::STACK_NAME,
+    k8s::{meta::Key, release::Release},
+    kueue::{framework::JobOperator, queues::QueueApi},
+};
 
 macro_rules! cluster {
     ($($source:ident => $field:ident: $fact:ty,)*) => {
@@ -123,3 +121,6 @@ impl Cluster {
         Source::ALL.iter().filter_map(|&source| Some((source, self.table(source).failure()?)))
     }
 }
+
+#[doc(hidden)]
+pub use crate::released::cluster::*;

@@ -4,17 +4,20 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
     Cluster,
-    files::{self, Document, Error},
     questions::{Answer, CrdSpec, Job, LONG_RUNNING, Question, Sample},
     selector::Selector,
     source::Source,
-    table::{Health, Key},
+    table::Health,
 };
-use crate::api::{
-    framework::Framework,
-    names::{CATCH_ALL_QUEUE, QUEUE_GROUP, group_of},
-    queue::QueueApi,
-    stack,
+use crate::{
+    api::stack,
+    client::files::{self, Document, Error},
+    k8s::{meta::Key, names::group_of},
+    kueue::{
+        framework::Framework,
+        names::{CATCH_ALL_QUEUE, QUEUE_GROUP},
+        queues::QueueApi,
+    },
 };
 
 #[derive(Debug)]

@@ -1,19 +1,14 @@
 //! The kinds that a plan reads, and where on the server each one is.
 
-use super::{
-    Cluster,
-    client::Collection,
-    facts::Definition,
-    table::{Key, Table},
-};
-use crate::api::{
-    kueue,
-    names::{
-        ADMIN_BINDING, LEGACY_CONFIG_MAP, QUEUE_GROUP, QUEUE_VIEWER_ROLE, SINGLETON_NAME,
-        STACK_NAME,
+use super::{Cluster, facts::Definition, table::Table};
+use crate::{
+    api::{
+        names::{ADMIN_BINDING, LEGACY_CONFIG_MAP, QUEUE_VIEWER_ROLE, SINGLETON_NAME, STACK_NAME},
+        stack::{self, Discovery, ManagementState},
     },
-    queue::QueueApi,
-    stack::{self, Discovery, ManagementState},
+    client::requests::Collection,
+    k8s::meta::Key,
+    kueue::{config, names::QUEUE_GROUP, queues::QueueApi},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -97,7 +92,7 @@ impl Source {
             Self::OperatorConditions => {
                 all("operators.coreos.com/v2", "OperatorCondition", "operatorconditions")
             }
-            Self::Kueue => singleton(kueue::API_VERSION, "Kueue", "kueues"),
+            Self::Kueue => singleton(config::API_VERSION, "Kueue", "kueues"),
             Self::FeatureGate => singleton("config.openshift.io/v1", "FeatureGate", "featuregates"),
             Self::JobSetOperator => singleton(operators, "JobSetOperator", "jobsetoperators"),
             Self::LeaderWorkerSetOperator => {

@@ -1,11 +1,11 @@
 //! The facts about one kind of object, and whether they can be trusted.
 
-use std::{cmp::Ordering, collections::BTreeMap, fmt};
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::files::parse_object;
+use crate::k8s::json::parse_object;
 
 /// What we keep of an object.
 pub trait Fact: PartialEq + Sized {
@@ -14,33 +14,6 @@ pub trait Fact: PartialEq + Sized {
     /// Objects that are not are never parsed, so they can neither fail nor cause a new plan.
     fn is_relevant(_key: &Key) -> bool {
         true
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-#[serde(default)]
-pub struct Key {
-    /// Empty for what is cluster-scoped.
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Key {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
-    }
-
-    pub fn named(name: &str) -> Self {
-        Self::new("", name)
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace.as_str() {
-            "" => f.write_str(&self.name),
-            namespace => write!(f, "{namespace}/{}", self.name),
-        }
     }
 }
 
@@ -284,6 +257,9 @@ impl<F: Fact> AnyTable for Table<F> {
         }
     }
 }
+
+#[doc(hidden)]
+pub use crate::released::Key;
 
 #[cfg(test)]
 mod tests {

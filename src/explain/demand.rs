@@ -2,11 +2,19 @@
 
 use std::cmp::Reverse;
 
-use super::{
-    objects::{Amounts, ExactRequest, Mapping, PodSet, PodSpec, Requirements, Workload},
-    snapshot::{Lookup, Snapshot},
+use super::snapshot::{Lookup, Snapshot};
+use crate::{
+    k8s::{
+        dra::ExactRequest,
+        meta::Amounts,
+        pod::{PodSpec, Requirements},
+        quantity::Quantity,
+    },
+    kueue::{
+        mapping::Mapping,
+        workload::{PodSet, Workload},
+    },
 };
-use crate::api::quantity::Quantity;
 
 pub struct Demand<'a> {
     pub pod_set: &'a PodSet,
@@ -85,7 +93,7 @@ pub fn device_requests<'a>(
 }
 
 pub fn mapping_of<'a>(snapshot: &'a Snapshot, class: &str) -> Option<&'a Mapping> {
-    snapshot.kueue().found()?.spec.config.resources.mapping_of(class)
+    snapshot.kueue().found()?.spec.mapping_of(class)
 }
 
 /// The DeviceClass that stands behind an extended resource such as `nvidia.com/gpu`.

@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use k8s_openapi::api::core::v1::NodeSelectorRequirement;
-
-use super::{
-    demand::Demand,
-    ledger::Pool,
-    objects::{ClusterQueue, FlavorSpec, PodSet, ResourceGroup, Workload},
-    snapshot::Snapshot,
-};
-use crate::api::{
-    quantity::Quantity,
-    taint::{Taint, is_greater},
+use super::{demand::Demand, snapshot::Snapshot};
+use crate::{
+    k8s::{quantity::Quantity, selector::satisfies, taint::Taint},
+    kueue::{
+        queues::{ClusterQueue, FlavorSpec},
+        resource_groups::ResourceGroup,
+        workload::{PodSet, Workload},
+    },
+    quota::ledger::FlavorResource,
 };
 
 /// Why a pod set may not have a flavor.
@@ -32,7 +30,7 @@ pub struct Choice<'a> {
 }
 
 pub struct Shortfall<'a> {
-    pub pool: Pool<'a>,
+    pub pool: FlavorResource<'a>,
     /// Together with the earlier pod sets that were given this flavor.
     pub needed: Quantity,
     pub limit: Quantity,
@@ -89,16 +87,16 @@ pub fn choices<'a>(
 /// Gives each choice the first flavor within `limit`, as Kueue does, and returns those left over.
 pub fn misfits<'a, 'c>(
     choices: &'c [Choice<'a>],
-    limit: impl Fn(Pool<'a>) -> Quantity,
+    limit: impl Fn(FlavorResource<'a>) -> Quantity,
 ) -> Vec<Misfit<'a, 'c>> {
-    let mut taken: HashMap<Pool<'a>, Quantity> = HashMap::new();
+    let mut taken: HashMap<FlavorResource<'a>, Quantity> = HashMap::new();
     let mut misfits = Vec::new();
     for choice in choices {
         let mut shortfalls = Vec::new();
         let fitting = choice.allowed.iter().find(|&&flavor| {
             let before = shortfalls.len();
             for &(resource, amount) in &choice.needs {
-                let pool = Pool { flavor, resource };
+                let pool = FlavorResource { flavor, resource };
                 let needed = amount + taken.get(&pool).copied().unwrap_or_default();
                 let limit = limit(pool);
                 if needed > limit {
@@ -110,7 +108,7 @@ pub fn misfits<'a, 'c>(
         // A misfit is charged too, so that later pod sets report the whole shortfall.
         if let Some(flavor) = fitting.or(choice.allowed.first()) {
             for &(resource, amount) in &choice.needs {
-                *taken.entry(Pool { flavor, resource }).or_default() += amount;
+                *taken.entry(FlavorResource { flavor, resource }).or_default() += amount;
             }
         }
         if fitting.is_none() {
@@ -155,19 +153,4 @@ fn mismatch<'a>(
         rules.all(|rule| satisfies(label(&rule.key), rule))
     });
     (!terms.is_empty() && !met).then_some(Mismatch::Affinity)
-}
-
-fn satisfies(label: Option<&str>, rule: &NodeSelectorRequirement) -> bool {
-    let values = rule.values.as_deref().unwrap_or_default();
-    let listed = label.is_some_and(|label| values.iter().any(|value| value == label));
-    let bound = values.first().map(String::as_str);
-    match rule.operator.as_str() {
-        "In" => listed,
-        "NotIn" => !listed,
-        "Exists" => label.is_some(),
-        "DoesNotExist" => label.is_none(),
-        "Gt" => is_greater(label, bound),
-        "Lt" => is_greater(bound, label),
-        _ => false,
-    }
 }

@@ -2,13 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{
-    objects::{Id, Object, Owner, Stage, Workload},
-    snapshot::Snapshot,
+use super::snapshot::Snapshot;
+use crate::{
+    k8s::meta::{Id, Owner},
+    kueue::{
+        job::Object,
+        workload::{Stage, Workload},
+    },
 };
 
 /// No real chain of owners is this long. A loop is cut here too.
 const DEEPEST: usize = 16;
+
+/// Kinds that hold their quota until somebody stops them.
+const LONG_RUNNING: [&str; 6] =
+    ["Deployment", "ReplicaSet", "StatefulSet", "Notebook", "LeaderWorkerSet", "RayService"];
 
 pub struct Node<'a> {
     pub id: Id<'a>,
@@ -131,6 +139,10 @@ impl<'a> Graph<'a> {
     pub fn owners_of(&self, workload: &'a Workload) -> impl Iterator<Item = &Node<'a>> {
         let lineage = self.owner_of(workload).into_iter().flat_map(|index| self.lineage(index));
         lineage.map(|index| &self.nodes[index])
+    }
+
+    pub fn is_long_running(&self, workload: &'a Workload) -> bool {
+        self.owners_of(workload).any(|owner| LONG_RUNNING.contains(&owner.id.kind))
     }
 
     /// What its user made, and knows it by.

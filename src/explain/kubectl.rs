@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::objects::Id;
-use crate::api::{
-    names::{QUEUE_GROUP, SINGLETON_NAME, STACK_NAME, STEWARD},
+use crate::{
+    api::names::{SINGLETON_NAME, STACK_NAME, STEWARD},
+    k8s::meta::Id,
+    kueue::names::QUEUE_GROUP,
     text::shell_word,
 };
 

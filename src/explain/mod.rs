@@ -1,7 +1,7 @@
 //! Why a workload is not running, and the fix.
 //!
-//! Files or [`live`] reads fill a [`Snapshot`]. [`Scene`] indexes it once: who owns whom, and who
-//! holds which quota. The rules are pure functions from a scene to findings, and [`report`]
+//! Files or [`live`] reads fill a [`Snapshot`]. [`Explainer`] indexes it once: who owns whom, and who
+//! holds which quota. The rules are pure functions from an explainer to findings, and [`report`]
 //! prints them.
 
 mod demand;
@@ -9,9 +9,9 @@ mod finding;
 mod flavors;
 mod graph;
 mod kubectl;
-mod ledger;
+mod line;
 pub mod live;
-mod objects;
+mod profile;
 pub mod report;
 mod rules;
 mod snapshot;
@@ -22,12 +22,11 @@ use std::collections::HashMap;
 use finding::{Finding, Outlook, Reason};
 use graph::{Graph, Node, Subject, Unit};
 use kubectl::Kubectl;
-use ledger::Ledger;
-use objects::Id;
+use line::Lines;
 pub use snapshot::Snapshot;
 pub use target::Target;
 
-use crate::api::text::some_of;
+use crate::{k8s::meta::Id, quota::ledger::Ledger, text::some_of};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -37,10 +36,11 @@ pub enum Error {
     Ambiguous { target: String, candidates: String },
 }
 
-pub struct Scene<'a> {
+pub struct Explainer<'a> {
     snapshot: &'a Snapshot,
     graph: Graph<'a>,
     ledger: Ledger<'a>,
+    lines: Lines<'a>,
     kubectl: Kubectl,
 }
 
@@ -51,12 +51,17 @@ pub struct Explanation<'a> {
     findings: Vec<Finding>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Explainer<'a> {
     /// Fixes name `context`, if there is one.
     pub fn new(snapshot: &'a Snapshot, context: Option<String>) -> Self {
         let graph = Graph::new(snapshot);
-        let ledger = Ledger::new(snapshot, &graph);
-        Self { snapshot, graph, ledger, kubectl: Kubectl { context } }
+        let ledger = Ledger::new(
+            snapshot.cluster_queues.all(),
+            snapshot.cohorts.all(),
+            snapshot.workloads.all(),
+            |workload| (graph.title(workload), graph.is_long_running(workload)),
+        );
+        Self { snapshot, graph, ledger, lines: Lines::new(snapshot), kubectl: Kubectl { context } }
     }
 
     /// Without a namespace, `target` must be unique in all of them.
@@ -196,3 +201,6 @@ fn condense(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| (finding.outlook == Outlook::Aside, finding.reason));
     findings
 }
+
+#[doc(hidden)]
+pub use crate::released::Scene;

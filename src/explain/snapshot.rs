@@ -8,10 +8,30 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::objects::*;
+use super::profile::HardwareProfile;
 use crate::{
-    api::names::{QUEUE_GROUP, QUEUE_NAME_LABEL, SINGLETON_NAME, STACK_NAME},
-    cluster::files::{self, parse_object},
+    api::{
+        names::{SINGLETON_NAME, STACK_NAME},
+        stack::{ManagementState, StackSpec},
+        status::StackStatus,
+    },
+    client::files,
+    cluster::facts::ownership::has_our_quota,
+    k8s::{
+        dra::{ClaimTemplate, DeviceClass},
+        json::parse_object,
+        meta::{Id, Resource},
+        pod::{LimitRange, RuntimeClass},
+    },
+    kueue::{
+        config::Kueue,
+        job::Object,
+        names::{QUEUE_GROUP, QUEUE_NAME_LABEL},
+        queues::{
+            AdmissionCheck, ClusterQueue, Cohort, Flavor, LocalQueue, Namespace, PriorityClass,
+        },
+        workload::Workload,
+    },
 };
 
 #[derive(Debug)]
@@ -105,7 +125,7 @@ impl<T: DeserializeOwned> Store for Table<T> {
 
 /// What the reader could and could not see.
 #[derive(Debug, Default)]
-pub struct Sight {
+pub struct Visibility {
     pub read: BTreeSet<String>,
     /// Why, by kind.
     pub unread: BTreeMap<String, String>,
@@ -116,7 +136,7 @@ pub struct Sight {
 pub struct Snapshot {
     pub namespaces: Table<Namespace>,
     pub kueues: Table<Kueue>,
-    pub stacks: Table<Stack>,
+    pub stacks: Table<Resource<StackSpec, StackStatus>>,
     pub workloads: Table<Workload>,
     pub local_queues: Table<LocalQueue>,
     pub cluster_queues: Table<ClusterQueue>,
@@ -136,7 +156,7 @@ pub struct Snapshot {
     pub old_queue_api: bool,
     /// The server has no `kueue.x-k8s.io` at all.
     pub no_queue_api: bool,
-    pub sight: Sight,
+    pub sight: Visibility,
 }
 
 /// The kinds whose absence from a set of files is worth a word.
@@ -174,7 +194,7 @@ impl Snapshot {
             }
             Ok(())
         })?;
-        let Sight { read, unread, .. } = &mut snapshot.sight;
+        let Visibility { read, unread, .. } = &mut snapshot.sight;
         let missing = EXPECTED_IN_FILES.into_iter().filter(|kind| !read.contains(*kind));
         unread.extend(missing.map(|kind| (kind.to_owned(), "not in the input".to_owned())));
         Ok(snapshot)
@@ -239,15 +259,16 @@ impl Snapshot {
     }
 
     /// The stack, if the operator acts on changes to it.
-    pub fn managed_stack(&self) -> Option<&Stack> {
+    pub fn managed_stack(&self) -> Option<&Resource<StackSpec, StackStatus>> {
         let stack = self.stacks.named(STACK_NAME).found()?;
-        (stack.spec.components.kueue.management_state == "Managed").then_some(stack)
+        (stack.spec.components.kueue.management_state == ManagementState::Managed).then_some(stack)
     }
 
     /// Whether the operator keeps this quota. An edit by hand would end that for good.
     pub fn keeps_quota_of(&self, queue: &ClusterQueue) -> bool {
         let settings = self.managed_stack().map(|stack| &stack.spec.components.kueue);
-        settings.is_some_and(|settings| settings.auto_create_queues) && queue.has_our_quota()
+        settings.is_some_and(|settings| settings.auto_create_queues)
+            && has_our_quota(&queue.metadata)
     }
 
     /// The ClusterQueue in which a Workload has, or would get, its quota.

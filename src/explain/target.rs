@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::objects::Id;
+use crate::k8s::meta::Id;
 
 /// Files have no discovery documents to learn these from.
 const SHORT_NAMES: [(&str, &str); 14] = [

@@ -12,13 +12,10 @@ use crate::{
     api::{
         names::{STACK_NAME, STEWARD},
         status::{Decision, Outcome},
-        text::clipped,
     },
-    cluster::{
-        client::{CallError, Collection, timely},
-        source::Source,
-        table::Revision,
-    },
+    client::requests::{CallError, Collection, timely},
+    cluster::{source::Source, table::Revision},
+    text::clipped,
 };
 
 const MOST_AT_ONCE: usize = 32;

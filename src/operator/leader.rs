@@ -13,9 +13,9 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
     api::names::STEWARD,
-    cluster::{
+    client::{
         backoff::Backoff,
-        client::{CallError, timely},
+        requests::{CallError, timely},
     },
 };
 

@@ -3,24 +3,20 @@
 //! One loop owns every decision to write. Watches only fill the [`Cluster`](crate::cluster::Cluster)
 //! and wake it, and each request runs beside it, so a slow one holds up nothing else.
 
-mod brake;
 mod events;
-mod inquiries;
 pub mod leader;
 pub mod metrics;
 pub mod probes;
-mod send;
-mod setbacks;
-mod settle;
+mod questions;
 mod status;
 mod watches;
 mod writes;
 
 use std::{sync::Arc, time::Duration};
 
-use inquiries::Inquiries;
 use kube::Client;
 use metrics::Metrics;
+use questions::Questions;
 use status::Publisher;
 use tokio::time::{Instant, sleep_until};
 use watches::{Shared, Watches};
@@ -48,7 +44,7 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
     let shared = Arc::new(Shared::default());
     let mut operator = Operator {
         watches: Watches::new(client.clone(), shared.clone(), metrics.clone()),
-        inquiries: Inquiries::new(client.clone(), options.namespace.clone(), metrics.clone()),
+        questions: Questions::new(client.clone(), options.namespace.clone(), metrics.clone()),
         writes: Writes::new(client.clone(), options.settle, metrics.clone()),
         publisher: Publisher::new(client.clone(), options.settle, metrics.clone()),
         metrics: metrics.clone(),
@@ -57,7 +53,7 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
     };
     loop {
         let alarm = operator.step(&shared);
-        let Operator { inquiries, writes, publisher, stale, next_plan, .. } = &mut operator;
+        let Operator { questions, writes, publisher, stale, next_plan, .. } = &mut operator;
         tokio::select! {
             () = shared.changed() => {}
             () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
@@ -68,11 +64,11 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
                 writes.record(done, &mut shared.lock());
                 *stale = true;
             }
-            done = inquiries.next_done() => {
-                writes.reconsider(&inquiries.record(done, &mut shared.lock()));
+            done = questions.next_done() => {
+                writes.scheduler.reconsider(&questions.record(done, &mut shared.lock()));
                 *stale = true;
                 // The last answer is what writes are waiting for. A plan for each would be thousands.
-                if inquiries.is_idle() {
+                if questions.is_idle() {
                     *next_plan = Instant::now();
                 }
             }
@@ -86,7 +82,7 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
 
 struct Operator {
     watches: Watches,
-    inquiries: Inquiries,
+    questions: Questions,
     writes: Writes,
     publisher: Publisher,
     metrics: Arc<Metrics>,
@@ -103,29 +99,31 @@ impl Operator {
         self.stale |= shared.take_change() || self.retry_at().is_some_and(|at| at <= now);
         if self.stale && now >= self.next_plan {
             if !self.watches.align(&mut cluster) {
-                self.writes.abandon_queue();
+                self.writes.scheduler.abandon_queue();
                 self.metrics.set_settled(false);
                 return None;
             }
             self.reconcile(&mut cluster);
         }
-        self.writes.dispatch(&cluster, !self.stale, &mut self.inquiries);
-        self.inquiries.start_due();
+        self.writes.dispatch(!self.stale, |question| {
+            self.questions.scheduler.confirm(question, Instant::now())
+        });
+        self.questions.start_due();
         let busy = self.stale
-            || self.writes.is_busy()
-            || self.inquiries.is_waiting()
+            || self.writes.scheduler.is_busy()
+            || self.questions.scheduler.is_waiting()
             || self.publisher.is_busy();
         self.metrics.set_settled(!busy);
         let replan = match self.stale {
             true => Some(self.next_plan),
             false => self.retry_at(),
         };
-        replan.into_iter().chain(self.inquiries.alarm()).min()
+        replan.into_iter().chain(self.questions.scheduler.alarm()).min()
     }
 
     /// When a write or a status that is held back will be free.
     fn retry_at(&self) -> Option<Instant> {
-        [self.writes.alarm(), self.publisher.alarm()].into_iter().flatten().min()
+        [self.writes.scheduler.alarm(), self.publisher.alarm()].into_iter().flatten().min()
     }
 
     fn reconcile(&mut self, cluster: &mut Cluster) {
@@ -137,11 +135,21 @@ impl Operator {
         if let Some(stack) = active {
             plan.limit_to_observed(&Pending::of(&changes, cluster), &stack.fact, cluster);
         }
-        self.inquiries.follow(std::mem::take(&mut plan.questions), cluster);
+        self.questions.scheduler.follow(
+            std::mem::take(&mut plan.questions),
+            cluster,
+            Instant::now(),
+        );
         let pause = if changes.len() > BULK { BULK_PLAN_INTERVAL } else { Duration::ZERO };
         // A setback is a fact that the planner reads, so a change to one calls for another plan.
-        self.stale = self.writes.schedule(changes, self.inquiries.is_waiting_for_kueue(), cluster);
-        let working = self.stale || self.writes.is_busy() || self.inquiries.is_waiting();
+        self.stale = self.writes.scheduler.schedule(
+            changes,
+            self.questions.scheduler.is_waiting_for_kueue(),
+            cluster,
+            Instant::now(),
+        );
+        let working =
+            self.stale || self.writes.scheduler.is_busy() || self.questions.scheduler.is_waiting();
         self.publisher.consider(plan, working, cluster);
         self.metrics.reconciled(started.elapsed());
         // However fast the cluster changes, planning takes at most half of the time.

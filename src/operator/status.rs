@@ -10,16 +10,18 @@ use kube::{
 use serde_json::{json, value::RawValue};
 use tokio::{task::JoinSet, time::Instant};
 
-use super::{events, metrics::Metrics, next_of, settle::LONGEST_FACTOR};
+use super::{events, metrics::Metrics, next_of, writes::debounce::LONGEST_FACTOR};
 use crate::{
     api::{
         names::{STACK_NAME, STEWARD},
         status::{Decision, StackStatus},
     },
+    client::{
+        backoff::Backoff,
+        requests::{CallError, Collection, DEADLINE, timely},
+    },
     cluster::{
         Cluster,
-        backoff::Backoff,
-        client::{CallError, Collection, DEADLINE, timely},
         facts::Stack,
         source::Source,
         table::{AnyTable, Revision},

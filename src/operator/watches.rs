@@ -1,4 +1,7 @@
 //! One watch for each source that is needed, started and stopped as kinds come and go.
+//!
+//! It is safe only on a single-threaded runtime. There an aborted watch runs no further, whereas on
+//! another thread it could still write to the table that its successor has begun to fill.
 
 use std::{
     collections::BTreeMap,
@@ -17,13 +20,18 @@ use tokio::{
 };
 
 use super::metrics::Metrics;
-use crate::api::framework::Framework;
-use crate::cluster::{
-    Cluster,
-    client::{CallError, Collection},
-    source::{Location, Source},
-    table::{Health, Key},
-    watch::{Event, follow},
+use crate::{
+    client::{
+        requests::{CallError, Collection},
+        watch::{Event, follow},
+    },
+    cluster::{
+        Cluster,
+        source::{Location, Source},
+        table::Health,
+    },
+    k8s::meta::Key,
+    kueue::framework::Framework,
 };
 
 /// A new CRD is served a moment after it is created, and a restarting server briefly serves none.

@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Context,
+    commands,
+    context::Context,
     desired::{Action, Content, Desired},
-    patches,
     report::{Report, Topic, Verdict, why},
 };
 use crate::{
-    api::names::{ADMIN_BINDING, BATCH_ADMIN_ROLE, BATCH_USER_LABEL, QUEUE_VIEWER_ROLE},
-    cluster::{facts::Subject, source::Source, table::Key},
+    api::names::{ADMIN_BINDING, BATCH_ADMIN_ROLE, QUEUE_VIEWER_ROLE},
+    cluster::{facts::Subject, source::Source},
+    k8s::meta::Key,
+    kueue::names::BATCH_USER_LABEL,
 };
 
 const EVERYBODY: [&str; 4] = [
@@ -59,7 +61,7 @@ fn admin_binding(context: &Context<'_>, report: &mut Report) -> Option<Desired> 
                 Some(Content::AdminBinding(live.fact.subjects.clone())),
             ),
             Some(owner) => {
-                let fix = patches::kubectl("delete", Source::AdminBinding, &key);
+                let fix = commands::kubectl("delete", Source::AdminBinding, &key);
                 let why = why!(
                     OwnedByOther,
                     "the binding differs from adminGroups and is owned by {owner}. To have it made anew: {fix}"

@@ -1,9 +1,11 @@
 //! What each component of the stack needs from Kueue.
 
-use crate::api::{
-    framework::Framework::{self, *},
-    names::JOBSET_OPERATOR,
-    stack::{Components, ManagementState},
+use crate::{
+    api::{
+        names::JOBSET_OPERATOR,
+        stack::{Components, ManagementState},
+    },
+    kueue::framework::Framework::{self, *},
 };
 
 #[derive(Debug)]

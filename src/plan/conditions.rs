@@ -2,8 +2,8 @@
 
 use super::{
     components::{Need, needs},
-    operators::{Operators, package_of},
     report::{Report, Topic, Verdict, Why, subject, tidy, why},
+    versions::{Operators, package_of},
 };
 use crate::{
     api::status::{Condition, Reason, Truth},

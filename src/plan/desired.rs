@@ -8,20 +8,25 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    api::{
-        kueue::KueueSpec,
-        names::{
-            ADOPT_ANNOTATION, BATCH_ADMIN_ROLE, BATCH_USER_LABEL, MANAGED_BY_LABEL, MANAGED_LABEL,
-            MIGRATED_ANNOTATION, ORIGINS_ANNOTATION, STEWARD,
-        },
-        queue::{QueueApi, ResourceGroup, Toleration, managed_namespaces},
+    api::names::{
+        ADOPT_ANNOTATION, BATCH_ADMIN_ROLE, MANAGED_BY_LABEL, MIGRATED_ANNOTATION,
+        ORIGINS_ANNOTATION, STEWARD,
     },
     cluster::{
-        facts::{Name, Subject},
+        facts::{Subject, ownership::ADOPTED, queues::QuotaOrigins},
         questions::Question,
-        queues::{ADOPTED, QuotaOrigins},
         source::Source,
-        table::{Key, Revision},
+        table::Revision,
+    },
+    k8s::{
+        meta::{Key, Name},
+        taint::Toleration,
+    },
+    kueue::{
+        config::KueueSpec,
+        names::{BATCH_USER_LABEL, MANAGED_LABEL},
+        queues::{QueueApi, managed_namespaces},
+        resource_groups::ResourceGroup,
     },
 };
 

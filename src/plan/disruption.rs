@@ -5,31 +5,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{Context, gates::Support, report::Report};
+use super::{capabilities::Support, context::Context, report::Report};
 use crate::{
-    api::{
-        framework::{Framework, OnWhen, POD_IMPLIED_SINCE},
-        kueue::{Setting, SettingValue},
-        names::CATCH_ALL_QUEUE,
-        release::Release,
-    },
     cluster::{
         facts::Namespace,
         questions::{Answer, Example, LONG_RUNNING, Question, Sample},
-        table::Key,
+    },
+    k8s::{meta::Key, release::Release},
+    kueue::{
+        framework::{Framework, OnWhen, POD_IMPLIED_SINCE},
+        names::CATCH_ALL_QUEUE,
     },
 };
 
 /// Before it, Kueue takes a job that names a queue in any namespace.
 const ONLY_MANAGED_NAMESPACES_SINCE: Release = Release::new(1, 3);
-
-/// Whether Kueue takes jobs that name no queue.
-pub fn takes_unlabelled(settings: &[Setting]) -> bool {
-    settings.iter().any(|setting| {
-        setting.path == "workloadManagement.labelPolicy"
-            && setting.value == SettingValue::Text("None".into())
-    })
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {
@@ -131,14 +121,15 @@ impl<'a> Guard<'a> {
         frameworks: impl IntoIterator<Item = Framework>,
         takes_unlabelled: bool,
     ) -> Self {
-        let pod_is_implied = context.gates.has(POD_IMPLIED_SINCE);
+        let pod_is_implied = context.capabilities.has(POD_IMPLIED_SINCE);
         // Kueue does not start with one that is never on, and we have no right to list its kind.
         let mut on: BTreeSet<Framework> =
             frameworks.into_iter().filter(|one| one.row().on_when != OnWhen::Never).collect();
         if pod_is_implied && on.iter().any(|one| one.row().needs_pod) {
             on.insert(Framework::Pod);
         }
-        let only_managed_namespaces = context.gates.release("", ONLY_MANAGED_NAMESPACES_SINCE);
+        let only_managed_namespaces =
+            context.capabilities.release("", ONLY_MANAGED_NAMESPACES_SINCE);
         Self { context, on, takes_unlabelled, only_managed_namespaces, pod_is_implied }
     }
 

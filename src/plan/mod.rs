@@ -4,37 +4,40 @@
 //! meanwhile takes the cautious side; the caller answers and plans again.
 
 mod access;
+mod backend;
+mod capabilities;
+mod commands;
 mod components;
 mod conditions;
+mod context;
 pub mod desired;
 mod devices;
 mod disruption;
+mod draft;
 mod frameworks;
-mod gates;
-mod kueue;
 mod legacy;
 mod namespaces;
 pub(crate) mod observed;
 mod omissions;
-mod operators;
 mod origins;
-mod patches;
 mod queues;
 pub mod render;
 mod report;
+mod settings;
 mod typos;
+mod versions;
 
 use std::collections::BTreeSet;
 
+use capabilities::Capabilities;
+use context::Context;
 use desired::Desired;
-use devices::inventory::Inventory;
-use gates::Gates;
-use operators::Operators;
 use report::{Report, Topic, Verdict, why};
+use versions::Operators;
 
 use crate::{
     api::{
-        stack::{Components, KueueComponent, ManagementState},
+        stack::ManagementState,
         status::{Condition, Decision, OperatorStatus, Reason},
     },
     cluster::{
@@ -43,6 +46,7 @@ use crate::{
         offline::Snapshot,
         questions::{Answer, Question},
     },
+    quota::inventory::Inventory,
 };
 
 #[derive(Debug, Default, PartialEq)]
@@ -85,22 +89,6 @@ impl Plan {
     }
 }
 
-/// What every part of the planner reads.
-struct Context<'a> {
-    cluster: &'a Cluster,
-    components: &'a Components,
-    asked: &'a KueueComponent,
-    gates: Gates<'a>,
-    inventory: Inventory<'a>,
-}
-
-impl Context<'_> {
-    /// Whether existing objects may be changed.
-    fn is_managed(&self) -> bool {
-        self.asked.management_state == ManagementState::Managed
-    }
-}
-
 pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     let components = &stack.spec.components;
     let mut report = Report::default();
@@ -118,12 +106,12 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
         report.add(Topic::Watch, &label, Verdict::withheld(why).blocking());
     }
 
-    let held = match spelling.and_then(|()| Gates::open(cluster, &operators, &mut report)) {
-        Ok(gates) => {
+    let held = match spelling.and_then(|()| Capabilities::open(cluster, &operators, &mut report)) {
+        Ok(capabilities) => {
             let inventory = Inventory::take(cluster);
             let context =
-                Context { cluster, components, asked: &components.kueue, gates, inventory };
-            let kueue = kueue::plan(&context, &mut report);
+                Context { cluster, components, asked: &components.kueue, capabilities, inventory };
+            let kueue = backend::plan(&context, &mut report);
             plan.objects.extend(kueue.object);
             plan.objects.extend(namespaces::plan(&context, kueue.in_force.as_ref(), &mut report));
             plan.objects.extend(queues::plan(&context, kueue.in_force.as_ref(), &mut report));

@@ -1,15 +1,19 @@
 //! Giving namespaces with the older label the current one, once.
 
 use super::{
-    Context,
+    commands,
+    context::Context,
     desired::{Action, Content, Desired},
-    disruption::{Change, Guard, takes_unlabelled},
-    patches,
+    disruption::{Change, Guard},
     report::{Report, Topic, Verdict, why},
 };
 use crate::{
-    api::{framework::Framework, kueue::KueueSpec, names::MANAGED_LABEL},
     cluster::{facts::Namespace, source::Source},
+    kueue::{
+        config::{KueueSpec, takes_unlabelled},
+        framework::Framework,
+        names::MANAGED_LABEL,
+    },
 };
 
 /// `in_force` is the spec that Kueue will run with.
@@ -43,7 +47,7 @@ pub fn plan(
                 rests_on,
             }),
             Err(objection) => {
-                let label = patches::kubectl("label", Source::Namespaces, key);
+                let label = commands::kubectl("label", Source::Namespaces, key);
                 let why = why!(
                     WouldDisrupt,
                     "{objection}. It is added once nothing would be disturbed. To go ahead regardless: {label} {MANAGED_LABEL}=true"

@@ -2,11 +2,9 @@
 
 use super::report::Report;
 use crate::{
-    api::{
-        framework::{Framework, OnWhen},
-        stack::KueueComponent,
-    },
+    api::stack::KueueComponent,
     cluster::{Cluster, table::AnyTable},
+    kueue::framework::{Framework, OnWhen},
 };
 
 pub fn note(cluster: &Cluster, asked: &KueueComponent, report: &mut Report) {

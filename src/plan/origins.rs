@@ -8,12 +8,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{
-        fields::Step,
-        kueue::{framework_path, mapping_path},
-        names::ORIGINS_ANNOTATION,
-    },
+    api::names::ORIGINS_ANNOTATION,
     cluster::facts::LiveKueue,
+    k8s::managed_fields::Step,
+    kueue::config::{framework_path, mapping_path},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

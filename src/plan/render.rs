@@ -6,11 +6,10 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::{
-    Plan,
+    Plan, commands,
     desired::{Action, Content, Desired},
-    patches,
 };
-use crate::api::{status::Truth, text::printable, yaml};
+use crate::{api::status::Truth, client::yaml, text::printable};
 
 /// Of one kind. Thousands of LocalQueues look alike.
 const MOST_DIFFS: usize = 10;
@@ -60,7 +59,7 @@ pub fn remarks_on_yaml(plan: &Plan) -> String {
     let by_hand = plan.changes().filter_map(|desired| match &desired.action {
         Action::Delete(_) => Some(format!(
             "Also run: {}",
-            patches::kubectl("delete", desired.content.source(), &desired.key)
+            commands::kubectl("delete", desired.content.source(), &desired.key)
         )),
         Action::Update(update) if update.force => {
             Some(format!("To {} takes --force-conflicts.", title(desired)))

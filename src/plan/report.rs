@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    api::{
-        status::{Decision, Outcome, Reason},
-        text::{clipped, printable},
-    },
+    api::status::{Decision, Outcome, Reason},
     cluster::{
         Cluster,
         questions::{Answer, Question},
         source::Source,
     },
+    text::{clipped, printable},
 };
 
 const LONGEST_MESSAGE: usize = 1536;

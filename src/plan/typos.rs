@@ -5,11 +5,10 @@ use super::{
     report::{Report, Topic, Verdict, Why, why},
 };
 use crate::{
-    api::{names::LEGACY_CONFIG_MAP, stack::KueueComponent, text::nearest},
-    cluster::{
-        Cluster,
-        table::{AnyTable, Key},
-    },
+    api::{names::LEGACY_CONFIG_MAP, stack::KueueComponent},
+    cluster::{Cluster, table::AnyTable},
+    k8s::meta::Key,
+    text::nearest,
 };
 
 /// An error says why nothing may be written: without a misspelt `disable` or `legacyConfig`, the

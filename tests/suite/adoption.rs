@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use queue_steward::api::{quantity::Quantity, yaml};
+use queue_steward::{client::yaml, k8s::quantity::Quantity};
 use serde_json::{Value, json};
 
 use crate::support::{

@@ -19,23 +19,13 @@ fn asking_for(list: Value) -> Value {
     stack(json!({"dra": {"deviceClassMappings": list}}))
 }
 
-/// Where there is no DRA, all there is to check is that a mapping is withheld for that reason.
-async fn serves_dra(plane: &ControlPlane) -> bool {
-    if !has_dra() {
-        let status = plane.set_stack(&asking_for(json!([gpu_memory_mapping()]))).await;
-        assert_eq!(verdict(&status, "mapping/gpu.memory"), "Withheld/DRAUnavailable");
-        assert_eq!(mappings(&plane.kueue().await), names(""));
-    }
-    has_dra()
-}
+const NEEDS_DRA: &str = "this test needs Kubernetes 1.34; on an older one, pass --skip devices::";
 
 #[tokio::test]
 async fn a_counter_mapping_follows_the_gate_and_a_bad_one_withholds_only_itself() {
     let plane = ControlPlane::with_kueue_operator(4).await;
     let _operator = Operator::start(&plane, &[]).await;
-    if !serves_dra(&plane).await {
-        return;
-    }
+    assert!(has_dra(), "{NEEDS_DRA}");
     // It parses, so only the API server can tell that it is wrong.
     let bad = counter_mapping("bad.memory", "bad.example.com", "device.drivr == 'x'");
     let status = plane.set_stack(&asking_for(json!([gpu_memory_mapping(), bad]))).await;
@@ -89,9 +79,7 @@ async fn a_counter_mapping_follows_the_gate_and_a_bad_one_withholds_only_itself(
 async fn a_driver_restarts_kueue_once_and_its_nodes_and_reinstalls_never() {
     let plane = ControlPlane::with_kueue_operator(5).await;
     let operator = Operator::start(&plane, &["--settle=1500ms"]).await;
-    if !serves_dra(&plane).await {
-        return;
-    }
+    assert!(has_dra(), "{NEEDS_DRA}");
     plane.install_crds(&crds::queues("v1beta2")).await;
     plane.apply(&counters_gate(true)).await;
     plane.set_stack(&stack(json!({"autoCreateQueues": true}))).await;
@@ -165,9 +153,7 @@ async fn a_driver_restarts_kueue_once_and_its_nodes_and_reinstalls_never() {
 async fn the_dra_api_may_arrive_and_leave_while_the_operator_runs() {
     let mut plane = ControlPlane::with_kueue_operator(4).await;
     let _operator = Operator::start(&plane, &[]).await;
-    if !serves_dra(&plane).await {
-        return;
-    }
+    assert!(has_dra(), "{NEEDS_DRA}");
     plane.apply(&objects::driver_class("dra.net")).await;
     plane.set_stack(&asking_for(json!([gpu_memory_mapping()]))).await;
 

@@ -2,7 +2,7 @@
 
 use std::{os::unix::fs::symlink, process::Command};
 
-use queue_steward::{api::yaml, cluster::files};
+use queue_steward::client::{files, yaml};
 use serde_json::{Value, json};
 
 use crate::support::{

@@ -1,4 +1,4 @@
-use queue_steward::api::quantity::Quantity;
+use queue_steward::k8s::quantity::Quantity;
 use serde_json::{Map, Value, json};
 
 use crate::support::{

@@ -8,7 +8,7 @@ use std::{
 };
 
 use kube::Client;
-use queue_steward::cluster::client::connect;
+use queue_steward::client::requests::connect;
 use serde_json::json;
 
 use super::{

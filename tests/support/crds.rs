@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use queue_steward::cluster::files;
+use queue_steward::client::files;
 use serde_json::{Value, json};
 
 /// The directory with `upstream/` and `cases/`, if the tests were given one.

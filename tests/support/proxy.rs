@@ -16,7 +16,7 @@ use axum::{
 };
 use axum_server::tls_rustls::RustlsConfig;
 use futures::{StreamExt, future::pending, stream};
-use queue_steward::cluster::client::connect;
+use queue_steward::client::requests::connect;
 use serde_json::json;
 use tokio::sync::{Notify, oneshot};
 

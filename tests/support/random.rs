@@ -1,7 +1,7 @@
 //! Seeded stacks and cluster objects, drawn from few names so that they collide often.
 
 use fastrand::Rng;
-use queue_steward::api::framework::Framework;
+use queue_steward::kueue::framework::Framework;
 use serde_json::{Value, json};
 
 use super::objects::{self, counter_mapping, object};

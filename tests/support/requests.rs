@@ -4,7 +4,7 @@
 
 use kube::core::{ApiResource, GroupVersion};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use queue_steward::cluster::client::{CallError, timely};
+use queue_steward::client::requests::{CallError, timely};
 use serde_json::{Value, json};
 
 use super::{control_plane::ControlPlane, wait::until};

@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use queue_steward::{
-    api::{names::QUEUE_GROUP, quantity::Quantity},
-    cluster::source::Source,
-};
+use queue_steward::{cluster::source::Source, k8s::quantity::Quantity, kueue::names::QUEUE_GROUP};
 use serde_json::{Value, json};
 
 use super::{

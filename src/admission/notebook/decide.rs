@@ -10,11 +10,10 @@ use super::{
     resources,
 };
 use crate::{
-    admission::mirror::Lookup,
-    api::{
-        names::{CATCH_ALL_QUEUE, HARDWARE_PROFILE_ANNOTATION, INJECTED_ANNOTATION},
-        text::{clipped, some_of},
-    },
+    admission::cache::Lookup,
+    api::names::{HARDWARE_PROFILE_ANNOTATION, INJECTED_ANNOTATION},
+    kueue::names::CATCH_ALL_QUEUE,
+    text::{clipped, some_of},
 };
 
 #[derive(Debug)]
@@ -114,7 +113,7 @@ impl Draft {
             self.warnings.push(format!(
                 "The notebook no longer names a queue, but still asks for {}. Unless its \
                  namespace has a LocalQueue named {CATCH_ALL_QUEUE}, it takes that outside Kueue.",
-                some_of(&Vec::from_iter(kept), 3)
+                some_of(Vec::from_iter(kept), 3)
             ));
         }
     }

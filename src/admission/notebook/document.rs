@@ -9,10 +9,14 @@ use json_patch::Patch;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 
-use super::model::{Container, Notebook, Placement, ProfileName, Resources, Toleration};
-use crate::api::names::{
-    HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION, INJECTED_ANNOTATION,
-    NOTEBOOK_STOPPED_ANNOTATION, PRIORITY_CLASS_LABEL, QUEUE_NAME_LABEL,
+use super::model::{Container, Notebook, Placement, ProfileName, Resources};
+use crate::{
+    api::names::{
+        HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION, INJECTED_ANNOTATION,
+        NOTEBOOK_STOPPED_ANNOTATION,
+    },
+    k8s::taint::Toleration,
+    kueue::names::{PRIORITY_CLASS_LABEL, QUEUE_NAME_LABEL},
 };
 
 #[derive(Default, Deserialize)]

@@ -15,23 +15,21 @@ mod resources;
 #[cfg(test)]
 mod tests;
 
+use decide::Decision;
 use kube::Client;
+use profile::Profile;
+use refusal::{Change, Policy};
 use serde_json::value::RawValue;
 
-use self::{
-    decide::Decision,
-    profile::Profile,
-    refusal::{Change, Policy},
-};
 use super::{
+    cache::{Cache, Lookup},
     kueue::Kueue,
-    mirror::{Lookup, Mirror},
     review::{Request, Verdict},
 };
-use crate::{api::text::printable, cluster::client::Collection};
+use crate::{client::requests::Collection, text::printable};
 
 pub struct MutateNotebook {
-    profiles: Mirror<Profile>,
+    profiles: Cache<Profile>,
 }
 
 impl MutateNotebook {
@@ -41,7 +39,7 @@ impl MutateNotebook {
             let api_version = format!("infrastructure.opendatahub.io/{version}");
             Collection::new(&api_version, "hardwareprofiles").in_pages_of(50)
         });
-        Self { profiles: Mirror::new(client, versions) }
+        Self { profiles: Cache::new(client, versions) }
     }
 
     pub async fn keep_in_sync(&self) -> ! {

@@ -8,12 +8,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    model::{Placement, Toleration},
+    model::Placement,
     resources::{self, Size},
 };
-use crate::api::{
-    names::{is_dns_subdomain, is_qualified_name},
-    quantity::Quantity,
+use crate::{
+    k8s::{
+        names::{is_dns_subdomain, is_qualified_name},
+        quantity::Quantity,
+        taint::Toleration,
+    },
     text::clipped,
 };
 
@@ -122,7 +125,10 @@ impl Profile {
         let mut seen = BTreeSet::new();
         for toleration in tolerations {
             if !is_valid(&toleration) {
-                self.leave_out(format!("the toleration of {:?}", toleration.key));
+                self.leave_out(format!(
+                    "the toleration of {:?}",
+                    toleration.key.unwrap_or_default()
+                ));
             } else if seen.insert(toleration.clone()) {
                 self.placement.tolerations.push(toleration);
             }
@@ -140,12 +146,14 @@ fn is_label_value(text: &str) -> bool {
 
 fn is_valid(toleration: &Toleration) -> bool {
     let Toleration { key, operator, value, effect, toleration_seconds } = toleration;
-    let matches = match operator.as_str() {
+    let [key, operator, value, effect] =
+        [key, operator, value, effect].map(|field| field.as_deref().unwrap_or_default());
+    let matches = match operator {
         "Exists" => value.is_empty() && (key.is_empty() || is_qualified_name(key)),
         "Equal" | "" => is_qualified_name(key) && is_label_value(value),
         _ => false,
     };
-    let lasts = match effect.as_str() {
+    let lasts = match effect {
         "NoExecute" => true,
         "NoSchedule" | "PreferNoSchedule" | "" => toleration_seconds.is_none(),
         _ => false,

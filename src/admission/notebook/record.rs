@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::model::{Amounts, Container, Notebook, Placement, ProfileName, Resources};
+use super::model::{Container, Notebook, Placement, ProfileName, Resources};
+use crate::k8s::meta::Amounts;
 
 const VERSION: u32 = 1;
 

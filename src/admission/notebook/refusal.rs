@@ -5,10 +5,11 @@
 use super::model::{Notebook, Placement};
 use crate::{
     admission::kueue::Kueue,
-    api::{
-        framework::Framework, integrations::pod_shape::PodShape, names::CATCH_ALL_QUEUE,
-        release::Release, text::shell_word,
+    k8s::release::Release,
+    kueue::{
+        config::takes_unlabelled, framework::Framework, names::CATCH_ALL_QUEUE, pod_shape::PodShape,
     },
+    text::shell_word,
 };
 
 /// From here a running StatefulSet may go from one priority class to another, and the requests of
@@ -40,10 +41,11 @@ impl Policy {
             kueue.has_default_queue(namespace),
             kueue.release(namespace),
         );
-        let enabled = config.as_ref().map(|it| it.integrations().lists(Framework::StatefulSet));
+        let enabled = config.as_ref().map(|it| it.spec.lists(Framework::StatefulSet));
         (managed != Some(false) && enabled != Some(false)).then(|| Self {
             has_default_queue: default_queue == Some(true),
-            manages_unlabelled: config.is_some_and(|config| config.manages_unlabelled_jobs()),
+            manages_unlabelled: config
+                .is_some_and(|config| takes_unlabelled(&config.spec.settings)),
             release,
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::model::Resources;
-use crate::api::{names::is_qualified_name, quantity::Quantity};
+use crate::k8s::{names::is_qualified_name, quantity::Quantity};
 
 /// What a profile says of one resource.
 #[derive(Clone, Copy, Debug)]

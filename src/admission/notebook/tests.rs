@@ -9,12 +9,13 @@ use super::{
     document,
     refusal::{Change, Policy},
 };
-use crate::api::{names::INJECTED_ANNOTATION, release::Release};
 use crate::{
-    admission::mirror::Lookup,
+    admission::cache::Lookup,
     api::names::{
-        HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION, QUEUE_NAME_LABEL,
+        HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION, INJECTED_ANNOTATION,
     },
+    k8s::release::Release,
+    kueue::names::QUEUE_NAME_LABEL,
 };
 
 struct Admitted {

@@ -11,7 +11,7 @@ use kube_cel::cel::{
 };
 
 use super::{Program, or_unsupported};
-use crate::api::text::clipped;
+use crate::text::clipped;
 
 /// Kubernetes' own limit.
 const LONGEST: usize = 10 * 1024;

@@ -15,7 +15,7 @@ use kube_cel::{
 };
 
 use super::{Input, compile::DOMAIN_LOOKUP};
-use crate::{api::text::clipped, cluster::devices::PropertyValue};
+use crate::{cluster::slices::PropertyValue, text::clipped};
 
 fn domain(domains: Value, name: Arc<String>) -> Result<Value, ExecutionError> {
     let Value::Map(domains) = domains else { return Err(ExecutionError::NoSuchOverload) };

@@ -17,25 +17,11 @@ use evaluate::evaluate;
 use internment::ArcIntern;
 use kube_cel::cel::IdedExpr;
 
-use super::{
-    devices::{Device, Property, Slice},
-    facts::Name,
-};
-
-/// Which devices of a slice a selector picks, or why that is unknown.
-pub type Selection = ArcIntern<Result<Box<[bool]>, String>>;
+use super::slices::{Device, Property, Slice};
+use crate::k8s::meta::Name;
 
 /// Far more selectors than a cluster has at once. Edited ones would otherwise pile up.
 const MOST_REMEMBERED: usize = 512;
-
-#[derive(Debug, Default)]
-pub(super) struct Selections(Mutex<Vec<(Name, Selection)>>);
-
-impl PartialEq for Selections {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
 
 #[derive(Debug)]
 pub struct Selector {
@@ -119,6 +105,9 @@ impl Selector {
 fn or_unsupported<T>(result: std::thread::Result<Result<T, String>>) -> Result<T, String> {
     result.unwrap_or_else(|_| Err("it uses CEL that cannot be evaluated here".to_owned()))
 }
+
+#[doc(hidden)]
+pub use crate::released::Selection;
 
 #[cfg(test)]
 mod tests {

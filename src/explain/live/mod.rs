@@ -1,26 +1,21 @@
 //! Filling a snapshot from an API server, with gets and lists alone, and whatever rights we have.
 
-mod discovery;
 mod reader;
 
 use std::collections::BTreeSet;
 
-use discovery::{Directory, Served};
 use kube::Client;
 use reader::{ONLY_BY_NAME, Reader};
 
-use super::{
-    Snapshot, Target,
-    objects::{Meta, Stage},
-    rules::profile_of,
-    snapshot::Lookup,
-};
+use super::{Snapshot, Target, rules::profile_of, snapshot::Lookup};
 use crate::{
-    api::{
-        framework::Framework,
-        names::{QUEUE_GROUP, SINGLETON_NAME, STACK_NAME, group_of},
+    api::names::{SINGLETON_NAME, STACK_NAME},
+    client::{
+        discovery::{Directory, Served},
+        requests::CallError,
     },
-    cluster::client::CallError,
+    k8s::{meta::Meta, names::group_of},
+    kueue::{framework::Framework, names::QUEUE_GROUP, workload::Stage},
 };
 
 type Kind<'a> = (&'a str, &'a str);
@@ -129,14 +124,23 @@ async fn resolve(
     target: &Target,
     usual: &[Kind<'_>],
 ) -> Result<Served, Error> {
-    let preferred = |served: &Served| usual.contains(&(served.group(), served.kind()));
-    if let Some(served) = directory.search(target, preferred) {
+    // The usual kinds win a tie.
+    let search = |directory: &Directory| {
+        let meant = directory.kinds().filter(|served| {
+            let mut names =
+                served.resource.short_names.iter().flatten().chain([&served.resource.name]);
+            target.allows_group(served.group())
+                && (names.any(|name| *name == target.word) || target.means_kind(served.kind()))
+        });
+        meant.min_by_key(|served| !usual.contains(&(served.group(), served.kind()))).cloned()
+    };
+    if let Some(served) = search(directory) {
         return Ok(served);
     }
     directory.open(|group| target.allows_group(group)).await;
     let typed = target.to_string();
     let kind = typed.split_once('/').map_or("", |(kind, _)| kind);
-    directory.search(target, preferred).ok_or_else(|| Error::UnknownKind(kind.to_owned()))
+    search(directory).ok_or_else(|| Error::UnknownKind(kind.to_owned()))
 }
 
 async fn read_target(

@@ -7,14 +7,15 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{
-    Kind,
-    discovery::{AT_ONCE, Directory, Served},
-};
+use super::Kind;
 use crate::{
-    api::text::clipped,
-    cluster::client::CallError,
-    explain::{Snapshot, objects::Id},
+    client::{
+        discovery::{AT_ONCE, Directory, Served},
+        requests::CallError,
+    },
+    explain::Snapshot,
+    k8s::meta::Id,
+    text::clipped,
 };
 
 pub const ONLY_BY_NAME: &str = "readable only by name";

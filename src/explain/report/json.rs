@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::explain::{Explanation, Scene, finding::Reason};
+use crate::explain::{Explainer, Explanation, finding::Reason};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -25,7 +25,10 @@ struct Entry<'a> {
     fix: &'a str,
 }
 
-pub fn json(scene: &Scene<'_>, explanations: &[Explanation<'_>]) -> serde_json::Result<String> {
+pub fn json(
+    explainer: &Explainer<'_>,
+    explanations: &[Explanation<'_>],
+) -> serde_json::Result<String> {
     let findings = explanations.iter().flat_map(|Explanation { id, findings, .. }| {
         findings.iter().map(|finding| Entry {
             object: id.to_string(),
@@ -40,6 +43,6 @@ pub fn json(scene: &Scene<'_>, explanations: &[Explanation<'_>]) -> serde_json::
             fix: finding.fix.as_ref().map_or("", |fix| &fix.command),
         })
     });
-    let report = Report { findings: findings.collect(), unseen: &scene.snapshot.sight.unread };
+    let report = Report { findings: findings.collect(), unseen: &explainer.snapshot.sight.unread };
     Ok(serde_json::to_string_pretty(&report)? + "\n")
 }

@@ -10,21 +10,20 @@ pub use json::json;
 use page::{Page, Style};
 
 use super::{
-    Explanation, Scene,
+    Explainer, Explanation,
     finding::{Finding, Outlook, Reason},
-    objects::Id,
-    snapshot::Sight,
+    snapshot::Visibility,
 };
-use crate::api::text::some_of;
+use crate::{k8s::meta::Id, text::some_of};
 
 const FINDINGS_SHOWN: usize = 8;
 const CAUSES_SHOWN: usize = 5;
 const OBJECTS_SHOWN: usize = 5;
 
 /// The chain as a tree, then each cause and its fix.
-pub fn one<'a>(scene: &Scene<'a>, explanation: &Explanation<'a>, colour: bool) -> String {
+pub fn one<'a>(explainer: &Explainer<'a>, explanation: &Explanation<'a>, colour: bool) -> String {
     let mut page = Page::new(colour);
-    tree::draw(&mut page, scene, explanation.subject);
+    tree::draw(&mut page, explainer, explanation.subject);
     let mut last_outlook = None;
     for finding in explanation.findings.iter().take(FINDINGS_SHOWN) {
         page.gap();
@@ -36,13 +35,13 @@ pub fn one<'a>(scene: &Scene<'a>, explanation: &Explanation<'a>, colour: bool) -
         page.gap();
         page.line(0, &format!("{more} more findings are in -o json."), Style::Dim);
     }
-    sight(&mut page, &scene.snapshot.sight);
+    sight(&mut page, &explainer.snapshot.sight);
     page.finish()
 }
 
 /// Everything that waits, grouped by root cause, with one of each group explained.
 pub fn survey(
-    scene: &Scene<'_>,
+    explainer: &Explainer<'_>,
     waiting: &[Explanation<'_>],
     namespace: Option<&str>,
     colour: bool,
@@ -56,7 +55,7 @@ pub fn survey(
     }
     let mut page = Page::new(colour);
     let place = namespace.map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
-    let snapshot = scene.snapshot;
+    let snapshot = explainer.snapshot;
     let no_work_in_files = snapshot.sight.from_files
         && snapshot.objects.is_empty()
         && snapshot.workloads.all().next().is_none();
@@ -89,7 +88,7 @@ pub fn survey(
             page.line(0, &more, Style::Dim);
         }
     }
-    sight(&mut page, &scene.snapshot.sight);
+    sight(&mut page, &explainer.snapshot.sight);
     page.finish()
 }
 
@@ -112,7 +111,7 @@ fn style(finding: &Finding) -> Style {
     }
 }
 
-fn sight(page: &mut Page, sight: &Sight) {
+fn sight(page: &mut Page, sight: &Visibility) {
     if sight.unread.is_empty() {
         return;
     }

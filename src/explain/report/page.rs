@@ -1,6 +1,6 @@
 //! Lines for a terminal. All text passes through [`printable`] here.
 
-use crate::api::text::printable;
+use crate::text::printable;
 
 const WIDTH: usize = 88;
 

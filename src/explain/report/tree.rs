@@ -3,11 +3,17 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::page::{Page, Style};
-use crate::explain::{
-    Scene,
-    graph::{Node, Subject},
-    objects::{Object, Stage, StopPolicy, Workload},
-    snapshot::Lookup,
+use crate::{
+    explain::{
+        Explainer,
+        graph::{Node, Subject},
+        snapshot::Lookup,
+    },
+    kueue::{
+        job::Object,
+        queues::StopPolicy,
+        workload::{Stage, Workload},
+    },
 };
 
 const BRANCHES_SHOWN: usize = 3;
@@ -46,15 +52,15 @@ impl Branch {
 }
 
 struct Grower<'s, 'a> {
-    scene: &'s Scene<'a>,
+    explainer: &'s Explainer<'a>,
     /// Workloads and LocalQueues are each drawn out once.
     workloads: HashSet<&'a str>,
     queues: HashSet<&'a str>,
 }
 
-pub fn draw<'a>(page: &mut Page, scene: &Scene<'a>, subject: Subject<'a>) {
-    let graph = &scene.graph;
-    let mut grower = Grower { scene, workloads: HashSet::new(), queues: HashSet::new() };
+pub fn draw<'a>(page: &mut Page, explainer: &Explainer<'a>, subject: Subject<'a>) {
+    let graph = &explainer.graph;
+    let mut grower = Grower { explainer, workloads: HashSet::new(), queues: HashSet::new() };
     let (mut tree, above): (_, Vec<_>) = match subject {
         Subject::Node(index) => (
             grower.node(&graph.nodes[index]),
@@ -75,7 +81,7 @@ pub fn draw<'a>(page: &mut Page, scene: &Scene<'a>, subject: Subject<'a>) {
 impl<'a> Grower<'_, 'a> {
     fn node(&mut self, node: &Node<'a>) -> Branch {
         let mut below = self.workloads_of(node);
-        let children = node.children.iter().map(|&child| &self.scene.graph.nodes[child]);
+        let children = node.children.iter().map(|&child| &self.explainer.graph.nodes[child]);
         let mut children: Vec<_> = children.filter(|child| matters(child)).collect();
         children.sort_by_key(|child| (is_quiet(child), child.id));
         below.extend(children.iter().take(BRANCHES_SHOWN).map(|child| self.node(child)));
@@ -119,7 +125,7 @@ impl<'a> Grower<'_, 'a> {
         name: &'a str,
         workload: Option<&Workload>,
     ) -> Branch {
-        let lookup = self.scene.snapshot.local_queues.get(namespace, name);
+        let lookup = self.explainer.snapshot.local_queues.get(namespace, name);
         let branch =
             Branch::looked_up("localqueue", name, &lookup, |it| stopped(it.spec.stop_policy));
         let local = lookup.found().filter(|_| self.queues.insert(name));
@@ -128,7 +134,7 @@ impl<'a> Grower<'_, 'a> {
     }
 
     fn cluster_queue(&self, name: &str, workload: Option<&Workload>) -> Branch {
-        let snapshot = self.scene.snapshot;
+        let snapshot = self.explainer.snapshot;
         let lookup = snapshot.cluster_queues.named(name);
         let branch =
             Branch::looked_up("clusterqueue", name, &lookup, |it| stopped(it.spec.stop_policy));
@@ -166,7 +172,7 @@ fn matters(node: &Node<'_>) -> bool {
 }
 
 fn is_quiet(node: &Node<'_>) -> bool {
-    node.object.is_some_and(|it| it.ending().is_some() || it.status.phase == "Running")
+    node.object.is_some_and(|it| it.status.ending().is_some() || it.status.phase == "Running")
 }
 
 fn more(all: usize, shown: usize) -> Option<Branch> {
@@ -179,7 +185,7 @@ fn stopped(policy: StopPolicy) -> String {
 
 fn state(node: &Node<'_>) -> String {
     let Some(object) = node.object else { return "not seen".to_owned() };
-    match (object.ending(), object.replicas) {
+    match (object.status.ending(), object.replicas) {
         (Some((end, _)), _) => end.to_lowercase(),
         _ if object.suspended => "suspended".to_owned(),
         _ if object.gates().next().is_some() => "gated".to_owned(),

@@ -1,18 +1,23 @@
 //! Admission checks.
 
 use super::{mentions, quote};
-use crate::explain::{
-    Scene,
-    finding::{Finding, Outlook, Reason},
-    kubectl::queue_object,
-    objects::{CheckState, ClusterQueue, Workload},
-    snapshot::Lookup,
+use crate::{
+    explain::{
+        Explainer,
+        finding::{Finding, Outlook, Reason},
+        kubectl::queue_object,
+        snapshot::Lookup,
+    },
+    kueue::{
+        queues::ClusterQueue,
+        workload::{CheckState, Workload},
+    },
 };
 
 /// For a Workload that has its quota.
-pub fn outstanding(scene: &Scene<'_>, workload: &Workload) -> Vec<Finding> {
+pub fn outstanding(explainer: &Explainer<'_>, workload: &Workload) -> Vec<Finding> {
     let open = workload.status.admission_checks.iter().filter(|check| check.state != "Ready");
-    let findings: Vec<_> = open.map(|check| of_check(scene, workload, check)).collect();
+    let findings: Vec<_> = open.map(|check| of_check(explainer, workload, check)).collect();
     if !findings.is_empty() {
         return findings;
     }
@@ -20,16 +25,16 @@ pub fn outstanding(scene: &Scene<'_>, workload: &Workload) -> Vec<Finding> {
     let message = "It has its quota and no check is open, but Kueue has not admitted it yet.";
     let finding = Finding::new(Reason::Unrecognized, "reserved, not admitted", message);
     let finding = finding.and(quote("Kueue", said)).outlook(Outlook::Unsure);
-    vec![finding.fix("Read its events", scene.kubectl.describe(workload.id()))]
+    vec![finding.fix("Read its events", explainer.kubectl.describe(workload.id()))]
 }
 
 /// For a Workload without quota, or about to lose it, whose other checks are Pending only because they have not been asked.
-pub fn verdicts(scene: &Scene<'_>, workload: &Workload) -> Vec<Finding> {
+pub fn verdicts(explainer: &Explainer<'_>, workload: &Workload) -> Vec<Finding> {
     let sent_back = workload.eviction().is_some_and(|eviction| eviction.reason == "AdmissionCheck");
     let judged = workload.status.admission_checks.iter().filter(|check| {
         ["Retry", "Rejected"].contains(&check.state.as_str()) || (sent_back && was(check, "Retry"))
     });
-    judged.map(|check| of_check(scene, workload, check)).collect()
+    judged.map(|check| of_check(explainer, workload, check)).collect()
 }
 
 /// An eviction resets every check to Pending, and leaves the old state only in the message.
@@ -38,7 +43,7 @@ fn was(check: &CheckState, state: &str) -> bool {
         || check.message.strip_suffix(state).is_some_and(|rest| rest.ends_with("Previously: "))
 }
 
-fn of_check(scene: &Scene<'_>, workload: &Workload, check: &CheckState) -> Finding {
+fn of_check(explainer: &Explainer<'_>, workload: &Workload, check: &CheckState) -> Finding {
     let CheckState { name, state, message } = check;
     let cause = format!("AdmissionCheck {name}");
     let id = queue_object("AdmissionCheck", name);
@@ -47,7 +52,7 @@ fn of_check(scene: &Scene<'_>, workload: &Workload, check: &CheckState) -> Findi
         let finding = Finding::new(Reason::AdmissionCheckRejected, cause, text);
         return finding
             .and(quote("It", message))
-            .fix("Look at the check", scene.kubectl.describe(id));
+            .fix("Look at the check", explainer.kubectl.describe(id));
     }
     let text = match (state.as_str(), was(check, "Retry")) {
         ("Retry", _) => {
@@ -63,7 +68,7 @@ fn of_check(scene: &Scene<'_>, workload: &Workload, check: &CheckState) -> Findi
     };
     let next =
         workload.status.requeue_state.requeue_at.as_ref().filter(|_| workload.eviction().is_some());
-    let definition = scene.snapshot.checks.named(name).found();
+    let definition = explainer.snapshot.checks.named(name).found();
     let decider =
         definition.map(|it| format!("The controller {} decides it.", it.spec.controller_name));
     Finding::new(Reason::AdmissionCheckPending, cause, text)
@@ -71,7 +76,7 @@ fn of_check(scene: &Scene<'_>, workload: &Workload, check: &CheckState) -> Findi
         .and(next.map(|time| format!("The next try is at {time}.")).unwrap_or_default())
         .and(decider.unwrap_or_default())
         .outlook(Outlook::Unsure)
-        .fix("Look at the check", scene.kubectl.describe(id))
+        .fix("Look at the check", explainer.kubectl.describe(id))
 }
 
 /// The checks for which Kueue deactivated a Workload, as it put it in `said`.
@@ -85,9 +90,9 @@ pub fn rejecting<'w>(workload: &'w Workload, said: &str) -> Vec<&'w CheckState> 
 }
 
 /// Checks that keep a whole ClusterQueue inactive. `said` is its own account.
-pub fn unusable(scene: &Scene<'_>, queue: &ClusterQueue, said: &str) -> Vec<Finding> {
+pub fn unusable(explainer: &Explainer<'_>, queue: &ClusterQueue, said: &str) -> Vec<Finding> {
     let unusable = |name: &str| {
-        let (state, detail) = match scene.snapshot.checks.named(name) {
+        let (state, detail) = match explainer.snapshot.checks.named(name) {
             Lookup::Absent => ("does not exist", String::new()),
             Lookup::Unknown if said.contains("AdmissionCheck") && mentions(said, name) => {
                 ("is not usable", quote("Kueue", said))
@@ -109,7 +114,7 @@ pub fn unusable(scene: &Scene<'_>, queue: &ClusterQueue, said: &str) -> Vec<Find
             format!("ClusterQueue {} admits nothing, because its {cause} {state}.", queue.name());
         Some(Finding::new(Reason::AdmissionCheckPending, cause, message).and(detail).fix(
             "An administrator must repair the check, or take it off the queue",
-            scene.kubectl.on("edit", queue_object("ClusterQueue", queue.name()), &[]),
+            explainer.kubectl.on("edit", queue_object("ClusterQueue", queue.name()), &[]),
         ))
     };
     queue.checks().filter_map(unusable).collect()

@@ -8,17 +8,22 @@ use super::{mentions, quote};
 use crate::{
     api::names::STACK_NAME,
     explain::{
-        Scene,
+        Explainer,
         demand::{device_requests, mapping_behind, mapping_of},
         finding::{Finding, Outlook, Reason},
         kubectl::{KUEUE, add},
-        objects::{ClaimTemplate, Id, PodSpec, Requirements, Workload},
         snapshot::Lookup,
     },
+    k8s::{
+        dra::ClaimTemplate,
+        meta::Id,
+        pod::{PodSpec, Requirements},
+    },
+    kueue::workload::Workload,
 };
 
 /// `routed` is whether its queues are in order.
-pub fn refused(scene: &Scene<'_>, workload: &Workload, routed: bool) -> Vec<Finding> {
+pub fn refused(explainer: &Explainer<'_>, workload: &Workload, routed: bool) -> Vec<Finding> {
     let said = workload.refusal().map_or("", |refusal| &refusal.message);
     let turned_away = workload
         .status
@@ -33,12 +38,12 @@ pub fn refused(scene: &Scene<'_>, workload: &Workload, routed: bool) -> Vec<Find
     let namespace = &workload.metadata.namespace;
     let specs = || workload.spec.pod_sets.iter().map(|pod_set| &pod_set.template.spec);
     let mut findings: Vec<_> =
-        specs().flat_map(|spec| unsupported(scene, workload, spec, said)).collect();
+        specs().flat_map(|spec| unsupported(explainer, workload, spec, said)).collect();
     // Pod sets often share a claim.
     let mut seen = BTreeSet::new();
     findings.retain(|finding| seen.insert(finding.cause.clone()));
 
-    let requests = specs().flat_map(|spec| device_requests(scene.snapshot, namespace, spec));
+    let requests = specs().flat_map(|spec| device_requests(explainer.snapshot, namespace, spec));
     let mut classes: BTreeSet<&str> = requests.map(|it| it.device_class_name.as_str()).collect();
     let named = said.split_once(" is not mapped").and_then(|(before, _)| before.rsplit(' ').next());
     classes.extend(named);
@@ -50,15 +55,14 @@ pub fn refused(scene: &Scene<'_>, workload: &Workload, routed: bool) -> Vec<Find
             .any(|word| said.contains(word));
     findings.extend(classes.into_iter().filter_map(|class| {
         let blamed = named == Some(class);
-        match (scene.snapshot.kueue(), mapping_of(scene.snapshot, class)) {
+        match (explainer.snapshot.kueue(), mapping_of(explainer.snapshot, class)) {
             (_, Some(mapping)) => {
-                (blamed || vague).then(|| awaiting_restart(scene, class, &mapping.name))
+                (blamed || vague).then(|| awaiting_restart(explainer, class, &mapping.name))
             }
-            (Lookup::Found(_), None) => Some(unmapped(scene, class, "is in no")),
-            (_, None) if blamed => Some(unmapped(scene, class, "is in no")),
-            (_, None) => {
-                vague.then(|| unmapped(scene, class, "is probably in no").and(quote("Kueue", said)))
-            }
+            (Lookup::Found(_), None) => Some(unmapped(explainer, class, "is in no")),
+            (_, None) if blamed => Some(unmapped(explainer, class, "is in no")),
+            (_, None) => vague
+                .then(|| unmapped(explainer, class, "is probably in no").and(quote("Kueue", said))),
         }
     }));
     if findings.iter().any(|finding| finding.outlook == Outlook::Stuck) && vague {
@@ -67,7 +71,12 @@ pub fn refused(scene: &Scene<'_>, workload: &Workload, routed: bool) -> Vec<Find
     findings
 }
 
-fn unsupported(scene: &Scene<'_>, workload: &Workload, spec: &PodSpec, said: &str) -> Vec<Finding> {
+fn unsupported(
+    explainer: &Explainer<'_>,
+    workload: &Workload,
+    spec: &PodSpec,
+    said: &str,
+) -> Vec<Finding> {
     let namespace = &workload.metadata.namespace;
     let refusal = |cause: String, message: String| {
         Finding::new(Reason::UnsupportedDeviceRequest, cause, message)
@@ -81,15 +90,15 @@ fn unsupported(scene: &Scene<'_>, workload: &Workload, spec: &PodSpec, said: &st
             );
             findings.push(refusal(format!("ResourceClaim {namespace}/{name}"), message).fix(
                 "Make a template of this claim's spec, and resubmit with resourceClaimTemplateName",
-                scene.kubectl.on("get", id("ResourceClaim", name), &["-o", "yaml"]),
+                explainer.kubectl.on("get", id("ResourceClaim", name), &["-o", "yaml"]),
             ));
         }
         let Some(name) = &claim.resource_claim_template_name else { continue };
         let cause = format!("ResourceClaimTemplate {namespace}/{name}");
-        let show = scene.kubectl.on("get", id("ResourceClaimTemplate", name), &["-o", "yaml"]);
+        let show = explainer.kubectl.on("get", id("ResourceClaimTemplate", name), &["-o", "yaml"]);
         const ADVICE: &str =
             "A template cannot be edited. Recreate it, asking for an exact count of one class";
-        let template = match scene.snapshot.claim_templates.get(namespace, name) {
+        let template = match explainer.snapshot.claim_templates.get(namespace, name) {
             Lookup::Unknown if said.contains(&format!("{name:?} not found")) => Lookup::Absent,
             known => known,
         };
@@ -102,7 +111,8 @@ fn unsupported(scene: &Scene<'_>, workload: &Workload, spec: &PodSpec, said: &st
             Lookup::Absent => {
                 let message =
                     format!("Its pods name ResourceClaimTemplate {name}, which does not exist.");
-                let list = scene.kubectl.run(&["get", "resourceclaimtemplates", "-n", namespace]);
+                let list =
+                    explainer.kubectl.run(&["get", "resourceclaimtemplates", "-n", namespace]);
                 findings.push(
                     refusal(cause, message).fix("Create it, or resubmit with one of these", list),
                 );
@@ -118,7 +128,7 @@ fn unsupported(scene: &Scene<'_>, workload: &Workload, spec: &PodSpec, said: &st
     for resource in
         spec.requests(&Requirements::default(), None).keys().filter(|name| name.contains('/'))
     {
-        let how = match mapping_behind(scene.snapshot, resource) {
+        let how = match mapping_behind(explainer.snapshot, resource) {
             Some((class, mapping)) if !mapping.sources.is_empty() => {
                 format!("DeviceClass {class}, whose mapping {} charges a counter", mapping.name)
             }
@@ -135,7 +145,7 @@ fn unsupported(scene: &Scene<'_>, workload: &Workload, spec: &PodSpec, said: &st
         let message = format!(
             "It requests {resource}, which stands for {how}. Kueue can charge that only through a ResourceClaimTemplate."
         );
-        let list = scene.kubectl.run(&["get", "resourceclaimtemplates", "-n", namespace]);
+        let list = explainer.kubectl.run(&["get", "resourceclaimtemplates", "-n", namespace]);
         findings.push(
             refusal(resource.clone(), message)
                 .fix("Resubmit with a claim template in place of the request", list),
@@ -157,25 +167,25 @@ fn uncountable(template: &ClaimTemplate) -> Option<String> {
     })
 }
 
-fn awaiting_restart(scene: &Scene<'_>, class: &str, mapping: &str) -> Finding {
+fn awaiting_restart(explainer: &Explainer<'_>, class: &str, mapping: &str) -> Finding {
     let message = format!(
         "DeviceClass {class} is already mapped, to {mapping}, but Kueue has yet to restart: it reads mappings only when it starts."
     );
     Finding::new(Reason::DeviceClassUnmapped, format!("DeviceClass {class}"), message)
         .outlook(Outlook::Clears)
-        .fix("Follow the restart", scene.kubectl.describe(KUEUE))
+        .fix("Follow the restart", explainer.kubectl.describe(KUEUE))
 }
 
-fn unmapped(scene: &Scene<'_>, class: &str, verb: &str) -> Finding {
+fn unmapped(explainer: &Explainer<'_>, class: &str, verb: &str) -> Finding {
     const ADVICE: &str = "An administrator can map it, which restarts Kueue; the ClusterQueue then needs quota for it";
-    let snapshot = scene.snapshot;
+    let snapshot = explainer.snapshot;
     let message = format!(
         "It claims devices of DeviceClass {class}, which {verb} device class mapping, so Kueue cannot charge for them."
     );
     let finding =
         Finding::new(Reason::DeviceClassUnmapped, format!("DeviceClass {class}"), message);
     if snapshot.device_classes.named(class).is_absent() {
-        let list = scene.kubectl.run(&["get", "deviceclasses"]);
+        let list = explainer.kubectl.run(&["get", "deviceclasses"]);
         return finding
             .and("No such class exists.")
             .fix("Recreate the claim template with one of these", list);
@@ -183,10 +193,11 @@ fn unmapped(scene: &Scene<'_>, class: &str, verb: &str) -> Finding {
     let mapping = json!({"name": class, "deviceClassNames": [class]});
     if let Some(stack) = snapshot.managed_stack() {
         let mappings = &stack.spec.components.kueue.dra;
-        let asked = mappings.mapping_of(class).map(|it| format!("mapping/{}", it.name));
-        let show = scene.kubectl.run(&["describe", "dss", STACK_NAME]);
+        let asked = mappings.device_class_mappings.iter().find(|it| it.mapping.has_class(class));
+        let asked = asked.map(|it| format!("mapping/{}", it.mapping.name));
+        let show = explainer.kubectl.run(&["describe", "dss", STACK_NAME]);
         let mut subjects = asked.iter().cloned().chain([format!("deviceclass/{class}")]);
-        if let Some(objection) = subjects.find_map(|subject| stack.objection(&subject)) {
+        if let Some(objection) = subjects.find_map(|subject| stack.status.objection(&subject)) {
             let finding = finding.and(quote("queue-steward", &objection.message));
             return finding.fix("An administrator can see what the mapping needs", show);
         }
@@ -198,10 +209,10 @@ fn unmapped(scene: &Scene<'_>, class: &str, verb: &str) -> Finding {
         return finding.fix(
             ADVICE,
             match mappings.device_class_mappings.is_empty() {
-                true => {
-                    scene.kubectl.set_in_stack(json!({"dra": {"deviceClassMappings": [mapping]}}))
-                }
-                false => scene.kubectl.patch_stack(&json!([add(
+                true => explainer
+                    .kubectl
+                    .set_in_stack(json!({"dra": {"deviceClassMappings": [mapping]}})),
+                false => explainer.kubectl.patch_stack(&json!([add(
                     "/spec/components/kueue/dra/deviceClassMappings/-",
                     mapping
                 )])),
@@ -210,13 +221,13 @@ fn unmapped(scene: &Scene<'_>, class: &str, verb: &str) -> Finding {
     }
     let Some(kueue) = snapshot.kueue().found() else {
         // Writing a list that we cannot see could wipe it.
-        let discover = scene.kubectl.set_in_stack(json!({"dra": {"discovery": "Auto"}}));
+        let discover = explainer.kubectl.set_in_stack(json!({"dra": {"discovery": "Auto"}}));
         let finding = finding.and("If it was mapped a moment ago, Kueue has yet to restart.");
         return finding.fix("An administrator can have every class mapped", discover);
     };
-    let patch = match kueue.spec.config.resources.device_class_mappings.is_empty() {
+    let patch = match kueue.spec.mappings.is_empty() {
         true => json!({"spec": {"config": {"resources": {"deviceClassMappings": [mapping]}}}}),
         false => json!([add("/spec/config/resources/deviceClassMappings/-", mapping)]),
     };
-    finding.fix(ADVICE, scene.kubectl.patch(KUEUE, &patch))
+    finding.fix(ADVICE, explainer.kubectl.patch(KUEUE, &patch))
 }

@@ -4,26 +4,27 @@ use serde_json::json;
 
 use super::{nearest, notebook::renamed_queue, queues, service::framework_disabled};
 use crate::{
-    api::{
+    explain::{
+        Explainer,
+        finding::{Finding, Outlook, Reason},
+        graph::Unit,
+        snapshot::Lookup,
+    },
+    k8s::meta::Id,
+    kueue::{
         framework::Framework,
         names::{
             CATCH_ALL_QUEUE, MANAGED_LABEL, OLD_MANAGED_LABEL, PRIORITY_CLASS_LABEL,
             QUEUE_NAME_LABEL,
         },
-    },
-    explain::{
-        Scene,
-        finding::{Finding, Outlook, Reason},
-        graph::Unit,
-        objects::{Id, Workload},
-        snapshot::Lookup,
+        workload::Workload,
     },
 };
 
 const GROUP_SIZE_ANNOTATION: &str = "kueue.x-k8s.io/pod-group-total-count";
 
 pub fn without_workload<'a>(
-    scene: &Scene<'a>,
+    explainer: &Explainer<'a>,
     unit: &Unit<'a>,
     label_explained: bool,
 ) -> Vec<Finding> {
@@ -31,8 +32,8 @@ pub fn without_workload<'a>(
     if unit.id.framework().is_none() && job.queue().is_none() {
         return Vec::new();
     }
-    let label = if label_explained { None } else { label_missing(scene, unit) };
-    let gates = [namespace_unmanaged(scene, unit), framework_disabled(scene, unit), label];
+    let label = if label_explained { None } else { label_missing(explainer, unit) };
+    let gates = [namespace_unmanaged(explainer, unit), framework_disabled(explainer, unit), label];
     let mut findings: Vec<_> = gates.into_iter().flatten().collect();
     let held = unit.is_held();
     if !held {
@@ -40,8 +41,9 @@ pub fn without_workload<'a>(
         findings = findings.into_iter().map(outside).collect();
     }
     if let Some(queue) = renamed_queue(unit).or(job.queue()) {
-        let mut ahead = Vec::from_iter(priority_class_missing(scene, unit, findings.is_empty()));
-        ahead.extend(queues::follow(scene, unit, queue).findings);
+        let mut ahead =
+            Vec::from_iter(priority_class_missing(explainer, unit, findings.is_empty()));
+        ahead.extend(queues::follow(explainer, unit, queue).findings);
         let bypassed = !held && (!findings.is_empty() || !unit.pods.is_empty());
         findings.extend(
             ahead.into_iter().map(|it| if bypassed { it.outlook(Outlook::Aside) } else { it }),
@@ -53,26 +55,27 @@ pub fn without_workload<'a>(
 /// Either may have changed since the Workload was made, and Kueue 0.14 queues a Job that names
 /// a queue in any namespace.
 pub fn despite_workload(
-    scene: &Scene<'_>,
+    explainer: &Explainer<'_>,
     unit: &Unit<'_>,
     workloads: &[&Workload],
 ) -> Vec<Finding> {
     let untouched = workloads.iter().all(|workload| workload.status.conditions.is_empty());
-    let namespace = namespace_unmanaged(scene, unit).map(|finding| match untouched {
+    let namespace = namespace_unmanaged(explainer, unit).map(|finding| match untouched {
         true => finding,
         false => finding
             .and("Kueue made a Workload all the same; not every release does.")
             .outlook(Outlook::Aside),
     });
-    let framework = unit.id.framework().and_then(|_| framework_disabled(scene, unit));
+    let framework = unit.id.framework().and_then(|_| framework_disabled(explainer, unit));
     let framework =
         framework.map(|it| if unit.is_held() { it } else { it.outlook(Outlook::Aside) });
     namespace.into_iter().chain(framework).collect()
 }
 
-fn namespace_unmanaged(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding> {
+fn namespace_unmanaged(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
     let name = unit.id.namespace;
-    let namespace = scene.snapshot.namespaces.named(name).found().filter(|it| !it.is_managed())?;
+    let namespace =
+        explainer.snapshot.namespaces.named(name).found().filter(|it| !it.is_managed())?;
     let message =
         format!("Kueue does not manage namespace {name}: it lacks the label {MANAGED_LABEL}=true.");
     let old = namespace
@@ -83,19 +86,19 @@ fn namespace_unmanaged(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding> {
     let finding = Finding::new(Reason::NamespaceNotManaged, format!("Namespace {name}"), message);
     Some(finding.and(old.unwrap_or_default()).fix(
         "An administrator can opt it in, which suspends its running jobs that name a queue",
-        then_touch(scene, unit, scene.kubectl.label(id, MANAGED_LABEL, "true")),
+        then_touch(explainer, unit, explainer.kubectl.label(id, MANAGED_LABEL, "true")),
     ))
 }
 
 /// Kueue looks again at a job that has no Workload only when it changes, or after a long backoff.
-fn then_touch(scene: &Scene<'_>, unit: &Unit<'_>, command: String) -> String {
+fn then_touch(explainer: &Explainer<'_>, unit: &Unit<'_>, command: String) -> String {
     match unit.workloads.is_empty() && unit.job.is_some_and(|job| job.suspended) {
-        true => format!("{command} && {}", scene.kubectl.touch(unit.id)),
+        true => format!("{command} && {}", explainer.kubectl.touch(unit.id)),
         false => command,
     }
 }
 
-fn label_missing(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding> {
+fn label_missing(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
     let job = unit.job.filter(|job| job.queue().is_none())?;
     let namespace = unit.id.namespace;
     let above = unit.maker.and_then(|maker| Some((maker.id(), maker.queue_label()?)));
@@ -108,12 +111,12 @@ fn label_missing(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding> {
     };
     let finding =
         Finding::new(Reason::QueueLabelMissing, format!("Namespace {namespace}"), message);
-    let queues = &scene.snapshot.local_queues;
+    let queues = &explainer.snapshot.local_queues;
     let default = queues.get(namespace, CATCH_ALL_QUEUE).found().map(|_| CATCH_ALL_QUEUE);
     let queue = above.map(|(_, queue)| queue).or(default);
     let Some(queue) = queue.or_else(|| queues.within(namespace).next().map(|(name, _)| name))
     else {
-        let list = scene.kubectl.run(&["get", "localqueues", "-n", namespace]);
+        let list = explainer.kubectl.run(&["get", "localqueues", "-n", namespace]);
         return Some(finding.fix("Find a queue to name", list));
     };
     let fixed = match unit.id.is_replicated() {
@@ -121,11 +124,11 @@ fn label_missing(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding> {
         false => !unit.is_held(),
     };
     let labelled = unit.notebook().map_or(unit.id, |notebook| notebook.id());
-    let label = scene.kubectl.label(labelled, QUEUE_NAME_LABEL, queue);
+    let label = explainer.kubectl.label(labelled, QUEUE_NAME_LABEL, queue);
     Some(match (fixed, unit.id.framework()) {
         (false, _) => finding.fix(format!("Put it in queue {queue}"), label),
         (true, Some(Framework::BatchJob)) => {
-            let suspend = scene.kubectl.patch(unit.id, &json!({"spec": {"suspend": true}}));
+            let suspend = explainer.kubectl.patch(unit.id, &json!({"spec": {"suspend": true}}));
             let advice = format!("Stop its pods and put it in queue {queue}");
             finding.fix(advice, format!("{suspend} && {label}"))
         }
@@ -137,11 +140,11 @@ fn label_missing(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding> {
 }
 
 fn priority_class_missing(
-    scene: &Scene<'_>,
+    explainer: &Explainer<'_>,
     unit: &Unit<'_>,
     sole_suspect: bool,
 ) -> Option<Finding> {
-    let (snapshot, job) = (scene.snapshot, unit.job?);
+    let (snapshot, job) = (explainer.snapshot, unit.job?);
     let label = job.metadata.label(PRIORITY_CLASS_LABEL);
     let (name, classes, api_version, kind) = match label {
         Some(name) => (
@@ -170,23 +173,23 @@ fn priority_class_missing(
     Some(match label.and_then(|name| nearest(name, classes.within("").map(|(name, _)| name))) {
         Some(near) => {
             let labelled = unit.notebook().map_or(unit.id, |notebook| notebook.id());
-            let label = scene.kubectl.label(labelled, PRIORITY_CLASS_LABEL, near);
+            let label = explainer.kubectl.label(labelled, PRIORITY_CLASS_LABEL, near);
             finding.and(format!("Did you mean {near}?")).fix(format!("Use {near}"), label)
         }
         None => {
             let class = json!({
                 "apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "value": 0,
             });
-            let create = then_touch(scene, unit, scene.kubectl.create(&class));
+            let create = then_touch(explainer, unit, explainer.kubectl.create(&class));
             finding.fix("An administrator can create it", create)
         }
     })
 }
 
 /// For when no rule has anything to say.
-pub fn unexplained(scene: &Scene<'_>, unit: &Unit<'_>) -> Finding {
+pub fn unexplained(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Finding {
     let group_size = unit.job.and_then(|job| job.metadata.annotation(GROUP_SIZE_ANNOTATION));
-    let (cause, message) = if scene.snapshot.was_denied("Workload") {
+    let (cause, message) = if explainer.snapshot.was_denied("Workload") {
         (
             "Workloads not readable",
             "Its Workload could not be read, and nothing else that could be read holds it up."
@@ -208,5 +211,5 @@ pub fn unexplained(scene: &Scene<'_>, unit: &Unit<'_>) -> Finding {
     let idle = unit.queue().is_none() && !unit.is_held();
     Finding::new(Reason::Unrecognized, cause, message)
         .outlook(if idle { Outlook::Settled } else { Outlook::Unsure })
-        .fix("Read its events", scene.kubectl.describe(unit.id))
+        .fix("Read its events", explainer.kubectl.describe(unit.id))
 }

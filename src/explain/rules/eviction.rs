@@ -3,16 +3,19 @@
 use serde_json::json;
 
 use super::{checks, quote};
-use crate::explain::{
-    Scene,
-    finding::{Finding, Outlook, Reason},
-    objects::{Condition, Workload},
+use crate::{
+    explain::{
+        Explainer,
+        finding::{Finding, Outlook, Reason},
+    },
+    k8s::meta::Condition,
+    kueue::workload::Workload,
 };
 
-pub fn evicted<'a>(scene: &Scene<'a>, workload: &'a Workload) -> Option<Finding> {
+pub fn evicted<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> Option<Finding> {
     let eviction = workload.eviction()?;
     let why = match eviction.reason.as_str() {
-        "Preempted" => return Some(preempted(scene, workload, eviction)),
+        "Preempted" => return Some(preempted(explainer, workload, eviction)),
         // It has been reactivated since.
         reason if reason.starts_with("Deactivated") && workload.status.admission.is_none() => {
             return None;
@@ -31,7 +34,7 @@ pub fn evicted<'a>(scene: &Scene<'a>, workload: &'a Workload) -> Option<Finding>
     let finding = Finding::new(Reason::Evicted, &eviction.reason, message)
         .and(quote("Kueue", &eviction.message))
         .and(next.map(|time| format!("It is queued again at {time}.")).unwrap_or_default())
-        .fix("Read its events", scene.kubectl.describe(scene.graph.title(workload)));
+        .fix("Read its events", explainer.kubectl.describe(explainer.graph.title(workload)));
     Some(finding.outlook(if eviction.reason == "PodsReadyTimeout" {
         Outlook::Unsure
     } else {
@@ -39,12 +42,16 @@ pub fn evicted<'a>(scene: &Scene<'a>, workload: &'a Workload) -> Option<Finding>
     }))
 }
 
-fn preempted<'a>(scene: &Scene<'a>, workload: &'a Workload, eviction: &Condition) -> Finding {
+fn preempted<'a>(
+    explainer: &Explainer<'a>,
+    workload: &'a Workload,
+    eviction: &Condition,
+) -> Finding {
     // No field names the preemptor. Every release puts its UID somewhere in the message.
     let preemption = workload.status.conditions.when_true("Preempted");
     let messages = preemption.into_iter().chain([eviction]).map(|it| &it.message);
     let words = messages.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '-'));
-    let mut named = words.filter_map(|word| scene.graph.workload_by_uid(word));
+    let mut named = words.filter_map(|word| explainer.graph.workload_by_uid(word));
     let purpose = match preemption.map(|preemption| preemption.reason.as_str()) {
         Some("InCohortReclamation") => ", to give back quota that its queue had borrowed",
         Some("InCohortFairSharing") => ", to share the cohort's quota fairly",
@@ -54,7 +61,7 @@ fn preempted<'a>(scene: &Scene<'a>, workload: &'a Workload, eviction: &Condition
     let own = workload.spec.priority;
     let finding = match named.find(|other| other.id() != workload.id()) {
         Some(other) => {
-            let by = scene.graph.title(other);
+            let by = explainer.graph.title(other);
             let message = format!(
                 "It was preempted by {} (priority {}, against its own {own}){purpose}.",
                 by.seen_from(&workload.metadata.namespace),
@@ -73,7 +80,7 @@ fn preempted<'a>(scene: &Scene<'a>, workload: &'a Workload, eviction: &Condition
     finding.and("Kueue queues it again by itself.").outlook(Outlook::Clears)
 }
 
-pub fn deactivated(scene: &Scene<'_>, workload: &Workload) -> Finding {
+pub fn deactivated(explainer: &Explainer<'_>, workload: &Workload) -> Finding {
     let conditions = &workload.status.conditions;
     let accounts = [
         conditions.when_true("DeactivationTarget"),
@@ -115,16 +122,16 @@ pub fn deactivated(scene: &Scene<'_>, workload: &Workload) -> Finding {
         Finding::new(Reason::Evicted, cause, message).and(quote("Kueue", said))
     };
     if finding.reason == Reason::Stopped {
-        let activate = scene.kubectl.patch(workload.id(), &json!({"spec": {"active": true}}));
+        let activate = explainer.kubectl.patch(workload.id(), &json!({"spec": {"active": true}}));
         return finding.fix("Reactivate it", activate);
     }
     // Kueue never queues a Workload again that it deactivated itself, even if that is undone.
-    let advice = match scene.graph.owners_of(workload).next() {
+    let advice = match explainer.graph.owners_of(workload).next() {
         Some(owner) if !owner.id.is("", "Pod") => {
             "Once the cause is gone, have a new Workload made"
         }
         Some(_) => "Once the cause is gone, delete the Workload, which deletes its pods too",
         None => "Once the cause is gone, delete the Workload and submit it again",
     };
-    finding.fix(advice, scene.kubectl.on("delete", workload.id(), &[]))
+    finding.fix(advice, explainer.kubectl.on("delete", workload.id(), &[]))
 }

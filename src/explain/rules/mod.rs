@@ -4,8 +4,9 @@ mod checks;
 mod devices;
 mod enrolment;
 mod eviction;
-mod fit;
-mod hearsay;
+mod flavors;
+mod kueue_message;
+mod kueue_reason;
 mod lifecycle;
 mod notebook;
 mod pods;
@@ -17,16 +18,18 @@ pub use lifecycle::ended;
 pub use notebook::profile_of;
 
 use super::{
-    Scene,
+    Explainer,
     finding::{Finding, Outlook, Reason},
     graph::Unit,
-    objects::{Stage, Workload},
 };
-use crate::api::text::clipped;
+use crate::{
+    kueue::workload::{Stage, Workload},
+    text::clipped,
+};
 
-pub fn diagnose<'a>(scene: &Scene<'a>, unit: &Unit<'a>) -> Vec<Finding> {
-    let drift = notebook::drift(scene, unit);
-    if let Some(at_rest) = lifecycle::at_rest(scene, unit) {
+pub fn diagnose<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>) -> Vec<Finding> {
+    let drift = notebook::drift(explainer, unit);
+    if let Some(at_rest) = lifecycle::at_rest(explainer, unit) {
         let drift = drift.map(|finding| finding.outlook(Outlook::Aside));
         return [at_rest].into_iter().chain(drift).collect();
     }
@@ -35,24 +38,24 @@ pub fn diagnose<'a>(scene: &Scene<'a>, unit: &Unit<'a>) -> Vec<Finding> {
     let mut findings = Vec::from_iter(drift);
     if workloads.is_empty() {
         let label_explained = findings.iter().any(|it| it.reason == Reason::QueueLabelMissing);
-        findings.extend(enrolment::without_workload(scene, unit, label_explained));
+        findings.extend(enrolment::without_workload(explainer, unit, label_explained));
     } else {
-        findings.extend(of_workloads(scene, unit, &workloads));
-        findings.extend(enrolment::despite_workload(scene, unit, &workloads));
+        findings.extend(of_workloads(explainer, unit, &workloads));
+        findings.extend(enrolment::despite_workload(explainer, unit, &workloads));
     }
-    findings.extend(service::unavailable(scene, unit, &workloads));
-    findings.extend(pods::progress(scene, unit, &workloads));
+    findings.extend(service::unavailable(explainer, unit, &workloads));
+    findings.extend(pods::progress(explainer, unit, &workloads));
     if !findings.iter().any(|it| it.outlook.waits() || it.reason == Reason::Running) {
         let deactivated = findings.iter().any(|finding| finding.reason == Reason::Stopped);
         if !deactivated && (findings.is_empty() || unit.is_held()) {
-            findings.push(enrolment::unexplained(scene, unit));
+            findings.push(enrolment::unexplained(explainer, unit));
         }
     }
     findings
 }
 
 fn of_workloads<'a>(
-    scene: &Scene<'a>,
+    explainer: &Explainer<'a>,
     unit: &Unit<'a>,
     workloads: &[&'a Workload],
 ) -> Vec<Finding> {
@@ -68,42 +71,42 @@ fn of_workloads<'a>(
             // The notebook's own finding covers it.
             Stage::Pending if is_stale(workload) && renamed.is_some() => {}
             Stage::Pending if is_stale(workload) => {
-                findings.push(queues::stale(scene, unit, workload))
+                findings.push(queues::stale(explainer, unit, workload))
             }
-            Stage::Pending => findings.extend(pending(scene, unit, workload)),
-            Stage::Deactivated => findings.push(eviction::deactivated(scene, workload)),
+            Stage::Pending => findings.extend(pending(explainer, unit, workload)),
+            Stage::Deactivated => findings.push(eviction::deactivated(explainer, workload)),
             Stage::OnHold => findings.push(lifecycle::on_hold(workload)),
             Stage::Reserved | Stage::Admitted if workload.eviction().is_some() => {
-                findings.extend(checks::verdicts(scene, workload));
-                findings.extend(eviction::evicted(scene, workload));
+                findings.extend(checks::verdicts(explainer, workload));
+                findings.extend(eviction::evicted(explainer, workload));
             }
-            Stage::Reserved => findings.extend(checks::outstanding(scene, workload)),
+            Stage::Reserved => findings.extend(checks::outstanding(explainer, workload)),
             Stage::Admitted | Stage::Finished => {}
         }
     }
     if let Some(queue) = intended.filter(|_| workloads.iter().all(|workload| is_stale(workload))) {
-        findings.extend(queues::follow(scene, unit, queue).findings);
+        findings.extend(queues::follow(explainer, unit, queue).findings);
     }
     findings
 }
 
-fn pending<'a>(scene: &Scene<'a>, unit: &Unit<'a>, workload: &'a Workload) -> Vec<Finding> {
-    let route = queues::follow(scene, unit, &workload.spec.queue_name);
+fn pending<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload) -> Vec<Finding> {
+    let route = queues::follow(explainer, unit, &workload.spec.queue_name);
     let mut findings = route.findings;
-    let refused_devices = devices::refused(scene, workload, findings.is_empty());
+    let refused_devices = devices::refused(explainer, workload, findings.is_empty());
     if let Some(queue) = route.cluster_queue.filter(|_| refused_devices.is_empty()) {
-        findings.extend(fit::never(scene, unit, workload, queue));
+        findings.extend(flavors::never(explainer, unit, workload, queue));
     }
     findings.extend(refused_devices);
     let blocked = !findings.is_empty();
-    findings.extend(checks::verdicts(scene, workload));
-    let evicted = eviction::evicted(scene, workload);
+    findings.extend(checks::verdicts(explainer, workload));
+    let evicted = eviction::evicted(explainer, workload);
     let backing_off =
         evicted.is_some() && workload.status.conditions.when_false("Requeued").is_some();
     if !blocked {
         let short =
-            route.cluster_queue.and_then(|queue| waiting::for_quota(scene, workload, queue));
-        let said = || hearsay::of(scene, unit, workload);
+            route.cluster_queue.and_then(|queue| waiting::for_quota(explainer, workload, queue));
+        let said = || kueue_message::of(explainer, unit, workload);
         let explained = backing_off || !findings.is_empty();
         findings.extend(short.or_else(|| (!explained).then(said)));
     }

@@ -1,15 +1,19 @@
 //! Whether a HardwareProfile reached its Notebook, and the Notebook its StatefulSet.
 
 use crate::{
-    api::names::{
-        CATCH_ALL_QUEUE, HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION,
-        PRIORITY_CLASS_LABEL, QUEUE_NAME_LABEL,
-    },
+    api::names::{HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION},
     explain::{
-        Scene,
+        Explainer,
         finding::{Finding, Outlook, Reason},
         graph::Unit,
-        objects::{Amounts, Object, PodSpec, Requirements},
+    },
+    k8s::{
+        meta::Amounts,
+        pod::{PodSpec, Requirements},
+    },
+    kueue::{
+        job::Object,
+        names::{CATCH_ALL_QUEUE, PRIORITY_CLASS_LABEL, QUEUE_NAME_LABEL},
     },
 };
 
@@ -29,16 +33,16 @@ pub fn renamed_queue<'a>(unit: &Unit<'a>) -> Option<&'a str> {
     (wanted != actual).then_some(wanted)
 }
 
-pub fn drift(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding> {
+pub fn drift(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
     let notebook = unit.notebook()?;
-    let finding =
-        profile_unapplied(scene, notebook).or_else(|| left_behind(scene, unit, notebook))?;
+    let finding = profile_unapplied(explainer, notebook)
+        .or_else(|| left_behind(explainer, unit, notebook))?;
     Some(if unit.is_held() { finding } else { finding.outlook(Outlook::Settled) })
 }
 
-fn profile_unapplied(scene: &Scene<'_>, notebook: &Object) -> Option<Finding> {
+fn profile_unapplied(explainer: &Explainer<'_>, notebook: &Object) -> Option<Finding> {
     let (namespace, name) = profile_of(notebook)?;
-    let queue = scene.snapshot.profiles.get(namespace, name).found()?.queue()?;
+    let queue = explainer.snapshot.profiles.get(namespace, name).found()?.queue()?;
     let (reason, state) = match notebook.queue_label() {
         Some(label) if label == queue => return None,
         Some(label) => (Reason::StaleQueueName, format!("is labelled for queue {label}")),
@@ -49,14 +53,14 @@ fn profile_unapplied(scene: &Scene<'_>, notebook: &Object) -> Option<Finding> {
         notebook.id()
     );
     // The webhook acts only when the annotation changes.
-    let annotate = |change: String| scene.kubectl.on("annotate", notebook.id(), &[&change]);
+    let annotate = |change: String| explainer.kubectl.on("annotate", notebook.id(), &[&change]);
     let remove = annotate(format!("{HARDWARE_PROFILE_ANNOTATION}-"));
     let restore = annotate(format!("{HARDWARE_PROFILE_ANNOTATION}={name}"));
     let finding = Finding::new(reason, format!("HardwareProfile {namespace}/{name}"), message);
     Some(finding.fix("Choose the profile again", format!("{remove} && {restore}")))
 }
 
-fn left_behind(scene: &Scene<'_>, unit: &Unit<'_>, notebook: &Object) -> Option<Finding> {
+fn left_behind(explainer: &Explainer<'_>, unit: &Unit<'_>, notebook: &Object) -> Option<Finding> {
     let set = unit.job.filter(|job| job.id().is("apps", "StatefulSet"))?;
     let (from, to) = (notebook.id(), set.id());
     let (reason, message) = match (notebook.queue_label(), set.queue()) {
@@ -73,7 +77,8 @@ fn left_behind(scene: &Scene<'_>, unit: &Unit<'_>, notebook: &Object) -> Option<
             ),
         ),
         (None, Some(actual)) if actual != CATCH_ALL_QUEUE && profile_of(notebook).is_some() => {
-            let default = scene.snapshot.local_queues.get(to.namespace, CATCH_ALL_QUEUE).found();
+            let default =
+                explainer.snapshot.local_queues.get(to.namespace, CATCH_ALL_QUEUE).found();
             let rule = match default {
                 Some(_) => "It can move to the default queue only while no replica is ready.",
                 None => "A StatefulSet's queue label can never be removed.",
@@ -96,7 +101,7 @@ fn left_behind(scene: &Scene<'_>, unit: &Unit<'_>, notebook: &Object) -> Option<
     };
     Some(Finding::new(reason, "a notebook's StatefulSet", message).fix(
         "Have the StatefulSet recreated, which restarts the notebook and keeps its volumes",
-        scene.kubectl.on("delete", to, &[]),
+        explainer.kubectl.on("delete", to, &[]),
     ))
 }
 

@@ -4,16 +4,23 @@ use std::collections::BTreeSet;
 
 use super::quote;
 use crate::{
-    api::text::some_of,
     explain::{
-        Scene,
+        Explainer,
         finding::{Finding, Outlook, Reason},
         graph::Unit,
-        objects::{Object, Stage, Workload},
     },
+    kueue::{
+        job::Object,
+        workload::{Stage, Workload},
+    },
+    text::some_of,
 };
 
-pub fn progress(scene: &Scene<'_>, unit: &Unit<'_>, workloads: &[&Workload]) -> Option<Finding> {
+pub fn progress(
+    explainer: &Explainer<'_>,
+    unit: &Unit<'_>,
+    workloads: &[&Workload],
+) -> Option<Finding> {
     let admitted =
         workloads.iter().find(|it| it.stage() == Stage::Admitted && it.eviction().is_none());
     let admission = admitted.and_then(|workload| workload.status.admission.as_ref());
@@ -31,7 +38,7 @@ pub fn progress(scene: &Scene<'_>, unit: &Unit<'_>, workloads: &[&Workload]) -> 
     };
     let mut pods = unit.pods.clone();
     pods.retain(|pod| {
-        pod.ending().is_none()
+        pod.status.ending().is_none()
             && pod.metadata.deletion_timestamp.is_none()
             && !pod.is_gated_by_kueue()
     });
@@ -45,16 +52,18 @@ pub fn progress(scene: &Scene<'_>, unit: &Unit<'_>, workloads: &[&Workload]) -> 
         });
         let finding = Finding::new(Reason::Unschedulable, cause, message)
             .and(quote("The scheduler", refusal(pod).unwrap_or_default()))
-            .and(admitted.map(|workload| placement(scene, workload)).unwrap_or_default());
+            .and(admitted.map(|workload| placement(explainer, workload)).unwrap_or_default());
         return Some(
             finding
                 .outlook(Outlook::Unsure)
-                .fix("See what it asks of a node", scene.kubectl.describe(pod.id())),
+                .fix("See what it asks of a node", explainer.kubectl.describe(pod.id())),
         );
     }
     let obstacle = |cause: &str, message: String, said: String, object: &Object| {
         let finding = Finding::new(Reason::Unrecognized, cause, sentence("but", message)).and(said);
-        finding.outlook(Outlook::Unsure).fix("Read its events", scene.kubectl.describe(object.id()))
+        finding
+            .outlook(Outlook::Unsure)
+            .fix("Read its events", explainer.kubectl.describe(object.id()))
     };
     if let Some((pod, gate)) = pods.iter().find_map(|pod| Some((pod, pod.gates().next()?))) {
         return Some(obstacle(
@@ -100,10 +109,10 @@ fn refusal(pod: &Object) -> Option<&str> {
     (condition.reason == "Unschedulable").then_some(&condition.message)
 }
 
-fn placement(scene: &Scene<'_>, workload: &Workload) -> String {
+fn placement(explainer: &Explainer<'_>, workload: &Workload) -> String {
     let names: BTreeSet<_> = workload.assignments().flat_map(|it| it.flavors.values()).collect();
     let tied = names.into_iter().filter_map(|name| {
-        let labels = &scene.snapshot.flavors.named(name).found()?.spec.node_labels;
+        let labels = &explainer.snapshot.flavors.named(name).found()?.spec.node_labels;
         let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         (!labels.is_empty())
             .then(|| format!(" Flavor {name} ties it to nodes labelled {}.", labels.join(",")))

@@ -5,19 +5,20 @@ use serde_json::json;
 
 use super::{checks, mentions, nearest, notebook::profile_of, quote};
 use crate::{
-    api::{
-        names::{QUEUE_GROUP, QUEUE_NAME_LABEL},
-        queue::managed_namespaces,
-        text::some_of,
-    },
     explain::{
-        Scene,
+        Explainer,
         finding::{Finding, Outlook, Reason},
         graph::Unit,
         kubectl::queue_object,
-        objects::{ClusterQueue, Id, LocalQueue, StopPolicy, Workload},
         snapshot::Lookup,
     },
+    k8s::meta::Id,
+    kueue::{
+        names::{QUEUE_GROUP, QUEUE_NAME_LABEL},
+        queues::{ClusterQueue, LocalQueue, StopPolicy, managed_namespaces},
+        workload::Workload,
+    },
+    text::some_of,
 };
 
 #[derive(Default)]
@@ -26,8 +27,8 @@ pub struct Route<'a> {
     pub cluster_queue: Option<&'a ClusterQueue>,
 }
 
-pub fn follow<'a>(scene: &Scene<'a>, unit: &Unit<'a>, name: &str) -> Route<'a> {
-    let (snapshot, namespace) = (scene.snapshot, unit.id.namespace);
+pub fn follow<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, name: &str) -> Route<'a> {
+    let (snapshot, namespace) = (explainer.snapshot, unit.id.namespace);
     let mut route = Route::default();
     let local = match snapshot.local_queues.get(namespace, name) {
         _ if name.is_empty() => {
@@ -37,7 +38,7 @@ pub fn follow<'a>(scene: &Scene<'a>, unit: &Unit<'a>, name: &str) -> Route<'a> {
                 Finding::new(Reason::QueueLabelMissing, format!("Namespace {namespace}"), message);
             route.findings.push(match snapshot.local_queues.within(namespace).next() {
                 Some((queue, _)) => {
-                    finding.fix(format!("Put it in queue {queue}"), relabel(scene, unit, queue))
+                    finding.fix(format!("Put it in queue {queue}"), relabel(explainer, unit, queue))
                 }
                 None => finding,
             });
@@ -45,30 +46,30 @@ pub fn follow<'a>(scene: &Scene<'a>, unit: &Unit<'a>, name: &str) -> Route<'a> {
         }
         Lookup::Found(local) => local,
         Lookup::Absent => {
-            route.findings.push(local_queue_missing(scene, unit, name));
+            route.findings.push(local_queue_missing(explainer, unit, name));
             return route;
         }
         Lookup::Unknown => return route,
     };
     let local_id = Id { namespace, group: QUEUE_GROUP, kind: "LocalQueue", name };
-    route.findings.extend(stopped(scene, local_id, local.spec.stop_policy));
+    route.findings.extend(stopped(explainer, local_id, local.spec.stop_policy));
     let inactive = local.status.conditions.when_false("Active");
     match snapshot.cluster_queues.named(&local.spec.cluster_queue) {
         Lookup::Found(queue) => {
             route.cluster_queue = Some(queue);
-            route.findings.extend(inactive_cluster_queue(scene, queue));
-            route.findings.extend(not_selected(scene, queue, namespace));
+            route.findings.extend(inactive_cluster_queue(explainer, queue));
+            route.findings.extend(not_selected(explainer, queue, namespace));
         }
         Lookup::Unknown if inactive.is_none_or(|it| it.reason != "ClusterQueueDoesNotExist") => {}
         Lookup::Absent | Lookup::Unknown => {
-            route.findings.push(cluster_queue_missing(scene, local_id, local))
+            route.findings.push(cluster_queue_missing(explainer, local_id, local))
         }
     }
     route
 }
 
-pub fn local_queue_missing(scene: &Scene<'_>, unit: &Unit<'_>, name: &str) -> Finding {
-    let (snapshot, namespace) = (scene.snapshot, unit.id.namespace);
+pub fn local_queue_missing(explainer: &Explainer<'_>, unit: &Unit<'_>, name: &str) -> Finding {
+    let (snapshot, namespace) = (explainer.snapshot, unit.id.namespace);
     let cause = format!("LocalQueue {namespace}/{name}");
     let message = format!("LocalQueue {name} does not exist in namespace {namespace}.");
     let mut finding = Finding::new(Reason::LocalQueueMissing, cause, message);
@@ -94,66 +95,68 @@ pub fn local_queue_missing(scene: &Scene<'_>, unit: &Unit<'_>, name: &str) -> Fi
         None => "",
     });
     if let Some(other) = other.filter(|_| ready.is_none_or(|ready| ready == 0)) {
-        return finding.fix(format!("Move it to {other}"), relabel(scene, unit, other));
+        return finding.fix(format!("Move it to {other}"), relabel(explainer, unit, other));
     }
     let sibling = other.and_then(|other| snapshot.local_queues.get(namespace, other).found());
     let cluster_queue = sibling.map(|sibling| sibling.spec.cluster_queue.as_str()).or_else(|| {
         let mut queues = snapshot.cluster_queues.all().take(256);
-        queues.find(|queue| not_selected(scene, queue, namespace).is_none()).map(ClusterQueue::name)
+        queues
+            .find(|queue| not_selected(explainer, queue, namespace).is_none())
+            .map(ClusterQueue::name)
     });
     match cluster_queue {
         Some(cluster_queue) => finding.fix(
             format!("An administrator can create it, on ClusterQueue {cluster_queue}"),
-            create_local_queue(scene, namespace, name, cluster_queue),
+            create_local_queue(explainer, namespace, name, cluster_queue),
         ),
         None if snapshot.managed_stack().is_some() && name == "default" => finding.fix(
             "An administrator can have the default queues created",
-            scene.kubectl.set_in_stack(json!({"autoCreateQueues": true})),
+            explainer.kubectl.set_in_stack(json!({"autoCreateQueues": true})),
         ),
         None => finding.fix(
             "Find a queue to name",
-            scene.kubectl.run(&["get", "localqueues", "-n", namespace]),
+            explainer.kubectl.run(&["get", "localqueues", "-n", namespace]),
         ),
     }
 }
 
-fn relabel(scene: &Scene<'_>, unit: &Unit<'_>, queue: &str) -> String {
+fn relabel(explainer: &Explainer<'_>, unit: &Unit<'_>, queue: &str) -> String {
     let in_template =
         unit.job.is_some_and(|job| job.queue_label().is_none() && job.queue().is_some());
     if let Some(notebook) = unit.notebook() {
-        scene.kubectl.label(notebook.id(), QUEUE_NAME_LABEL, queue)
+        explainer.kubectl.label(notebook.id(), QUEUE_NAME_LABEL, queue)
     } else if unit.id.is(QUEUE_GROUP, "Workload") {
-        scene.kubectl.patch(unit.id, &json!({"spec": {"queueName": queue}}))
+        explainer.kubectl.patch(unit.id, &json!({"spec": {"queueName": queue}}))
     } else if in_template {
         let metadata = json!({"labels": {QUEUE_NAME_LABEL: queue}});
-        scene.kubectl.patch(unit.id, &json!({"spec": {"template": {"metadata": metadata}}}))
+        explainer.kubectl.patch(unit.id, &json!({"spec": {"template": {"metadata": metadata}}}))
     } else {
-        scene.kubectl.label(unit.id, QUEUE_NAME_LABEL, queue)
+        explainer.kubectl.label(unit.id, QUEUE_NAME_LABEL, queue)
     }
 }
 
 fn create_local_queue(
-    scene: &Scene<'_>,
+    explainer: &Explainer<'_>,
     namespace: &str,
     name: &str,
     cluster_queue: &str,
 ) -> String {
-    scene.kubectl.create(&json!({
-        "apiVersion": scene.snapshot.queue_api_version(), "kind": "LocalQueue",
+    explainer.kubectl.create(&json!({
+        "apiVersion": explainer.snapshot.queue_api_version(), "kind": "LocalQueue",
         "metadata": {"namespace": namespace, "name": name}, "spec": {"clusterQueue": cluster_queue},
     }))
 }
 
-fn cluster_queue_missing(scene: &Scene<'_>, id: Id<'_>, local: &LocalQueue) -> Finding {
+fn cluster_queue_missing(explainer: &Explainer<'_>, id: Id<'_>, local: &LocalQueue) -> Finding {
     let name = &local.spec.cluster_queue;
     let message =
         format!("LocalQueue {} points to ClusterQueue {name}, which does not exist.", id.name);
     let finding =
         Finding::new(Reason::ClusterQueueMissing, format!("ClusterQueue {name}"), message);
-    match nearest(name, scene.snapshot.cluster_queues.all().map(ClusterQueue::name)) {
+    match nearest(name, explainer.snapshot.cluster_queues.all().map(ClusterQueue::name)) {
         Some(near) => {
-            let delete = scene.kubectl.on("delete", id, &[]);
-            let create = create_local_queue(scene, id.namespace, id.name, near);
+            let delete = explainer.kubectl.on("delete", id, &[]);
+            let create = create_local_queue(explainer, id.namespace, id.name, near);
             finding.and(format!("Did you mean {near}?")).fix(
                 "A LocalQueue cannot be repointed. An administrator can recreate it",
                 format!("{delete} && {create}"),
@@ -161,12 +164,12 @@ fn cluster_queue_missing(scene: &Scene<'_>, id: Id<'_>, local: &LocalQueue) -> F
         }
         None => finding.fix(
             "An administrator must create it, or recreate the LocalQueue on one of these",
-            scene.kubectl.run(&["get", "clusterqueues"]),
+            explainer.kubectl.run(&["get", "clusterqueues"]),
         ),
     }
 }
 
-pub fn stopped(scene: &Scene<'_>, id: Id<'_>, policy: StopPolicy) -> Option<Finding> {
+pub fn stopped(explainer: &Explainer<'_>, id: Id<'_>, policy: StopPolicy) -> Option<Finding> {
     let effect = match policy {
         StopPolicy::None => return None,
         StopPolicy::Hold => "(Hold): it admits nothing new",
@@ -177,32 +180,32 @@ pub fn stopped(scene: &Scene<'_>, id: Id<'_>, policy: StopPolicy) -> Option<Find
     let cause =
         format!("{} {}", id.kind, [id.namespace, id.name].join("/").trim_start_matches('/'));
     let message = format!("{} {} is stopped {effect}.", id.kind, id.name);
-    let resume = scene.kubectl.patch(id, &json!({"spec": {"stopPolicy": "None"}}));
+    let resume = explainer.kubectl.patch(id, &json!({"spec": {"stopPolicy": "None"}}));
     Some(
         Finding::new(Reason::QueueStopped, cause, message)
             .fix("An administrator can resume it", resume),
     )
 }
 
-fn inactive_cluster_queue(scene: &Scene<'_>, queue: &ClusterQueue) -> Vec<Finding> {
+fn inactive_cluster_queue(explainer: &Explainer<'_>, queue: &ClusterQueue) -> Vec<Finding> {
     let (id, cause) =
         (queue_object("ClusterQueue", queue.name()), format!("ClusterQueue {}", queue.name()));
     let look = |finding: Finding| {
-        finding.fix("An administrator can look at it", scene.kubectl.describe(id))
+        finding.fix("An administrator can look at it", explainer.kubectl.describe(id))
     };
     let inactive = queue.status.conditions.when_false("Active");
     let said = inactive.map_or("", |inactive| &inactive.message);
-    let mut findings = Vec::from_iter(stopped(scene, id, queue.spec.stop_policy));
+    let mut findings = Vec::from_iter(stopped(explainer, id, queue.spec.stop_policy));
     if queue.metadata.deletion_timestamp.is_some() {
         let message = format!("{cause} is being deleted, and admits nothing new.");
         findings.push(look(Finding::new(Reason::ClusterQueueMissing, &cause, message)));
     }
-    let missing = queue.flavors().filter(|name| match scene.snapshot.flavors.named(name) {
+    let missing = queue.flavors().filter(|name| match explainer.snapshot.flavors.named(name) {
         Lookup::Unknown => said.contains("ResourceFlavor") && mentions(said, name),
         known => known.is_absent(),
     });
-    findings.extend(missing.map(|name| flavor_missing(scene, queue, name)));
-    findings.extend(checks::unusable(scene, queue, said));
+    findings.extend(missing.map(|name| flavor_missing(explainer, queue, name)));
+    findings.extend(checks::unusable(explainer, queue, said));
     // Kueue has yet to notice a repair if it complains of something that we can see is right.
     let ours = ["Stopped", "FlavorNotFound"];
     if findings.is_empty() && inactive.is_some_and(|it| !ours.contains(&it.reason.as_str())) {
@@ -212,24 +215,28 @@ fn inactive_cluster_queue(scene: &Scene<'_>, queue: &ClusterQueue) -> Vec<Findin
     findings
 }
 
-fn flavor_missing(scene: &Scene<'_>, queue: &ClusterQueue, name: &str) -> Finding {
+fn flavor_missing(explainer: &Explainer<'_>, queue: &ClusterQueue, name: &str) -> Finding {
     let message = format!(
         "ClusterQueue {} names ResourceFlavor {name}, which does not exist. Until it does, the queue admits nothing, in any flavor.",
         queue.name()
     );
-    let near = nearest(name, scene.snapshot.flavors.within("").map(|(name, _)| name));
+    let near = nearest(name, explainer.snapshot.flavors.within("").map(|(name, _)| name));
     let flavor = json!({
-        "apiVersion": scene.snapshot.queue_api_version(), "kind": "ResourceFlavor", "metadata": {"name": name},
+        "apiVersion": explainer.snapshot.queue_api_version(), "kind": "ResourceFlavor", "metadata": {"name": name},
     });
     Finding::new(Reason::FlavorMissing, format!("ResourceFlavor {name}"), message)
         .and(near.map(|near| format!("There is one named {near}.")).unwrap_or_default())
         .fix(
             "An administrator can create it; add nodeLabels to tie it to nodes",
-            scene.kubectl.create(&flavor),
+            explainer.kubectl.create(&flavor),
         )
 }
 
-fn not_selected(scene: &Scene<'_>, queue: &ClusterQueue, namespace: &str) -> Option<Finding> {
+fn not_selected(
+    explainer: &Explainer<'_>,
+    queue: &ClusterQueue,
+    namespace: &str,
+) -> Option<Finding> {
     let id = queue_object("ClusterQueue", queue.name());
     let cause = format!("ClusterQueue {}", queue.name());
     let refused = |why: &str| {
@@ -245,10 +252,11 @@ fn not_selected(scene: &Scene<'_>, queue: &ClusterQueue, namespace: &str) -> Opt
         let finding = refused("it has no namespaceSelector, and so selects nothing");
         return Some(finding.fix(
             "An administrator can open it to managed namespaces",
-            scene.kubectl.patch(id, &patch),
+            explainer.kubectl.patch(id, &patch),
         ));
     };
-    let mut labels = scene.snapshot.namespaces.named(namespace).found()?.metadata.labels.clone();
+    let mut labels =
+        explainer.snapshot.namespaces.named(namespace).found()?.metadata.labels.clone();
     // The server sets it, but a manifest need not have it.
     const NAME_LABEL: &str = "kubernetes.io/metadata.name";
     labels.insert(NAME_LABEL.to_owned(), namespace.to_owned());
@@ -265,22 +273,22 @@ fn not_selected(scene: &Scene<'_>, queue: &ClusterQueue, namespace: &str) -> Opt
     changes.retain(|key, value| key != NAME_LABEL && labels.get(key) != Some(value));
     labels.extend(changes.clone());
     if !selector.matches(&labels) {
-        return Some(
-            finding
-                .fix("An administrator can widen the selector", scene.kubectl.on("edit", id, &[])),
-        );
+        return Some(finding.fix(
+            "An administrator can widen the selector",
+            explainer.kubectl.on("edit", id, &[]),
+        ));
     }
     let id = Id { namespace: "", group: "", kind: "Namespace", name: namespace };
-    let patch = scene.kubectl.patch(id, &json!({"metadata": {"labels": changes}}));
+    let patch = explainer.kubectl.patch(id, &json!({"metadata": {"labels": changes}}));
     Some(
         finding.fix("If it belongs in this queue, an administrator can label the namespace", patch),
     )
 }
 
 /// A pod that was made before its Deployment or StatefulSet changed queue.
-pub fn stale<'a>(scene: &Scene<'a>, unit: &Unit<'a>, workload: &'a Workload) -> Finding {
+pub fn stale<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload) -> Finding {
     let (old, new) = (&workload.spec.queue_name, unit.queue().unwrap_or_default());
-    let owner = |kind| scene.graph.owners_of(workload).find(|node| node.id.kind == kind);
+    let owner = |kind| explainer.graph.owners_of(workload).find(|node| node.id.kind == kind);
     let pod = owner("Pod").map(|pod| pod.id).or_else(|| Some(unit.pods.first()?.id()));
     let what = pod.unwrap_or(workload.id());
     let message = format!("{} now names queue {new}, but {what} is still gated on {old}.", unit.id);
@@ -291,7 +299,7 @@ pub fn stale<'a>(scene: &Scene<'a>, unit: &Unit<'a>, workload: &'a Workload) -> 
     );
     let Some(set) = owner("ReplicaSet") else {
         return finding
-            .fix("Have it recreated in the new queue", scene.kubectl.on("delete", what, &[]));
+            .fix("Have it recreated in the new queue", explainer.kubectl.on("delete", what, &[]));
     };
     let finding =
         finding.and("The rollout removes it once a new pod is ready.").outlook(Outlook::Unsure);
@@ -299,9 +307,8 @@ pub fn stale<'a>(scene: &Scene<'a>, unit: &Unit<'a>, workload: &'a Workload) -> 
         set.status.ready_replicas == 0 && set.metadata.label(QUEUE_NAME_LABEL) != Some(new)
     }) {
         // Its ReplicaSet would only replace a deleted pod, on the same old queue.
-        true => {
-            finding.fix("Remove the old ReplicaSet now", scene.kubectl.on("delete", set.id, &[]))
-        }
-        false => finding.fix("Follow the rollout", scene.kubectl.describe(unit.id)),
+        true => finding
+            .fix("Remove the old ReplicaSet now", explainer.kubectl.on("delete", set.id, &[])),
+        false => finding.fix("Follow the rollout", explainer.kubectl.describe(unit.id)),
     }
 }

@@ -4,37 +4,41 @@ use serde_json::json;
 
 use super::quote;
 use crate::{
-    api::{
-        framework::Framework,
-        integrations::{JobKind, NotQueued, oldest_release},
-        names::STACK_NAME,
-    },
+    api::{names::STACK_NAME, status},
     explain::{
-        Scene,
+        Explainer,
         finding::{Finding, Outlook, Reason},
         graph::Unit,
         kubectl::{KUEUE, add},
-        objects::Workload,
         snapshot::Lookup,
+    },
+    kueue::{
+        framework::Framework,
+        integrations::{JobKind, NotQueued, oldest_release},
+        workload::Workload,
     },
 };
 
 /// Kueue puts it on the pods of a Deployment, StatefulSet or LeaderWorkerSet that it queues.
 const PARENT_ANNOTATION: &str = "kueue.x-k8s.io/pod-suspending-parent";
 
-pub fn unavailable(scene: &Scene<'_>, unit: &Unit<'_>, workloads: &[&Workload]) -> Option<Finding> {
+pub fn unavailable(
+    explainer: &Explainer<'_>,
+    unit: &Unit<'_>,
+    workloads: &[&Workload],
+) -> Option<Finding> {
     let down = |message: &str| Finding::new(Reason::KueueUnavailable, "Kueue", message);
     let look = |finding: Finding| {
-        finding.fix("An administrator can see why", scene.kubectl.describe(KUEUE))
+        finding.fix("An administrator can see why", explainer.kubectl.describe(KUEUE))
     };
     let manage = |finding: Finding| {
-        let patch = scene.kubectl.set_in_stack(json!({"managementState": "Managed"}));
+        let patch = explainer.kubectl.set_in_stack(json!({"managementState": "Managed"}));
         finding.fix("With kueue-operator installed, an administrator can have it set up", patch)
     };
-    let finding = match scene.snapshot.kueue() {
-        Lookup::Found(kueue) if kueue.spec.management_state == "Removed" => {
+    let finding = match explainer.snapshot.kueue() {
+        Lookup::Found(kueue) if kueue.spec.management_state.as_deref() == Some("Removed") => {
             let patch =
-                scene.kubectl.patch(KUEUE, &json!({"spec": {"managementState": "Managed"}}));
+                explainer.kubectl.patch(KUEUE, &json!({"spec": {"managementState": "Managed"}}));
             down("The Kueue resource is set to Removed.")
                 .fix("An administrator can bring it back", patch)
         }
@@ -51,7 +55,7 @@ pub fn unavailable(scene: &Scene<'_>, unit: &Unit<'_>, workloads: &[&Workload]) 
             };
             look(down(state).and(quote("kueue-operator", &said.message)).outlook(outlook))
         }
-        _ if scene.snapshot.no_queue_api => {
+        _ if explainer.snapshot.no_queue_api => {
             manage(down("Kueue is not installed: the cluster does not serve kueue.x-k8s.io."))
         }
         Lookup::Absent => {
@@ -74,10 +78,11 @@ pub fn unavailable(scene: &Scene<'_>, unit: &Unit<'_>, workloads: &[&Workload]) 
     }
 }
 
-pub fn framework_disabled(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding> {
-    let (snapshot, kind) = (scene.snapshot, unit.id.kind);
-    let integrations = &snapshot.kueue().found()?.spec.config.integrations;
-    let reported = snapshot.stacks.named(STACK_NAME).found().and_then(|it| it.kueue_operator());
+pub fn framework_disabled(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
+    let (snapshot, kind) = (explainer.snapshot, unit.id.kind);
+    let spec = &snapshot.kueue().found()?.spec;
+    let reported =
+        snapshot.stacks.named(STACK_NAME).found().and_then(|it| it.status.kueue_operator());
     let release = reported.unwrap_or(oldest_release(!snapshot.old_queue_api));
     let job = match unit.job {
         // With the label in its template alone, its pods are queued as bare ones.
@@ -92,7 +97,7 @@ pub fn framework_disabled(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding>
         }
     };
     let finding = |cause: String, message| Finding::new(Reason::FrameworkDisabled, cause, message);
-    let (off, consequence) = match integrations.not_queued(job, release)? {
+    let (off, consequence) = match spec.not_queued(job, release)? {
         NotQueued::NoFramework => {
             let message = format!(
                 "Kueue has no framework for {kind}, so the queue label on it does nothing. Put the label on the Jobs or pods that it makes."
@@ -120,33 +125,35 @@ pub fn framework_disabled(scene: &Scene<'_>, unit: &Unit<'_>) -> Option<Finding>
     let off: Vec<&str> = off.into_iter().map(Framework::name).collect();
     let names = off.join(" and ");
     let message = format!("Kueue does not queue a {kind}: its frameworks lack {names}.");
-    Some(enable(scene, &off, finding(format!("framework {names}"), message).and(consequence)))
+    Some(enable(explainer, &off, finding(format!("framework {names}"), message).and(consequence)))
 }
 
-fn enable(scene: &Scene<'_>, off: &[&str], finding: Finding) -> Finding {
+fn enable(explainer: &Explainer<'_>, off: &[&str], finding: Finding) -> Finding {
     const ADVICE: &str = "An administrator can turn it on, which restarts Kueue and suspends such jobs that name a queue";
-    let Some(stack) = scene.snapshot.managed_stack() else {
+    let Some(stack) = explainer.snapshot.managed_stack() else {
         let additions = off.iter().map(|&name| add("/spec/config/integrations/frameworks/-", name));
-        return finding.fix(ADVICE, scene.kubectl.patch(KUEUE, &additions.collect()));
+        return finding.fix(ADVICE, explainer.kubectl.patch(KUEUE, &additions.collect()));
     };
-    let objection = off.iter().find_map(|name| stack.objection(&format!("framework/{name}")));
+    let objection =
+        off.iter().find_map(|name| stack.status.objection(&format!("framework/{name}")));
     let finding = finding.and(quote("queue-steward", objection.map_or("", |it| &it.message)));
-    if objection.is_some_and(|it| !["DisabledByUser", "WouldDisrupt"].contains(&&*it.reason)) {
-        let show = scene.kubectl.run(&["describe", "dss", STACK_NAME]);
+    let overridable = [status::Reason::DisabledByUser, status::Reason::WouldDisrupt];
+    if objection.is_some_and(|it| overridable.iter().all(|reason| it.reason != reason.to_string()))
+    {
+        let show = explainer.kubectl.run(&["describe", "dss", STACK_NAME]);
         return finding
             .fix("Asking for it is not enough. An administrator can see what it needs", show);
     }
     // A merge patch replaces a list, so each is written out whole.
     let choices = &stack.spec.components.kueue.frameworks;
-    let others = |list: &[String]| -> Vec<String> {
-        list.iter().filter(|name| !off.contains(&name.as_str())).cloned().collect()
+    let others = |list: &[Framework]| -> Vec<&str> {
+        list.iter().map(|framework| framework.name()).filter(|name| !off.contains(name)).collect()
     };
-    let mut enabled = others(&choices.enable);
-    enabled.extend(off.iter().map(|&name| name.to_owned()));
+    let enabled = [&others(&choices.enable), off].concat();
     let mut lists = json!({"enable": enabled});
     let disabled = others(&choices.disable);
     if disabled.len() != choices.disable.len() {
         lists["disable"] = json!(Some(disabled).filter(|list| !list.is_empty()));
     }
-    finding.fix(ADVICE, scene.kubectl.set_in_stack(json!({"frameworks": lists})))
+    finding.fix(ADVICE, explainer.kubectl.set_in_stack(json!({"frameworks": lists})))
 }

@@ -2,50 +2,54 @@
 
 use serde_json::json;
 
-use super::{first_of, fit, hearsay, quote};
-use crate::explain::{
-    Scene,
-    demand::demands,
-    finding::{Finding, Outlook, Reason},
-    flavors::{Misfit, Shortfall, choices, misfits},
-    ledger::Pool,
-    objects::{ClusterQueue, Workload},
+use super::{first_of, flavors, kueue_reason, quote};
+use crate::{
+    explain::{
+        Explainer,
+        demand::demands,
+        finding::{Finding, Outlook, Reason},
+        flavors::{Misfit, Shortfall, choices, misfits},
+    },
+    kueue::{queues::ClusterQueue, workload::Workload},
+    quota::ledger::FlavorResource,
 };
 
 pub fn for_quota<'a>(
-    scene: &Scene<'a>,
+    explainer: &Explainer<'a>,
     workload: &'a Workload,
     queue: &'a ClusterQueue,
 ) -> Option<Finding> {
-    let (ledger, name) = (&scene.ledger, queue.name());
-    let demands = demands(scene.snapshot, workload, queue.covers("pods"));
-    let choices = choices(scene.snapshot, queue, workload, &demands);
+    let (ledger, name) = (&explainer.ledger, queue.name());
+    let demands = demands(explainer.snapshot, workload, queue.covers("pods"));
+    let choices = choices(explainer.snapshot, queue, workload, &demands);
     if !misfits(&choices, |pool| ledger.ceiling(name, pool)).is_empty() {
-        return Some(borrowing_unseen(scene, workload, queue));
+        return Some(borrowing_unseen(explainer, workload, queue));
     }
     let short = misfits(&choices, |pool| ledger.free(name, pool));
-    let shortage = shortage(scene, workload, queue, &short);
-    let head = ledger.head(name).filter(|head| queue.is_strict() && head.id() != workload.id());
-    let head = head.filter(|_| ledger.ahead_of(workload) > 0);
+    let shortage = shortage(explainer, workload, queue, &short);
+    let head =
+        explainer.lines.head(name).filter(|head| queue.is_strict() && head.id() != workload.id());
+    let head = head.filter(|_| explainer.lines.ahead_of(workload) > 0);
     if shortage.is_none() && head.is_none() {
         return None;
     }
     let cause = format!("ClusterQueue {name}");
     let message = shortage.unwrap_or_else(|| format!("{cause} has room for it."));
     let mut finding = Finding::new(Reason::WaitingForQuota, &cause, message)
-        .and(priority(scene, workload))
+        .and(priority(explainer, workload))
         .outlook(Outlook::Clears)
         .fix(
             "See what holds the quota",
-            scene.kubectl.run(&["get", "workloads.kueue.x-k8s.io", "-A"]),
+            explainer.kubectl.run(&["get", "workloads.kueue.x-k8s.io", "-A"]),
         );
     if let Some(head) = head {
-        let title = scene.graph.title(head).seen_from(&workload.metadata.namespace);
+        let title = explainer.graph.title(head).seen_from(&workload.metadata.namespace);
         finding = finding.and(format!(
             "The queue is StrictFIFO, so nothing passes {title}, which is first in line."
         ));
-        if fit::is_hopeless(scene, head, queue) {
-            let deactivate = scene.kubectl.patch(head.id(), &json!({"spec": {"active": false}}));
+        if flavors::is_hopeless(explainer, head, queue) {
+            let deactivate =
+                explainer.kubectl.patch(head.id(), &json!({"spec": {"active": false}}));
             let finding = finding.and("That one can never be admitted.").outlook(Outlook::Stuck);
             return Some(
                 finding
@@ -73,7 +77,7 @@ pub fn for_quota<'a>(
 
 /// It exceeds all the quota that we can see, but its cohort may have more.
 fn borrowing_unseen<'a>(
-    scene: &Scene<'a>,
+    explainer: &Explainer<'a>,
     workload: &'a Workload,
     queue: &ClusterQueue,
 ) -> Finding {
@@ -81,47 +85,47 @@ fn borrowing_unseen<'a>(
         (format!("ClusterQueue {}", queue.name()), queue.cohort().unwrap_or_default());
     let message =
         format!("{cause} has to borrow for it in cohort {cohort}, not all of which could be seen.");
-    let confirmed = hearsay::reason(workload) == Some(Reason::WaitingForQuota);
+    let confirmed = kueue_reason::of(workload) == Some(Reason::WaitingForQuota);
     Finding::new(Reason::WaitingForQuota, cause, message)
         .and(quote("Kueue", workload.refusal().map_or("", |refusal| &refusal.message)))
-        .and(priority(scene, workload))
+        .and(priority(explainer, workload))
         .outlook(if confirmed { Outlook::Clears } else { Outlook::Unsure })
         .fix(
             "An administrator can list the cohort's queues",
-            scene.kubectl.run(&["get", "clusterqueues"]),
+            explainer.kubectl.run(&["get", "clusterqueues"]),
         )
 }
 
 fn shortage<'a>(
-    scene: &Scene<'a>,
+    explainer: &Explainer<'a>,
     workload: &Workload,
     queue: &'a ClusterQueue,
     short: &[Misfit<'a, '_>],
 ) -> Option<String> {
-    let ceiling = |pool| scene.ledger.ceiling(queue.name(), pool);
-    let mut shortfalls = fit::largest(short.iter().flat_map(|misfit| &misfit.shortfalls));
+    let ceiling = |pool| explainer.ledger.ceiling(queue.name(), pool);
+    let mut shortfalls = flavors::largest(short.iter().flat_map(|misfit| &misfit.shortfalls));
     // First the flavors that it could ever fit in.
     shortfalls.sort_by_key(|it| it.needed > ceiling(it.pool));
     let first = shortfalls.first()?;
     let amounts = first_of(&shortfalls, 3, |&&Shortfall { pool, needed, limit }| {
-        let Pool { flavor, resource } = pool;
+        let FlavorResource { flavor, resource } = pool;
         format!(
             "{} {resource} short in flavor {flavor} (it needs {needed}; {limit} of {} free)",
             needed - limit,
             ceiling(pool)
         )
     });
-    let holders = holders(scene, &workload.metadata.namespace, queue, first.pool);
+    let holders = holders(explainer, &workload.metadata.namespace, queue, first.pool);
     Some(format!("ClusterQueue {} is {amounts}.{holders}", queue.name()))
 }
 
 fn holders<'a>(
-    scene: &Scene<'a>,
+    explainer: &Explainer<'a>,
     namespace: &str,
     queue: &'a ClusterQueue,
-    pool: Pool<'a>,
+    pool: FlavorResource<'a>,
 ) -> String {
-    let (ledger, name) = (&scene.ledger, queue.name());
+    let (ledger, name) = (&explainer.ledger, queue.name());
     let holding = ledger.holding(name, pool);
     let mut parts = Vec::new();
     if let Some(holding) = holding {
@@ -150,10 +154,10 @@ fn holders<'a>(
     }
 }
 
-pub fn priority<'a>(scene: &Scene<'a>, workload: &'a Workload) -> String {
+pub fn priority<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> String {
     let own = workload.spec.priority;
     let class = workload.priority_class().map(|name| {
-        match scene
+        match explainer
             .snapshot
             .workload_priorities
             .named(name)
@@ -166,7 +170,7 @@ pub fn priority<'a>(scene: &Scene<'a>, workload: &'a Workload) -> String {
             None => format!(" (class {name})"),
         }
     });
-    let line = match scene.ledger.ahead_of(workload) {
+    let line = match explainer.lines.ahead_of(workload) {
         0 => String::new(),
         ahead => format!(", with {ahead} ahead of it"),
     };

@@ -2,24 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    Gone, Ground,
-    inventory::{CLAIMS_PER_SHARED_DEVICE, Survey},
-    is_requested,
-    layout::Layout,
-    requested::Request,
-};
+use super::{Gone, Ground, is_requested, layout::Layout, requested::Request};
 use crate::{
-    api::{
-        accelerator::Vendor,
-        mapping::{Mapping, Source},
-        queue::quotas,
-        stack::Discovery,
-    },
+    api::stack::Discovery,
     cluster::source,
+    kueue::{
+        mapping::{Mapping, Source},
+        resource_groups::quotas,
+    },
     plan::{
-        gates::{Support, unreadable},
+        capabilities::{Support, unreadable},
         report::{Report, Topic, Verdict, Why, why},
+    },
+    quota::{
+        accelerator::Vendor,
+        inventory::{CLAIMS_PER_SHARED_DEVICE, Survey},
     },
 };
 

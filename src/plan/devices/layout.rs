@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    api::{
-        kueue::mapping_path,
+    cluster::facts::LiveKueue,
+    kueue::{
+        config::mapping_path,
         mapping::{MOST_CLASSES, MOST_MAPPINGS, Mapping},
     },
-    cluster::facts::LiveKueue,
     plan::{
-        patches,
+        commands,
         report::{Verdict, why},
     },
 };
@@ -79,7 +79,7 @@ impl<'a> Layout<'a> {
                 OwnedByOther,
                 "the mapping {} is in the way, and is owned by {owner}. To remove it: {}",
                 theirs.name,
-                patches::remove_mapping(&self.live.spec, &theirs.name)
+                commands::remove_mapping(&self.live.spec, &theirs.name)
             )));
         }
 

@@ -4,7 +4,6 @@
 //! So existing mappings keep their place, and one that cannot be had costs no other.
 
 mod discovered;
-pub mod inventory;
 mod layout;
 mod requested;
 
@@ -14,20 +13,20 @@ use layout::Layout;
 use requested::Request;
 
 use super::{
-    gates::Support,
-    kueue::Draft,
+    capabilities::Support,
+    commands,
+    draft::Draft,
     origins::Origins,
-    patches,
     report::{Report, Topic, Verdict, why},
 };
 use crate::{
-    api::{
-        fields::{Step, dotted},
-        kueue::{KueueSpec, mapping_path},
-        mapping::{MOST_MAPPINGS, Mapping},
-        queue::quotas,
-    },
     cluster::questions::{Answer, Question},
+    k8s::managed_fields::{Step, dotted},
+    kueue::{
+        config::{KueueSpec, mapping_path},
+        mapping::{MOST_MAPPINGS, Mapping},
+        resource_groups::quotas,
+    },
 };
 
 #[derive(Debug)]
@@ -47,8 +46,9 @@ struct Ground<'a> {
 }
 
 pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Devices {
-    let gates = &draft.context.gates;
-    let ground = Ground { draft, mappings: gates.mappings(), counters: gates.counters() };
+    let capabilities = &draft.context.capabilities;
+    let ground =
+        Ground { draft, mappings: capabilities.mappings(), counters: capabilities.counters() };
     let requests = requested::resolve(&ground, report);
     let mut layout = Layout::of(draft.live);
     layout.release(|mapping, class| requested::is_withdrawn(&ground, &requests, mapping, class));
@@ -163,7 +163,7 @@ fn keep_the_last(draft: &Draft<'_>, layout: &mut Layout<'_>, report: &mut Report
         let why = why!(
             OwnedByOther,
             "it should go, but {owner} owns the list, which cannot be empty. To remove both: {}",
-            patches::remove_setting("resources")
+            commands::remove_setting("resources")
         );
         report.replace(Topic::Mapping, &last.name, Verdict::conflict(why).blocking());
     }
@@ -176,7 +176,7 @@ fn report_foreign(ground: &Ground<'_>, layout: &Layout<'_>, report: &mut Report)
             Some(hazard) => Verdict::conflict(why!(
                 OwnedByOther,
                 "this mapping would stop Kueue ({hazard}), but it is owned by {owner}. To remove it: {}",
-                patches::remove_mapping(&ground.draft.live.spec, &mapping.name)
+                commands::remove_mapping(&ground.draft.live.spec, &mapping.name)
             ))
             .blocking(),
             None => Verdict::enabled(why!(Retained, "{owner} wrote it")),

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{Gone, Ground, layout::Layout};
 use crate::{
-    api::{mapping::Mapping, stack::RequestedMapping},
+    api::stack::RequestedMapping,
+    kueue::mapping::Mapping,
     plan::{
-        gates::Support,
+        capabilities::Support,
         report::{Report, Topic, Verdict, Why, why},
     },
 };

@@ -4,22 +4,22 @@ use serde_json::json;
 
 use super::served;
 use crate::{
-    api::{
+    api::status::Reason,
+    kueue::{
+        config::{FRAMEWORKS, framework_path},
         framework::{Framework, OnWhen, POD_IMPLIED_SINCE},
-        kueue::{FRAMEWORKS, framework_path},
-        status::Reason,
     },
     plan::{
+        capabilities::Support,
         components::needs,
-        gates::Support,
-        kueue::Draft,
+        draft::Draft,
         report::{Report, Why, why},
     },
 };
 
 /// In the order in which they get a place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Wish {
+pub enum Request {
     /// Asked for by name, there. Only this may disturb running jobs.
     Named(&'static str),
     Needed(&'static str),
@@ -28,7 +28,7 @@ pub enum Wish {
 }
 
 #[derive(Debug)]
-pub enum Standing {
+pub enum Eligibility {
     Wanted,
     Refused(Why),
     /// Its CRD lacks the version that Kueue queues. Left on, it does nothing, and no harm.
@@ -41,8 +41,8 @@ pub enum Standing {
 #[derive(Debug)]
 pub struct Candidate {
     pub framework: Framework,
-    pub wish: Wish,
-    pub standing: Standing,
+    pub request: Request,
+    pub eligibility: Eligibility,
     pub live: bool,
     /// Whose the live entry is, if it is not ours alone.
     pub owner: Option<String>,
@@ -54,7 +54,7 @@ impl Candidate {
     }
 
     pub fn is_asked(&self) -> bool {
-        self.wish < Wish::Unasked
+        self.request < Request::Unasked
     }
 }
 
@@ -63,35 +63,46 @@ pub fn candidate(draft: &Draft<'_>, framework: Framework, report: &mut Report) -
     let need = needs(draft.context.components)
         .into_iter()
         .find(|need| need.frameworks.contains(&framework));
-    let wish = if choices.disable.contains(&framework) {
-        Wish::Disabled
+    let request = if choices.disable.contains(&framework) {
+        Request::Disabled
     } else if choices.enable.contains(&framework) {
-        Wish::Named("frameworks.enable")
+        Request::Named("frameworks.enable")
     } else if draft.legacy.frameworks.iter().any(|name| name == framework.name()) {
-        Wish::Named("the legacy configuration")
+        Request::Named("the legacy configuration")
     } else {
-        need.map_or(Wish::Unasked, |need| Wish::Needed(need.component))
+        need.map_or(Request::Unasked, |need| Request::Needed(need.component))
     };
     let live = draft.live.spec.frameworks.iter().any(|name| name == framework.name());
     let owner = draft.live.ownership.theirs(&framework_path(framework.name())).filter(|_| live);
-    Candidate { framework, wish, standing: standing(draft, framework, wish, report), live, owner }
+    Candidate {
+        framework,
+        request,
+        eligibility: eligibility(draft, framework, request, report),
+        live,
+        owner,
+    }
 }
 
-fn standing(draft: &Draft<'_>, framework: Framework, wish: Wish, report: &mut Report) -> Standing {
+fn eligibility(
+    draft: &Draft<'_>,
+    framework: Framework,
+    request: Request,
+    report: &mut Report,
+) -> Eligibility {
     let (cluster, row) = (draft.context.cluster, framework.row());
-    if wish == Wish::Disabled {
+    if request == Request::Disabled {
         // Taking Pod away from a release that does not imply it would stop Kueue.
         if framework == Framework::Pod
             && draft.live.spec.frameworks.iter().any(|name| name == framework.name())
             && let Support::Unknown(why) = pod_is_implied(draft)
         {
-            return Standing::Unknown(why);
+            return Eligibility::Unknown(why);
         }
-        return Standing::Refused(why!(DisabledByUser, "{framework} is in frameworks.disable"));
+        return Eligibility::Refused(why!(DisabledByUser, "{framework} is in frameworks.disable"));
     }
     let operator = match row.on_when {
         OnWhen::Never => {
-            return Standing::Refused(why!(
+            return Eligibility::Refused(why!(
                 WouldStopKueue,
                 "kueue-operator passes {framework} on as an empty name, with which Kueue does not start"
             ));
@@ -110,7 +121,7 @@ fn standing(draft: &Draft<'_>, framework: Framework, wish: Wish, report: &mut Re
         }
         OnWhen::Always | OnWhen::CrdInstalled => Support::Yes,
     };
-    let gates = draft.context.gates.versioned(
+    let capabilities = draft.context.capabilities.versioned(
         row.name,
         row.since,
         &format!("{FRAMEWORKS}.*"),
@@ -119,50 +130,50 @@ fn standing(draft: &Draft<'_>, framework: Framework, wish: Wish, report: &mut Re
     let missing_crd = framework
         .crd()
         .filter(|crd| row.on_when == OnWhen::CrdInstalled && cluster.crds.named(crd).is_none());
-    let mut support = gates.and(operator);
+    let mut support = capabilities.and(operator);
     if !support.is_no() {
         support = match served::check(draft.context, framework, report) {
             Support::No(why) if why.reason == Reason::DependencyMissing => {
-                return Standing::Unserved(why);
+                return Eligibility::Unserved(why);
             }
             served => support.and(served),
         };
     }
     match (support, missing_crd) {
-        (Support::No(why), _) => Standing::Refused(why),
-        (Support::Unknown(why), _) => Standing::Unknown(why),
-        (Support::Yes, Some(crd)) if wish == Wish::Unasked => Standing::Idle(why!(
+        (Support::No(why), _) => Eligibility::Refused(why),
+        (Support::Unknown(why), _) => Eligibility::Unknown(why),
+        (Support::Yes, Some(crd)) if request == Request::Unasked => Eligibility::Idle(why!(
             DependencyMissing,
             "the CRD {crd} is not installed; install it, or add {framework} to frameworks.enable"
         )),
-        (Support::Yes, _) => Standing::Wanted,
+        (Support::Yes, _) => Eligibility::Wanted,
     }
 }
 
 pub fn pod_is_implied(draft: &Draft<'_>) -> Support {
     draft
         .context
-        .gates
+        .capabilities
         .release("leaving Pod out beside Deployment or StatefulSet", POD_IMPLIED_SINCE)
 }
 
 /// Who asks for Deployment asks for Pod.
-pub fn pass_wishes_to_pod(candidates: &mut [Candidate]) {
-    let dependents = candidates
-        .iter()
-        .filter(|one| one.framework.row().needs_pod && matches!(one.standing, Standing::Wanted));
-    let strongest = dependents.map(|candidate| candidate.wish).min().unwrap_or(Wish::Unasked);
+pub fn pass_requests_to_pod(candidates: &mut [Candidate]) {
+    let dependents = candidates.iter().filter(|one| {
+        one.framework.row().needs_pod && matches!(one.eligibility, Eligibility::Wanted)
+    });
+    let strongest = dependents.map(|candidate| candidate.request).min().unwrap_or(Request::Unasked);
     for pod in candidates
         .iter_mut()
-        .filter(|one| one.framework == Framework::Pod && one.wish != Wish::Disabled)
+        .filter(|one| one.framework == Framework::Pod && one.request != Request::Disabled)
     {
-        pod.wish = pod.wish.min(strongest);
+        pod.request = pod.request.min(strongest);
     }
 }
 
 /// A discovered entry whose CRD has gone is not worth a restart.
 pub fn lingers(draft: &Draft<'_>, candidate: &Candidate) -> bool {
-    matches!(candidate.standing, Standing::Idle(_))
+    matches!(candidate.eligibility, Eligibility::Idle(_))
         && candidate.live
         && candidate.owner.is_none()
         && !draft.tidy

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::candidate::{Candidate, Standing, Wish, pod_is_implied};
+use super::candidate::{Candidate, Eligibility, Request, pod_is_implied};
 use crate::{
-    api::{
-        framework::{Framework, OnWhen},
-        kueue::framework_path,
-        status::Reason,
-    },
+    api::status::Reason,
     cluster::questions::Question,
+    kueue::{
+        config::framework_path,
+        framework::{Framework, OnWhen},
+    },
     plan::{
+        capabilities::Support,
+        commands,
         disruption::{Change, Guard},
-        gates::Support,
-        kueue::Draft,
-        patches,
+        draft::Draft,
         report::{Report, Verdict, Why, why},
     },
 };
@@ -36,12 +36,12 @@ impl List<'_> {
 
     /// Where Pod is not implied, the frameworks that need it go when it does. If it or one of those
     /// cannot, all stay.
-    pub fn settle_pod(&mut self, candidates: &[Candidate]) {
+    pub fn remove_pod(&mut self, candidates: &[Candidate]) {
         if !pod_is_implied(self.draft).is_no() {
             return;
         }
         let leaving = |pod: &Candidate| {
-            pod.framework == Framework::Pod && matches!(pod.standing, Standing::Refused(_))
+            pod.framework == Framework::Pod && matches!(pod.eligibility, Eligibility::Refused(_))
         };
         let Some(pod) = candidates.iter().find(|one| leaving(one)) else { return };
         let dependents = || candidates.iter().filter(|one| one.framework.row().needs_pod);
@@ -62,10 +62,10 @@ impl List<'_> {
         }
         let needs = framework.row().needs_pod;
         let pod = all.iter().find(|one| needs && one.framework == Framework::Pod);
-        if let Some(pod) = pod.filter(|pod| matches!(pod.standing, Standing::Wanted)) {
+        if let Some(pod) = pod.filter(|pod| matches!(pod.eligibility, Eligibility::Wanted)) {
             self.admit(pod, all, report);
         }
-        let most = self.draft.context.gates.most_frameworks();
+        let most = self.draft.context.capabilities.most_frameworks();
         let has_pod = self.has(Framework::Pod) || pod_is_implied(self.draft) == Support::Yes;
         let objection = if needs && !has_pod {
             let cause =
@@ -76,7 +76,7 @@ impl List<'_> {
                 LimitExceeded,
                 "the list is full at {most} frameworks; add one that you do not use to frameworks.disable"
             ))
-        } else if self.draft.exists && !matches!(candidate.wish, Wish::Named(_)) {
+        } else if self.draft.exists && !matches!(candidate.request, Request::Named(_)) {
             self.disruption(framework, report)
         } else {
             None
@@ -100,27 +100,25 @@ impl List<'_> {
     }
 
     pub fn verdict(&self, candidate: &Candidate) -> Verdict {
-        let Candidate { framework, wish, standing, owner, .. } = candidate;
-        let by_name = matches!(wish, Wish::Named(_) | Wish::Disabled);
-        let removal = |name: &str| patches::remove_framework(&self.draft.live.spec, name);
-        let verdict = match (self.has(*framework), standing, owner) {
-            (true, Standing::Refused(why) | Standing::Unserved(why), Some(owner)) => {
+        let Candidate { framework, request, eligibility, owner, .. } = candidate;
+        let by_name = matches!(request, Request::Named(_) | Request::Disabled);
+        let removal = |name: &str| commands::remove_framework(&self.draft.live.spec, name);
+        let verdict = match (self.has(*framework), eligibility, owner) {
+            (true, Eligibility::Refused(why) | Eligibility::Unserved(why), Some(owner)) => {
                 Verdict::conflict(why!(
                     OwnedByOther,
                     "{}, but the entry is owned by {owner}. To remove it: {}",
                     why.message,
                     removal(framework.name())
                 ))
-                .vital_if(matches!(standing, Standing::Refused(_)))
+                .vital_if(matches!(eligibility, Eligibility::Refused(_)))
             }
-            (true, Standing::Unserved(why), None) => Verdict::conflict(why.clone())
+            (true, Eligibility::Unserved(why), None) => Verdict::conflict(why.clone())
                 .and(Some("it is listed only because Kueue needs at least one framework")),
-            (true, Standing::Refused(why), None) if self.on.len() == 1 => Verdict::conflict(why!(
-                LimitExceeded,
-                "{}, but Kueue needs at least one framework",
-                why.message
-            )),
-            (true, Standing::Refused(why), None) => {
+            (true, Eligibility::Refused(why), None) if self.on.len() == 1 => Verdict::conflict(
+                why!(LimitExceeded, "{}, but Kueue needs at least one framework", why.message),
+            ),
+            (true, Eligibility::Refused(why), None) => {
                 let dependent = self.on.iter().find(|name| {
                     Framework::named(name).is_some_and(|one| one.row().needs_pod)
                         && self.draft.live.ownership.theirs(&framework_path(name)).is_some()
@@ -133,20 +131,20 @@ impl List<'_> {
                     removal(dependent)
                 ))
             }
-            (true, Standing::Unknown(why), _) => {
+            (true, Eligibility::Unknown(why), _) => {
                 Verdict::enabled(why.clone()).and(Some("it stays on meanwhile"))
             }
-            (true, Standing::Idle(_), Some(owner)) => {
+            (true, Eligibility::Idle(_), Some(owner)) => {
                 Verdict::enabled(why!(Retained, "{owner} turned it on"))
             }
-            (true, Standing::Idle(_), None) => Verdict::enabled(why!(
+            (true, Eligibility::Idle(_), None) => Verdict::enabled(why!(
                 Retained,
                 "its CRD has gone; it is removed when Kueue has to restart for another reason"
             )),
-            (true, Standing::Wanted, _) => {
-                Verdict::enabled(match (wish, framework.row().on_when) {
-                    (Wish::Named(place), _) => why!(Requested, "asked for in {place}"),
-                    (Wish::Needed(component), _) => why!(Requested, "{component} needs it"),
+            (true, Eligibility::Wanted, _) => {
+                Verdict::enabled(match (request, framework.row().on_when) {
+                    (Request::Named(place), _) => why!(Requested, "asked for in {place}"),
+                    (Request::Needed(component), _) => why!(Requested, "{component} needs it"),
                     (_, OnWhen::CrdInstalled) => why!(Discovered, "its CRD is installed"),
                     (_, OnWhen::OperatorConfigured(operator)) => {
                         why!(Discovered, "{}/cluster exists", operator.kind())
@@ -154,7 +152,7 @@ impl List<'_> {
                     _ => why!(Default, "on wherever it is supported"),
                 })
             }
-            (false, Standing::Refused(why), _) if *wish == Wish::Disabled => {
+            (false, Eligibility::Refused(why), _) if *request == Request::Disabled => {
                 let needs_pod =
                     |name: &String| Framework::named(name).is_some_and(|one| one.row().needs_pod);
                 let implied = *framework == Framework::Pod && self.on.iter().any(needs_pod);
@@ -165,13 +163,13 @@ impl List<'_> {
             }
             (
                 false,
-                Standing::Refused(why)
-                | Standing::Unserved(why)
-                | Standing::Unknown(why)
-                | Standing::Idle(why),
+                Eligibility::Refused(why)
+                | Eligibility::Unserved(why)
+                | Eligibility::Unknown(why)
+                | Eligibility::Idle(why),
                 _,
             ) => Verdict::withheld(why.clone()),
-            (false, Standing::Wanted, _) => Verdict::withheld(
+            (false, Eligibility::Wanted, _) => Verdict::withheld(
                 self.off.get(framework).cloned().unwrap_or_else(|| needs_pod(*framework)),
             ),
         };

@@ -6,19 +6,19 @@ mod served;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use candidate::{Candidate, Standing, candidate, lingers, pass_wishes_to_pod};
+use candidate::{Candidate, Eligibility, candidate, lingers, pass_requests_to_pod};
 use list::List;
 
 use super::{
-    kueue::Draft,
+    draft::Draft,
     report::{Report, Topic},
 };
 use crate::{
-    api::{
-        framework::{Framework, OnWhen},
-        kueue::framework_path,
-    },
     cluster::questions::Question,
+    kueue::{
+        config::framework_path,
+        framework::{Framework, OnWhen},
+    },
 };
 
 #[derive(Debug, Default)]
@@ -35,7 +35,7 @@ pub struct Frameworks {
 pub fn plan(draft: &Draft<'_>, unlabelled: bool, report: &mut Report) -> Frameworks {
     let mut candidates: Vec<Candidate> =
         Framework::ALL.iter().map(|&framework| candidate(draft, framework, report)).collect();
-    pass_wishes_to_pod(&mut candidates);
+    pass_requests_to_pod(&mut candidates);
     let mut list =
         List { draft, unlabelled, on: Vec::new(), off: BTreeMap::new(), rests_on: Vec::new() };
 
@@ -45,21 +45,21 @@ pub fn plan(draft: &Draft<'_>, unlabelled: bool, report: &mut Report) -> Framewo
     let staying = |candidate: &&Candidate| {
         candidate.live
             && (candidate.owner.is_some()
-                || matches!(candidate.standing, Standing::Wanted | Standing::Unknown(_)))
+                || matches!(candidate.eligibility, Eligibility::Wanted | Eligibility::Unknown(_)))
     };
     list.on.extend(candidates.iter().filter(staying).map(|candidate| candidate.name()));
-    list.settle_pod(&candidates);
+    list.remove_pod(&candidates);
 
     let mut arriving: Vec<&Candidate> = candidates
         .iter()
-        .filter(|one| !one.live && matches!(one.standing, Standing::Wanted))
+        .filter(|one| !one.live && matches!(one.eligibility, Eligibility::Wanted))
         .collect();
     arriving.sort_by_key(|candidate| (!candidate.is_asked(), candidate.framework));
     for candidate in arriving {
         list.admit(candidate, &candidates, report);
     }
     for candidate in candidates.iter().filter(|candidate| lingers(draft, candidate)) {
-        if list.on.len() < draft.context.gates.most_frameworks().max(live.len()) {
+        if list.on.len() < draft.context.capabilities.most_frameworks().max(live.len()) {
             list.on.push(candidate.name());
         }
     }
@@ -77,15 +77,16 @@ pub fn plan(draft: &Draft<'_>, unlabelled: bool, report: &mut Report) -> Framewo
     added.sort_by_key(|name| Framework::named(name));
     frameworks.result = kept.chain(added).cloned().collect();
     let applied = frameworks.result.iter().filter(|name| {
-        let wanted =
-            |one: &Candidate| one.name() == **name && matches!(one.standing, Standing::Wanted);
+        let wanted = |one: &Candidate| {
+            one.name() == **name && matches!(one.eligibility, Eligibility::Wanted)
+        };
         candidates.iter().any(wanted)
             || draft.live.ownership.theirs(&framework_path(name)).is_none()
     });
     frameworks.applied = applied.cloned().collect();
     for candidate in &candidates {
         let name = candidate.name();
-        let remembered = matches!(candidate.standing, Standing::Unknown(_))
+        let remembered = matches!(candidate.eligibility, Eligibility::Unknown(_))
             && draft.origins.requested_frameworks.contains(&name);
         let optional = candidate.framework.row().on_when == OnWhen::CrdInstalled;
         if optional && (candidate.is_asked() || remembered) && frameworks.applied.contains(&name) {

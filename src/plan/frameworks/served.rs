@@ -1,11 +1,11 @@
 //! Whether the cluster serves the kinds that a framework's controller needs.
 
 use crate::{
-    api::framework::Framework,
     cluster::questions::{Answer, Question},
+    kueue::framework::Framework,
     plan::{
-        Context,
-        gates::Support,
+        capabilities::Support,
+        context::Context,
         report::{Report, Why, why},
     },
 };
@@ -36,7 +36,7 @@ pub fn check(context: &Context<'_>, framework: Framework, report: &mut Report) -
     };
     framework.watches().iter().fold(own, |support, watched| {
         let (crd, version) = (watched.crd, watched.version);
-        let release = context.gates.release(framework.name(), watched.since);
+        let release = context.capabilities.release(framework.name(), watched.since);
         if release.is_no() {
             return support;
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::api::mapping::Cel;
+use crate::kueue::mapping::Cel;
 
 /// The fields of a section that we have no translation for.
 pub type Rest = BTreeMap<String, Value>;

@@ -3,7 +3,6 @@
 //! The file becomes a [`Translation`], which depends on no release and is kept in an annotation.
 //! [`carry`] then fits that to the installed release and to what others have written.
 
-pub mod carry;
 mod file;
 mod translate;
 pub mod translation;
@@ -11,17 +10,16 @@ pub mod translation;
 use translation::{Carried, Translation};
 
 use super::{
-    Context,
-    gates::unreadable,
+    capabilities::unreadable,
+    context::Context,
     origins::Origins,
     report::{Report, Topic, Verdict, Why, why},
 };
 use crate::{
-    api::{
-        kueue::Setting,
-        names::{LEGACY_CONFIG_KEY, LEGACY_CONFIG_MAP},
-    },
-    cluster::{facts::LiveKueue, source::Source, table::Key},
+    api::names::{LEGACY_CONFIG_KEY, LEGACY_CONFIG_MAP},
+    cluster::{facts::LiveKueue, source::Source},
+    k8s::meta::Key,
+    kueue::config::Setting,
 };
 
 #[derive(Debug)]

@@ -9,12 +9,14 @@ use super::{
     },
     translation::{GANG_POLICY, GANG_TIMEOUT, Translation},
 };
-use crate::api::{
-    framework::Framework,
-    kueue::SettingValue,
-    mapping::{MOST_MAPPINGS, Mapping, Source},
-    names::{is_dns_label, is_dns_subdomain, is_qualified_name},
-    yaml,
+use crate::{
+    client::yaml,
+    k8s::names::{is_dns_label, is_dns_subdomain, is_qualified_name},
+    kueue::{
+        config::SettingValue,
+        framework::Framework,
+        mapping::{MOST_MAPPINGS, Mapping, Source},
+    },
 };
 
 const LARGEST_FILE: usize = 64 * 1024;
@@ -68,8 +70,10 @@ impl Translation {
         }
         file.integrations.into_iter().for_each(|section| out.integrations(section));
         let mut rest = file.rest;
-        let gates = rest.get_mut("featureGates").and_then(Value::as_object_mut);
-        if gates.and_then(|gates| gates.remove("DisableWaitForPodsReady")) == Some(true.into()) {
+        let capabilities = rest.get_mut("featureGates").and_then(Value::as_object_mut);
+        if capabilities.and_then(|capabilities| capabilities.remove("DisableWaitForPodsReady"))
+            == Some(true.into())
+        {
             out.text("featureGates.DisableWaitForPodsReady", GANG_POLICY, "None");
         } else if let Some(section) = file.wait_for_pods_ready {
             out.gang_scheduling(section, on_if_present);
@@ -92,8 +96,8 @@ impl Translation {
             out.drop_all("resources.", section.rest);
         }
         rest.retain(|field, _| !PLUMBING.contains(&field.as_str()));
-        if let Some(Value::Object(gates)) = rest.remove("featureGates") {
-            out.drop_all("featureGates.", gates.into_iter().collect());
+        if let Some(Value::Object(capabilities)) = rest.remove("featureGates") {
+            out.drop_all("featureGates.", capabilities.into_iter().collect());
         }
         out.drop_all("", rest);
         Ok(out)

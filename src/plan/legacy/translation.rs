@@ -10,20 +10,20 @@ use serde_json::Value;
 
 use super::file::Rest;
 use crate::{
-    api::{
-        kueue::{Setting, SettingValue},
-        mapping::Mapping,
-        names::LEGACY_ANNOTATION,
-        text::clipped,
-    },
+    api::names::LEGACY_ANNOTATION,
     cluster::facts::LiveKueue,
+    kueue::{
+        config::{Setting, SettingValue},
+        mapping::Mapping,
+    },
+    text::clipped,
 };
 
 /// Keeps the annotation, and so the `Kueue` resource, far below the server's size limit.
 const MOST_DROPPED: usize = 100;
 
-pub(super) const GANG_POLICY: &str = "gangScheduling.policy";
-pub(super) const GANG_TIMEOUT: &str = "gangScheduling.byWorkload.timeoutSeconds";
+pub(crate) const GANG_POLICY: &str = "gangScheduling.policy";
+pub(crate) const GANG_TIMEOUT: &str = "gangScheduling.byWorkload.timeoutSeconds";
 
 /// Stored in an annotation: every later release must read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,7 +63,7 @@ impl Translation {
     /// Adds what the file meant by saying nothing, where a later Kueue means something else.
     ///
     /// They are derived and not stored, so a translation that outlived its file gets them too.
-    pub(super) fn with_defaults(mut self) -> Self {
+    pub(crate) fn with_defaults(mut self) -> Self {
         let default = |from: &str, path: &str, value| Carried {
             from: from.to_owned(),
             setting: Setting { path: path.to_owned(), value },
@@ -78,19 +78,19 @@ impl Translation {
         self
     }
 
-    pub(super) fn set(&mut self, from: &str, path: &str, value: SettingValue) {
+    pub(crate) fn set(&mut self, from: &str, path: &str, value: SettingValue) {
         self.settings.push(Carried {
             from: from.to_owned(),
             setting: Setting { path: path.to_owned(), value },
         });
     }
 
-    pub(super) fn text(&mut self, from: &str, path: &str, text: &str) {
+    pub(crate) fn text(&mut self, from: &str, path: &str, text: &str) {
         self.set(from, path, SettingValue::Text(text.to_owned()));
     }
 
     /// The number, if there is one and the `Kueue` resource can hold it.
-    pub(super) fn within(
+    pub(crate) fn within(
         &mut self,
         from: &str,
         number: Option<i64>,
@@ -110,7 +110,7 @@ impl Translation {
         range.contains(&number).then_some(number)
     }
 
-    pub(super) fn number(
+    pub(crate) fn number(
         &mut self,
         from: &str,
         path: &str,
@@ -122,7 +122,7 @@ impl Translation {
         }
     }
 
-    pub(super) fn entry(&mut self, from: &str, path: &str, most: usize, fields: &[(&str, &str)]) {
+    pub(crate) fn entry(&mut self, from: &str, path: &str, most: usize, fields: &[(&str, &str)]) {
         let fields = fields.iter().map(|&(field, value)| (field.to_owned(), value.to_owned()));
         let setting =
             Setting { path: path.to_owned(), value: SettingValue::Entry(fields.collect()) };
@@ -141,7 +141,7 @@ impl Translation {
         }
     }
 
-    pub(super) fn drop(&mut self, from: &str, cause: &str) {
+    pub(crate) fn drop(&mut self, from: &str, cause: &str) {
         let (from, cause) = match self.dropped.len() < MOST_DROPPED {
             true => (clipped(from, 300), clipped(cause, 300)),
             false => {
@@ -151,7 +151,7 @@ impl Translation {
         self.dropped.insert(from, cause);
     }
 
-    pub(super) fn drop_all(&mut self, prefix: &str, rest: Rest) {
+    pub(crate) fn drop_all(&mut self, prefix: &str, rest: Rest) {
         let says_nothing = |value: &Value| {
             value.is_null()
                 || value.as_array().is_some_and(Vec::is_empty)

@@ -4,20 +4,23 @@ use std::collections::HashSet;
 
 use super::{Apis, drift, flavors, floors, groups, is_handed_over, marks, quota::Hardware};
 use crate::{
-    api::{
-        names::{MANAGED_BY_LABEL, STEWARD},
-        queue::{QueueApi, ResourceGroup, ResourceQuota, quotas},
-        release::Release,
-    },
+    api::names::{MANAGED_BY_LABEL, STEWARD},
     cluster::{
-        queues::{Adoption, ClusterQueue, Holder, QuotaOrigins},
+        facts::{
+            ownership::{Adoption, FieldOwner},
+            queues::{ClusterQueue, QuotaOrigins},
+        },
         source::Source,
-        table::Key,
+    },
+    k8s::{meta::Key, release::Release},
+    kueue::{
+        queues::QueueApi,
+        resource_groups::{ResourceGroup, ResourceQuota, quotas},
     },
     plan::{
-        Context,
+        commands,
+        context::Context,
         desired::{Action, Content, Desired, Marks},
-        patches,
         report::{Report, Topic, Verdict, why},
     },
 };
@@ -41,7 +44,7 @@ pub fn name(context: &Context<'_>, report: &mut Report) -> String {
         Drift,
         "a LocalQueue cannot change its ClusterQueue, so {old} is still kept and {asked} is not created. \
          To move: let the workloads finish, run `{}`, then `kubectl delete localqueue -A -l {MANAGED_BY_LABEL}={STEWARD}`",
-        patches::kubectl("delete", Source::ClusterQueues, old)
+        commands::kubectl("delete", Source::ClusterQueues, old)
     );
     report.add(Topic::ClusterQueue, asked, Verdict::conflict(why).blocking());
     old.name.clone()
@@ -93,7 +96,7 @@ pub fn plan(
                 let why = why!(
                     NamespaceNotSelected,
                     "it has no namespaceSelector, so it admits nothing. To select the managed namespaces: {}",
-                    patches::select_managed(&key)
+                    commands::select_managed(&key)
                 );
                 say(report, Verdict::conflict(why).blocking());
             }
@@ -108,7 +111,7 @@ pub fn plan(
                 return Vec::new();
             }
             let had_selector = queue.has_selector
-                && matches!(queue.selector_holder, Holder::Us | Holder::Shared(_));
+                && matches!(queue.selector_holder, FieldOwner::Us | FieldOwner::Shared(_));
             // A queue without a selector selects nothing.
             let selector = had_selector || (handed_over && !queue.has_selector);
             let (old_marks, marks) = marks(queue.claim, handed_over);
@@ -116,7 +119,8 @@ pub fn plan(
                 quota.groups.clone_from(&queue.groups);
             }
             let before = content(old_marks, had_selector, &queue.groups, &queue.origins);
-            let force = queue.claim.adoption == Adoption::Done && queue.groups_holder != Holder::Us;
+            let force =
+                queue.claim.adoption == Adoption::Done && queue.groups_holder != FieldOwner::Us;
             let action = if handed_over {
                 Action::adopt(&live.revision, before, queue.former_manager.as_ref())
             } else if changed || (context.is_managed() && quota.origins != queue.origins) {
@@ -139,7 +143,7 @@ fn most_resources(context: &Context<'_>, api: QueueApi) -> usize {
     let by_schema = crd.and_then(|crd| {
         crd.fact.schema(api.version())?.at("spec.resourceGroups.*.coveredResources")?.max_items
     });
-    by_schema.unwrap_or(if context.gates.has(LARGER_GROUPS_SINCE) { 64 } else { 16 })
+    by_schema.unwrap_or(if context.capabilities.has(LARGER_GROUPS_SINCE) { 64 } else { 16 })
 }
 
 /// Without the order, which changes nothing while each resource has one flavor.

@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{floors::PODS, quota::Hardware};
 use crate::{
-    api::{quantity::Quantity, queue::quotas, text::some_of},
-    cluster::{queues::ClusterQueue, source::Source, table::Key},
+    cluster::{facts::queues::ClusterQueue, source::Source},
+    k8s::{meta::Key, quantity::Quantity},
+    kueue::resource_groups::quotas,
     plan::{
-        Context, patches,
+        commands,
+        context::Context,
         report::{Report, Topic, Verdict, why},
     },
+    text::some_of,
 };
 
 pub fn report_theirs(
@@ -28,7 +31,7 @@ pub fn report_theirs(
         OwnedByOther,
         "its quota is owned by {} and is left as it is{uncovered}. To hand it to queue-steward, with the stack Managed: {}",
         queue.groups_holder.name(),
-        patches::hand_over(Source::ClusterQueues, key)
+        commands::hand_over(Source::ClusterQueues, key)
     );
     report.add(
         Topic::ClusterQueue,

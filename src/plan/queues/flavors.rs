@@ -4,23 +4,23 @@ use std::collections::BTreeSet;
 
 use super::{groups::Quota, is_handed_over, marks, quota::Hardware};
 use crate::{
-    api::{
-        accelerator::Vendor,
-        queue::{QueueApi, ResourceGroup, Toleration},
-        taint::Taint,
-        text::some_of,
-    },
     cluster::{
-        queues::{Flavor, Holder},
+        facts::{ownership::FieldOwner, queues::Flavor},
         source::Source,
-        table::Key,
     },
+    k8s::{
+        meta::Key,
+        taint::{Taint, Toleration},
+    },
+    kueue::{queues::QueueApi, resource_groups::ResourceGroup},
     plan::{
-        Context,
+        commands,
+        context::Context,
         desired::{Action, Content, Desired, Marks},
-        patches,
         report::{Report, Topic, Verdict, why},
     },
+    quota::accelerator::Vendor,
+    text::some_of,
 };
 
 const MOST_TOLERATIONS: usize = 8;
@@ -176,7 +176,7 @@ fn flavor(
                     marks: old_marks,
                     tolerations: flavor.tolerations.clone(),
                 };
-                let force = matches!(flavor.tolerations_holder, Holder::Shared(_));
+                let force = matches!(flavor.tolerations_holder, FieldOwner::Shared(_));
                 let action = if handed_over {
                     Action::adopt(&live.revision, before, flavor.former_manager.as_ref())
                 } else if changed {
@@ -194,7 +194,7 @@ fn flavor(
 
 fn is_kept_by_us(flavor: &Flavor) -> bool {
     let holder = &flavor.tolerations_holder;
-    flavor.claim.ours && (*holder == Holder::Nobody || holder.is_us(flavor.claim.adoption))
+    flavor.claim.ours && (*holder == FieldOwner::Nobody || holder.is_us(flavor.claim.adoption))
 }
 
 fn theirs(key: &Key, flavor: &Flavor, taints: &Taints<'_>) -> Verdict {
@@ -209,7 +209,7 @@ fn theirs(key: &Key, flavor: &Flavor, taints: &Taints<'_>) -> Verdict {
         )
         .and(Some(format!(
             "to hand it to queue-steward: {}",
-            patches::hand_over(Source::Flavors, key)
+            commands::hand_over(Source::Flavors, key)
         )))
         .harmless_if(harmless)
 }

@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{groups::BASICS, quota::Hardware};
+use super::quota::{BASICS, Hardware};
 use crate::{
-    api::{
-        accelerator::Vendor, names::is_qualified_name, quantity::Quantity, queue::quotas,
-        status::Reason, text::nearest,
-    },
-    cluster::queues::{Adoption, ClusterQueue},
+    api::status::Reason,
+    cluster::facts::{ownership::Adoption, queues::ClusterQueue},
+    k8s::{names::is_qualified_name, quantity::Quantity},
+    kueue::resource_groups::quotas,
     plan::{
-        Context,
+        context::Context,
         report::{Report, Topic, Verdict, why},
     },
+    quota::accelerator::Vendor,
+    text::nearest,
 };
 
 /// Kueue counts pods only in a queue that covers them, so covering them sets a cap.

@@ -4,23 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     floors::{self, PODS},
-    quota::Hardware,
+    quota::{BASICS, Hardware},
 };
 use crate::{
-    api::{
-        accelerator::Vendor,
-        quantity::Quantity,
-        queue::{DEFAULT_FLAVOR, FlavorQuota, ResourceGroup, ResourceQuota, quotas},
-    },
-    cluster::queues::{ClusterQueue, QuotaOrigins},
+    api::names::DEFAULT_FLAVOR,
+    cluster::facts::queues::{ClusterQueue, QuotaOrigins},
+    k8s::quantity::Quantity,
+    kueue::resource_groups::{FlavorQuota, ResourceGroup, ResourceQuota, quotas},
     plan::{
-        Context,
+        context::Context,
         report::{Report, Topic, Verdict, why},
     },
+    quota::accelerator::Vendor,
 };
 
-/// Always covered, and first: nearly every pod asks for them.
-pub const BASICS: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 const MOST_RESOURCES_IN_ALL: usize = 256;
 
 #[derive(Debug, Default)]

@@ -2,23 +2,24 @@
 
 use super::{is_handed_over, marks};
 use crate::{
-    api::{
-        names::{CATCH_ALL_QUEUE, QUEUE_NAME_LABEL},
-        queue::QueueApi,
-    },
     cluster::{
-        facts::{Name, Namespace},
+        facts::{Namespace, queues::LocalQueue},
         questions::{Answer, Question},
-        queues::LocalQueue,
         source::Source,
-        table::{Entry, Key},
+        table::Entry,
+    },
+    k8s::meta::{Key, Name},
+    kueue::{
+        names::{CATCH_ALL_QUEUE, QUEUE_NAME_LABEL},
+        queues::QueueApi,
     },
     plan::{
-        Context,
+        capabilities::unreadable,
+        commands,
+        context::Context,
         desired::{Action, Content, Desired, Marks},
         disruption::{Change, Guard},
-        gates::unreadable,
-        namespaces, patches,
+        namespaces,
         report::{Report, Topic, Verdict, why},
     },
 };
@@ -102,7 +103,7 @@ impl Planner<'_> {
         let (queue, handed_over) = (&live.fact, is_handed_over(self.context, live.fact.claim));
         let feeds = &queue.cluster_queue;
         if !queue.claim.ours && !handed_over {
-            let hand_over = patches::hand_over(Source::LocalQueues, key);
+            let hand_over = commands::hand_over(Source::LocalQueues, key);
             let why = why!(
                 OwnedByOther,
                 "it is someone else's, feeds ClusterQueue {feeds} and is left as it is. To hand it to queue-steward: {hand_over}"
@@ -110,7 +111,7 @@ impl Planner<'_> {
             self.say(key, Verdict::conflict(why).harmless());
             return None;
         }
-        let delete = || patches::kubectl("delete", Source::LocalQueues, key);
+        let delete = || commands::kubectl("delete", Source::LocalQueues, key);
         if key.name != asked {
             let why = why!(
                 Drift,

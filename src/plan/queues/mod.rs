@@ -11,17 +11,19 @@ mod quota;
 use quota::Hardware;
 
 use super::{
-    Context,
+    capabilities::unreadable,
+    context::Context,
     desired::{Desired, Marks},
-    gates::unreadable,
     report::{Report, Topic, Verdict, Why, why},
 };
 use crate::{
-    api::{kueue::KueueSpec, names::KUEUE_OPERATOR, queue::QueueApi, release::Release},
+    api::names::KUEUE_OPERATOR,
     cluster::{
-        queues::{Adoption, Claim},
+        facts::ownership::{Adoption, ManagedBy},
         source::Source,
     },
+    k8s::release::Release,
+    kueue::{config::KueueSpec, queues::QueueApi},
 };
 
 const V1BETA2_SINCE: Release = Release::new(1, 3);
@@ -80,7 +82,7 @@ fn apis(
     }
     let previewing = cluster.offline || cluster.assumed.operators.contains_key(KUEUE_OPERATOR);
     let by_release =
-        if context.gates.has(V1BETA2_SINCE) { QueueApi::V1beta2 } else { QueueApi::V1beta1 };
+        if context.capabilities.has(V1BETA2_SINCE) { QueueApi::V1beta2 } else { QueueApi::V1beta1 };
     let mut api = |source: Source| match source.queue_api(cluster) {
         Some(api) => Ok(api),
         None if previewing => {
@@ -105,12 +107,12 @@ fn apis(
 }
 
 /// Whether the object is being handed to us now.
-fn is_handed_over(context: &Context<'_>, claim: Claim) -> bool {
+fn is_handed_over(context: &Context<'_>, claim: ManagedBy) -> bool {
     context.is_managed() && claim.adoption == Adoption::Offered
 }
 
 /// The marks that an existing object has, and those that it gets.
-fn marks(claim: Claim, handed_over: bool) -> (Marks, Marks) {
+fn marks(claim: ManagedBy, handed_over: bool) -> (Marks, Marks) {
     let before = Marks { label: claim.ours, adopted: claim.adoption == Adoption::Done };
     (before, if handed_over { Marks { label: true, adopted: true } } else { before })
 }

@@ -5,13 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashMapExt};
 
 use crate::{
-    api::{accelerator::Vendor, mapping::Mapping, quantity::Quantity, taint::Taint},
-    cluster::{facts::Name, table::AnyTable},
+    cluster::table::AnyTable,
+    k8s::{meta::Name, quantity::Quantity, taint::Taint},
+    kueue::mapping::Mapping,
     plan::{
-        Context,
+        context::Context,
         report::{Report, Topic, Verdict, why},
     },
+    quota::accelerator::Vendor,
 };
+
+/// Always covered, and first: nearly every pod asks for them.
+pub const BASICS: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Stock {

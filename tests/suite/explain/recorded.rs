@@ -1,6 +1,6 @@
 //! Recordings of real Kueue, from `QUEUE_STEWARD_SHARED/cases/explain`.
 
-use queue_steward::api::yaml;
+use queue_steward::client::yaml;
 use serde::Deserialize;
 
 use super::report::Report;

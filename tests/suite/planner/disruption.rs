@@ -1,10 +1,8 @@
 //! The guard for writes that can stop or freeze running work.
 
 use queue_steward::{
-    cluster::{
-        files,
-        questions::{Answer, Question},
-    },
+    client::files,
+    cluster::questions::{Answer, Question},
     plan,
 };
 use serde_json::{Value, json};
@@ -94,7 +92,7 @@ fn a_namespace_is_not_migrated_while_that_would_suspend_a_job() {
 #[test]
 fn a_look_that_fails_holds_a_migration_back() {
     let mut snapshot = adopted(5, "BatchJob").with(old_namespace("team")).snapshot();
-    let framework = queue_steward::api::framework::Framework::BatchJob;
+    let framework = queue_steward::kueue::framework::Framework::BatchJob;
     let jobs = Question::RunningJobs { framework, unlabelled: false };
     snapshot.cluster.answers.insert(jobs, Answer::Failed("forbidden".to_owned()));
 

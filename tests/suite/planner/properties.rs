@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use queue_steward::api::schema::Schema;
+use queue_steward::k8s::schema::Schema;
 use serde_json::{Value, json};
 
 use super::world::{World, world};

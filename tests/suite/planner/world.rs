@@ -1,7 +1,8 @@
 //! A set of objects to plan for.
 
 use queue_steward::{
-    cluster::{files, offline::Snapshot},
+    client::files,
+    cluster::offline::Snapshot,
     plan::{
         self, Plan,
         desired::{Action, Desired},

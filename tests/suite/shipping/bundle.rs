@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use queue_steward::api::yaml;
+use queue_steward::client::yaml;
 use serde_json::{Value, json};
 
 use super::{base, bundle, csv, generate, olm, only};

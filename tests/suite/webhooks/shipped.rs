@@ -1,6 +1,6 @@
 //! The webhook configurations, as they are shipped.
 
-use queue_steward::api::framework::Framework;
+use queue_steward::kueue::framework::Framework;
 use serde_json::{Value, json};
 
 use crate::support::notebooks::webhook_configurations;

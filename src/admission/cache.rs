@@ -1,0 +1,216 @@
+//! Looking up objects of one kind, without a round trip when they exist.
+//!
+//! A watch answers for the objects that it has seen. Only the API server may say that one is
+//! missing, so an object created a moment ago is found. The watch starts with the first answer
+//! that shows the kind to be served and ends when it no longer is: a kind that is not installed,
+//! or that nobody asks about, costs nothing.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use kube::{Client, api::GetParams};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, Error as _},
+};
+use serde_json::value::RawValue;
+use tokio::sync::{Notify, watch};
+
+use crate::{
+    client::{
+        requests::{CallError, Collection, timely},
+        watch::{Event, follow},
+    },
+    k8s::names::{is_dns_label, is_dns_subdomain},
+};
+
+/// Shorter than the webhooks' timeouts, so that the user still gets our warning.
+const DEADLINE: Duration = Duration::from_secs(2);
+/// Bounds on memory. What does not fit is looked up live.
+const MOST_OBJECTS: usize = 10_000;
+const LARGEST_KEPT: usize = 32 << 10;
+/// No real profile, queue or namespace comes near this.
+const LARGEST_READ: usize = 256 << 10;
+
+#[derive(Debug)]
+pub enum Lookup<T> {
+    Found(T),
+    Missing,
+    KindMissing,
+    Unknown(CallError),
+}
+
+impl<T> Lookup<T> {
+    pub fn found(self) -> Option<T> {
+        match self {
+            Self::Found(object) => Some(object),
+            Self::Missing | Self::KindMissing | Self::Unknown(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    namespace: Option<Box<str>>,
+    name: Box<str>,
+}
+
+#[derive(Deserialize)]
+struct Keyed {
+    metadata: Key,
+}
+
+struct Seen<T> {
+    in_sync: bool,
+    objects: BTreeMap<Key, Arc<T>>,
+}
+
+pub struct Cache<T> {
+    client: Client,
+    /// The same objects in each API version that may serve them, the preferred one first.
+    versions: Vec<Collection>,
+    served: watch::Sender<Option<Collection>>,
+    seen: Mutex<Seen<T>>,
+}
+
+impl<T: DeserializeOwned> Cache<T> {
+    pub fn new(client: Client, versions: impl Into<Vec<Collection>>) -> Self {
+        let seen = Mutex::new(Seen { in_sync: false, objects: BTreeMap::new() });
+        Self { client, versions: versions.into(), served: watch::Sender::new(None), seen }
+    }
+
+    pub async fn get(&self, namespace: Option<&str>, name: &str) -> Lookup<Arc<T>> {
+        // Users write these names, and they are about to become part of a URL.
+        if !is_dns_subdomain(name) || !namespace.is_none_or(is_dns_label) {
+            return Lookup::Missing;
+        }
+        let key = Key { namespace: namespace.map(Into::into), name: name.into() };
+        if let Some(object) = self.seen().get(&key) {
+            return Lookup::Found(object);
+        }
+        in_time(self.ask(namespace, name)).await.unwrap_or_else(Lookup::Unknown)
+    }
+
+    /// Asks the API server, in the version in which `get` last found the kind.
+    pub async fn names_in(&self, namespace: &str) -> Result<Vec<String>, CallError> {
+        let mut names = Vec::new();
+        let served = self.served.borrow().clone();
+        if let Some(collection) = served {
+            let collection = collection.within(Some(namespace)).metadata_only();
+            in_time(collection.list(&self.client, |object| {
+                names.push(serde_json::from_str::<Keyed>(object.get())?.metadata.name.into());
+                Ok(())
+            }))
+            .await?;
+        }
+        Ok(names)
+    }
+
+    /// `None` if no version is known to be served. `name` need not exist.
+    pub async fn serves_preferred_version(&self, namespace: &str, name: &str) -> Option<bool> {
+        let known = || self.served.borrow().as_ref().map(|it| Some(it) == self.versions.first());
+        // A watch of the older version outlives the upgrade that brings the newer.
+        if known() != Some(true) && is_dns_label(namespace) {
+            in_time(self.ask(Some(namespace), name)).await.ok()?;
+        }
+        known()
+    }
+
+    pub async fn keep_in_sync(&self) -> ! {
+        let mut served = self.served.subscribe();
+        let never = Notify::new();
+        loop {
+            let collection = served.borrow_and_update().clone();
+            let following = async {
+                match &collection {
+                    Some(collection) => {
+                        follow(&self.client, collection, &never, |event| self.note(event)).await
+                    }
+                    None => std::future::pending::<()>().await,
+                }
+            };
+            tokio::select! {
+                () = following => {}
+                _ = served.changed() => self.seen().forget(),
+            }
+        }
+    }
+
+    async fn ask(&self, namespace: Option<&str>, name: &str) -> Result<Lookup<Arc<T>>, CallError> {
+        for version in &self.versions {
+            let request = version.clone().within(namespace).request();
+            let request = request.get(name, &GetParams::default())?;
+            let lookup = match timely(self.client.request_text(request)).await {
+                Ok(text) if text.len() > LARGEST_READ => {
+                    return Err(serde_json::Error::custom("the object is too large").into());
+                }
+                Ok(text) => Lookup::Found(Arc::new(serde_json::from_str(&text)?)),
+                // Both are a 404, but only the one for a missing object names it.
+                Err(CallError::Refused(status)) if status.code == 404 => match &status.details {
+                    Some(details) if details.name == name => Lookup::Missing,
+                    _ => continue,
+                },
+                Err(error) => return Err(error),
+            };
+            self.served.send_if_modified(|served| {
+                served.replace(version.clone()).as_ref() != Some(version)
+            });
+            return Ok(lookup);
+        }
+        Ok(Lookup::KindMissing)
+    }
+
+    fn note(&self, event: Event<'_>) {
+        let mut seen = self.seen();
+        match event {
+            Event::Listing => seen.forget(),
+            Event::Listed(object) | Event::Changed(object) => seen.update(object, true),
+            Event::Deleted(object) => seen.update(object, false),
+            Event::Synced { .. } => seen.in_sync = true,
+            Event::Failed { error, earlier_failures } => {
+                seen.forget();
+                if error.is_not_found() {
+                    self.served.send_replace(None);
+                } else if earlier_failures == 0 {
+                    let kind = self.versions.first().map(|version| version.plural.as_str());
+                    tracing::warn!(kind, %error, "a webhook's watch failed; looking up live");
+                }
+            }
+        }
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Seen<T>> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T: DeserializeOwned> Seen<T> {
+    fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.objects.get(key).filter(|_| self.in_sync).cloned()
+    }
+
+    fn forget(&mut self) {
+        self.in_sync = false;
+        self.objects.clear();
+    }
+
+    fn update(&mut self, object: &RawValue, exists: bool) {
+        let text = object.get();
+        let Ok(Keyed { metadata: key }) = serde_json::from_str(text) else { return };
+        self.objects.remove(&key);
+        if exists
+            && text.len() <= LARGEST_KEPT
+            && self.objects.len() < MOST_OBJECTS
+            && let Ok(object) = serde_json::from_str(text)
+        {
+            self.objects.insert(key, Arc::new(object));
+        }
+    }
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
+    tokio::time::timeout(DEADLINE, call).await.unwrap_or(Err(CallError::TimedOut))
+}

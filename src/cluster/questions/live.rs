@@ -1,0 +1,201 @@
+//! Putting a plan's questions to the API server.
+
+use kube::{Client, api::PostParams};
+use serde::de::Error as _;
+use serde_json::json;
+
+use super::{Answer, CrdSpec, Job, LONG_RUNNING, Question, Sample};
+use crate::{
+    client::{
+        discovery,
+        requests::{CallError, Collection, timely},
+    },
+    cluster::source::Source,
+    k8s::meta::Key,
+    kueue::{
+        framework::Framework,
+        names::{CATCH_ALL_QUEUE, KUEUE_POD_LABEL, QUEUE_GROUP, QUEUE_NAME_LABEL},
+    },
+    text::clipped,
+};
+
+/// Beyond this many namespaces, one list of the whole cluster is cheaper than one for each.
+const MOST_SEPARATE_LISTS: usize = 8;
+
+/// Questions that are answered together.
+#[derive(Debug)]
+pub struct Batch(pub Vec<Question>);
+
+impl Batch {
+    pub fn group(questions: impl IntoIterator<Item = Question>) -> Vec<Self> {
+        let (mut servers, mut rest): (Vec<_>, Vec<_>) = questions
+            .into_iter()
+            .partition(|question| matches!(question, Question::UnqueuedServers { .. }));
+        if servers.len() <= MOST_SEPARATE_LISTS {
+            rest.append(&mut servers);
+        }
+        let alone = rest.into_iter().map(|question| vec![question]);
+        alone.chain((!servers.is_empty()).then_some(servers)).map(Self).collect()
+    }
+
+    /// Selectors are compiled by a dry run in `own_namespace`.
+    pub async fn answer(self, client: &Client, own_namespace: &str) -> Vec<(Question, Answer)> {
+        let answer = match &self.0[..] {
+            [Question::Selector(text)] => compile(client, own_namespace, text).await,
+            [Question::Plural { api_version, kind }] => plural(client, api_version, kind).await,
+            [Question::ServedVersions { crd, .. }] => served_versions(client, crd).await,
+            [Question::RunningJobs { framework, unlabelled }] => {
+                running_jobs(client, *framework, *unlabelled).await
+            }
+            [Question::CatchAllQueues] => catch_all_queues(client).await,
+            [Question::UnfinishedWorkloads { queue }] => unfinished_workloads(client, queue).await,
+            [Question::UnqueuedServers { namespace }] => {
+                unqueued_servers(client, Some(namespace)).await
+            }
+            _ => unqueued_servers(client, None).await,
+        };
+        let answer =
+            answer.unwrap_or_else(|error| Answer::Failed(clipped(&error.to_string(), 400)));
+        let share = |question: Question| {
+            let own = match (&question, &answer) {
+                (Question::UnqueuedServers { namespace }, Answer::Objects(all)) => {
+                    Answer::Objects(all.of_namespace(namespace))
+                }
+                _ => answer.clone(),
+            };
+            (question, own)
+        };
+        self.0.into_iter().map(share).collect()
+    }
+}
+
+/// The `Kueue` CRD does not check selectors, but a claim's go through the same compiler as Kueue's.
+async fn compile(client: &Client, namespace: &str, text: &str) -> Result<Answer, CallError> {
+    let exactly = json!({"deviceClassName": "any", "selectors": [{"cel": {"expression": text}}]});
+    let template = json!({
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceClaimTemplate",
+        "metadata": {"generateName": "queue-steward-selector-"},
+        "spec": {"spec": {"devices": {"requests": [{"name": "device", "exactly": exactly}]}}},
+    });
+    let templates =
+        Collection::new("resource.k8s.io/v1", "resourceclaimtemplates").within(Some(namespace));
+    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+    let request = templates.request().create(&dry_run, template.to_string().into_bytes())?;
+    let Err(error) = timely(client.request_text(request)).await else {
+        return Ok(Answer::Compiles);
+    };
+    if let CallError::Refused(status) = &error
+        && let Some(details) = &status.details
+        && let Some(cause) =
+            details.causes.iter().find(|cause| cause.field.ends_with("cel.expression"))
+    {
+        let complaint = cause
+            .message
+            .split_once("compilation failed: ")
+            .map_or(&*cause.message, |(_, rest)| rest);
+        return Ok(Answer::DoesNotCompile(clipped(
+            complaint.lines().next().unwrap_or_default(),
+            300,
+        )));
+    }
+    Err(error)
+}
+
+async fn plural(client: &Client, api_version: &str, kind: &str) -> Result<Answer, CallError> {
+    let served = discovery::kinds(client, &[api_version.to_owned()]).await?;
+    let found = served.into_iter().find(|served| served.kind() == kind);
+    Ok(Answer::Plural(found.map(|served| served.resource.name)))
+}
+
+/// Discovery is smaller, but trails a change to the CRD, and no event says when it has caught up.
+async fn served_versions(client: &Client, crd: &str) -> Result<Answer, CallError> {
+    let kind = Source::Crds.kind();
+    let all = Collection::new(kind.api_version, kind.plural);
+    let named = Collection { fields: Some(format!("metadata.name={crd}")), ..all };
+    let mut served = None;
+    let listed = named.list(client, |json| {
+        served = CrdSpec::read(json).map_err(serde_json::Error::custom)?.served();
+        Ok(())
+    });
+    listed.await?;
+    Ok(Answer::Versions(served.unwrap_or_default()))
+}
+
+async fn running_jobs(
+    client: &Client,
+    framework: Framework,
+    unlabelled: bool,
+) -> Result<Answer, CallError> {
+    let required =
+        [(!unlabelled, QUEUE_NAME_LABEL), (framework == Framework::Pod, KUEUE_POD_LABEL)];
+    let labels: Vec<&str> = required.iter().filter(|(on, _)| *on).map(|(_, key)| *key).collect();
+    let mut sample = Sample::default();
+    gather_running(client, framework, None, &labels.join(","), &mut sample).await?;
+    Ok(Answer::Objects(sample))
+}
+
+/// A kind that is not served in the version that Kueue queues has nothing that Kueue could take.
+async fn gather_running(
+    client: &Client,
+    framework: Framework,
+    namespace: Option<&str>,
+    selector: &str,
+    sample: &mut Sample,
+) -> Result<(), CallError> {
+    let row = framework.row();
+    let jobs = Collection::new(&framework.api_version(), row.plural).within(namespace);
+    match gather(client, &jobs.labelled(selector), row.kind, sample, |job| job.running).await {
+        Err(error) if error.is_not_found() && framework.crd().is_some() => Ok(()),
+        listed => listed,
+    }
+}
+
+async fn catch_all_queues(client: &Client) -> Result<Answer, CallError> {
+    of_kueue(client, "LocalQueue", |all| all.named(CATCH_ALL_QUEUE), |_| true).await
+}
+
+async fn unqueued_servers(client: &Client, namespace: Option<&str>) -> Result<Answer, CallError> {
+    let mut sample = Sample::default();
+    let unlabelled = format!("!{QUEUE_NAME_LABEL}");
+    for framework in LONG_RUNNING {
+        gather_running(client, framework, namespace, &unlabelled, &mut sample).await?;
+    }
+    Ok(Answer::Objects(sample))
+}
+
+async fn unfinished_workloads(client: &Client, queue: &Key) -> Result<Answer, CallError> {
+    let within = |all: Collection| all.within(Some(&queue.namespace));
+    of_kueue(client, "Workload", within, |job| job.is_unfinished_in(queue)).await
+}
+
+/// Objects of one of Kueue's kinds. One that is not served has none.
+async fn of_kueue(
+    client: &Client,
+    kind: &str,
+    narrow: impl Fn(Collection) -> Collection,
+    counts: impl Fn(&Job) -> bool,
+) -> Result<Answer, CallError> {
+    let mut sample = Sample::default();
+    if let Some(served) = discovery::locate(client, QUEUE_GROUP, kind).await? {
+        gather(client, &narrow(served.collection(None)), kind, &mut sample, counts).await?;
+    }
+    Ok(Answer::Objects(sample))
+}
+
+async fn gather(
+    client: &Client,
+    collection: &Collection,
+    kind: &str,
+    sample: &mut Sample,
+    counts: impl Fn(&Job) -> bool,
+) -> Result<(), CallError> {
+    let listed = collection.list(client, |json| {
+        let job = Job::read(json).map_err(serde_json::Error::custom)?;
+        if counts(&job) {
+            sample.add_job(kind, &job.key, job.labelled);
+        }
+        Ok(())
+    });
+    listed.await.map(drop)
+}

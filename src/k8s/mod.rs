@@ -1,0 +1,13 @@
+//! Kubernetes' own objects and rules.
+
+pub(crate) mod dra;
+pub(crate) mod json;
+pub mod managed_fields;
+pub(crate) mod meta;
+pub mod names;
+pub(crate) mod pod;
+pub mod quantity;
+pub mod release;
+pub mod schema;
+pub(crate) mod selector;
+pub(crate) mod taint;

@@ -1,0 +1,12 @@
+//! Kueue's objects and tables.
+
+pub mod config;
+pub mod framework;
+pub(crate) mod integrations;
+pub(crate) mod job;
+pub mod mapping;
+pub mod names;
+pub(crate) mod pod_shape;
+pub(crate) mod queues;
+pub mod resource_groups;
+pub(crate) mod workload;

@@ -1,0 +1,13 @@
+//! Kueue's group and labels.
+
+pub const QUEUE_GROUP: &str = "kueue.x-k8s.io";
+/// Kueue gives a LocalQueue of this name every workload of its namespace that names none.
+pub const CATCH_ALL_QUEUE: &str = "default";
+pub const QUEUE_NAME_LABEL: &str = "kueue.x-k8s.io/queue-name";
+pub const PRIORITY_CLASS_LABEL: &str = "kueue.x-k8s.io/priority-class";
+pub const MANAGED_LABEL: &str = "kueue.openshift.io/managed";
+pub const OLD_MANAGED_LABEL: &str = "kueue-managed";
+pub const BATCH_USER_LABEL: &str = "rbac.kueue.x-k8s.io/batch-user";
+
+/// Kueue's webhook puts it on the pods that it takes, when they are created.
+pub(crate) const KUEUE_POD_LABEL: &str = "kueue.x-k8s.io/managed";

@@ -1,0 +1,190 @@
+//! Kueue's queues, cohorts, flavors and checks, in v1beta1 and v1beta2.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    names::{MANAGED_LABEL, QUEUE_GROUP},
+    resource_groups::ResourceGroup,
+};
+use crate::k8s::{
+    json::or_default,
+    managed_fields::Ownership,
+    meta::{Conditions, Labels, Named, PlainStatus, Resource, Unread},
+    quantity::Quantity,
+    taint::{Taint, Toleration},
+};
+
+pub type ClusterQueue = Resource<ClusterQueueSpec, ClusterQueueStatus, Ownership>;
+pub type LocalQueue<Fields = Unread> = Resource<LocalQueueSpec, PlainStatus, Fields>;
+pub type Cohort = Resource<CohortSpec>;
+pub type Flavor = Resource<FlavorSpec, Unread, Ownership>;
+pub type AdmissionCheck = Resource<AdmissionCheckSpec, PlainStatus>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum QueueApi {
+    V1beta1,
+    V1beta2,
+}
+
+impl QueueApi {
+    pub fn parse(version: &str) -> Option<Self> {
+        [Self::V1beta1, Self::V1beta2].into_iter().find(|api| api.version() == version)
+    }
+
+    pub fn version(self) -> &'static str {
+        match self {
+            Self::V1beta1 => "v1beta1",
+            Self::V1beta2 => "v1beta2",
+        }
+    }
+
+    pub fn api_version(self) -> String {
+        format!("{QUEUE_GROUP}/{}", self.version())
+    }
+}
+
+/// The `namespaceSelector` of a ClusterQueue that is open to every managed namespace.
+pub fn managed_namespaces() -> Value {
+    json!({"matchLabels": {MANAGED_LABEL: "true"}})
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+pub enum StopPolicy {
+    Hold,
+    HoldAndDrain,
+    #[default]
+    #[serde(other)]
+    None,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LocalQueueSpec {
+    #[serde(deserialize_with = "or_default")]
+    pub cluster_queue: String,
+    pub stop_policy: StopPolicy,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterQueueSpec {
+    #[serde(deserialize_with = "or_default")]
+    pub resource_groups: Vec<ResourceGroup>,
+    #[serde(alias = "cohort")]
+    cohort_name: String,
+    pub namespace_selector: Option<LabelSelector>,
+    queueing_strategy: String,
+    pub preemption: Preemption,
+    pub stop_policy: StopPolicy,
+    admission_checks: Vec<String>,
+    admission_checks_strategy: CheckStrategy,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Preemption {
+    pub within_cluster_queue: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CheckStrategy {
+    admission_checks: Vec<Named>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterQueueStatus {
+    pub conditions: Conditions,
+    #[serde(deserialize_with = "or_default")]
+    pub flavors_reservation: Vec<FlavorUsage>,
+    #[serde(deserialize_with = "or_default")]
+    pub flavors_usage: Vec<FlavorUsage>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct FlavorUsage {
+    pub name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub resources: Vec<Usage>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub name: String,
+    pub total: Quantity,
+}
+
+impl ClusterQueue {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub fn cohort(&self) -> Option<&str> {
+        Some(self.spec.cohort_name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.spec.queueing_strategy == "StrictFIFO"
+    }
+
+    pub fn flavors(&self) -> impl Iterator<Item = &str> {
+        let flavors = self.spec.resource_groups.iter().flat_map(|group| &group.flavors);
+        flavors.map(|flavor| flavor.name.as_str())
+    }
+
+    pub fn checks(&self) -> impl Iterator<Item = &str> {
+        let by_rule = self.spec.admission_checks_strategy.admission_checks.iter();
+        self.spec.admission_checks.iter().chain(by_rule.map(|rule| &rule.name)).map(String::as_str)
+    }
+
+    pub fn covers(&self, resource: &str) -> bool {
+        let mut covered =
+            self.spec.resource_groups.iter().flat_map(|group| &group.covered_resources);
+        covered.any(|name| name == resource)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CohortSpec {
+    #[serde(alias = "parent")]
+    pub parent_name: String,
+    pub resource_groups: Vec<ResourceGroup>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FlavorSpec {
+    #[serde(deserialize_with = "or_default")]
+    pub node_labels: Labels,
+    pub node_taints: Vec<Taint>,
+    #[serde(deserialize_with = "or_default")]
+    pub tolerations: Vec<Toleration>,
+    pub topology_name: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AdmissionCheckSpec {
+    pub controller_name: String,
+}
+
+/// A WorkloadPriorityClass, or a pod's PriorityClass.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PriorityClass {
+    pub value: i64,
+}
+
+pub type Namespace = Resource;
+
+impl Namespace {
+    pub fn is_managed(&self) -> bool {
+        self.metadata.label(MANAGED_LABEL) == Some("true")
+    }
+}

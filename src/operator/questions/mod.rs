@@ -1,0 +1,67 @@
+//! Asking the API server the questions that are due.
+
+mod scheduler;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use kube::Client;
+use scheduler::Scheduler;
+use tokio::{sync::Semaphore, task::JoinSet, time::Instant};
+
+use super::{metrics::Metrics, next_of};
+use crate::cluster::{
+    Cluster,
+    questions::{Answer, Question, live::Batch},
+};
+
+const AT_ONCE: usize = 8;
+
+pub struct Done {
+    answers: Vec<(Question, Answer)>,
+    took: Duration,
+}
+
+pub struct Questions {
+    pub scheduler: Scheduler,
+    client: Client,
+    namespace: String,
+    metrics: Arc<Metrics>,
+    slots: Arc<Semaphore>,
+    tasks: JoinSet<Done>,
+}
+
+impl Questions {
+    pub fn new(client: Client, namespace: String, metrics: Arc<Metrics>) -> Self {
+        let (slots, tasks) = (Arc::new(Semaphore::new(AT_ONCE)), JoinSet::new());
+        Self { scheduler: Scheduler::default(), client, namespace, metrics, slots, tasks }
+    }
+
+    pub fn start_due(&mut self) {
+        for batch in Batch::group(self.scheduler.take_due(Instant::now())) {
+            let (client, namespace, slots) =
+                (self.client.clone(), self.namespace.clone(), self.slots.clone());
+            self.tasks.spawn(async move {
+                let _slot = slots.acquire().await;
+                let started = Instant::now();
+                Done { answers: batch.answer(&client, &namespace).await, took: started.elapsed() }
+            });
+        }
+    }
+
+    pub async fn next_done(&mut self) -> Done {
+        next_of(&mut self.tasks).await
+    }
+
+    /// Returns the questions whose answer is no longer what it was.
+    pub fn record(&mut self, done: Done, cluster: &mut Cluster) -> BTreeSet<Question> {
+        if let Some((question, Answer::Failed(cause))) = done.answers.first() {
+            self.metrics.failed("look");
+            tracing::warn!(?question, cause, "cannot check; the change that depends on it waits");
+        }
+        self.scheduler.record(done.answers, done.took, cluster, Instant::now())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.tasks.is_empty()
+    }
+}

@@ -1,0 +1,189 @@
+//! When each question is asked, and asked again for as long as its answer stands in the way.
+//! It is given the time, and sends nothing itself.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use crate::cluster::{
+    Cluster,
+    questions::{Answer, Question},
+};
+
+/// How old an answer about running work may be when a write relies on it.
+const FRESH: Duration = Duration::from_secs(1);
+const SOONEST_AGAIN: Duration = Duration::from_secs(1);
+const LATEST_AGAIN: Duration = Duration::from_secs(20);
+/// A question is asked again no sooner than this many times as long as it took.
+const REST_FACTOR: u32 = 20;
+
+#[derive(Debug)]
+struct OpenQuestion {
+    since: Instant,
+    /// Nothing until it has been answered.
+    fresh_until: Option<Instant>,
+    due: Option<Instant>,
+    in_flight: bool,
+}
+
+#[derive(Default)]
+pub struct Scheduler {
+    open: BTreeMap<Question, OpenQuestion>,
+    alarm: Option<Instant>,
+    /// Among `open`: all that have no answer yet, and those that concern the `Kueue` resource.
+    unanswered: (usize, usize),
+}
+
+impl Scheduler {
+    /// Takes the questions of a new plan, and forgets the answers that it has no use for.
+    pub fn follow(&mut self, questions: BTreeSet<Question>, cluster: &mut Cluster, now: Instant) {
+        self.open.retain(|question, _| questions.contains(question));
+        // What the server made of an expression holds for good.
+        let lasting =
+            |answer: &Answer| matches!(answer, Answer::Compiles | Answer::DoesNotCompile(_));
+        cluster.answers.retain(|question, answer| lasting(answer) || questions.contains(question));
+        self.unanswered = (0, 0);
+        for question in questions {
+            let answered = cluster.answers.contains_key(&question);
+            self.unanswered.0 += usize::from(!answered);
+            self.unanswered.1 += usize::from(!answered && question.concerns_kueue());
+            let due = (!answered).then_some(now);
+            self.open.entry(question).or_insert(OpenQuestion {
+                since: now,
+                fresh_until: None,
+                due,
+                in_flight: false,
+            });
+        }
+        self.reset_alarm();
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.unanswered.0 > 0
+    }
+
+    pub fn is_waiting_for_kueue(&self) -> bool {
+        self.unanswered.1 > 0
+    }
+
+    /// Whether the answer is recent enough to write on. If not, it is asked again.
+    pub fn confirm(&mut self, question: &Question, now: Instant) -> bool {
+        let Some(open) = self.open.get_mut(question) else { return false };
+        let fresh = open.fresh_until.is_some_and(|until| now <= until);
+        if !fresh && !open.in_flight {
+            (open.due, self.alarm) = (Some(now), Some(now));
+        }
+        fresh
+    }
+
+    pub fn alarm(&self) -> Option<Instant> {
+        self.alarm
+    }
+
+    /// The questions to ask now.
+    pub fn take_due(&mut self, now: Instant) -> Vec<Question> {
+        if self.alarm.is_none_or(|alarm| alarm > now) {
+            return Vec::new();
+        }
+        // Those that are nearly due come along, so that many namespaces stay one request.
+        let soon = now + SOONEST_AGAIN / 2;
+        let due = self.open.iter_mut().filter(|(_, open)| open.due.is_some_and(|due| due <= soon));
+        let due = due.map(|(question, open)| {
+            (open.due, open.in_flight) = (None, true);
+            question.clone()
+        });
+        let due = due.collect();
+        self.reset_alarm();
+        due
+    }
+
+    /// Returns the questions whose answer is no longer what it was.
+    pub fn record(
+        &mut self,
+        answers: Vec<(Question, Answer)>,
+        took: Duration,
+        cluster: &mut Cluster,
+        now: Instant,
+    ) -> BTreeSet<Question> {
+        let mut overturned = BTreeSet::new();
+        let rest = (took * REST_FACTOR).min(LATEST_AGAIN * 3);
+        for (question, answer) in answers {
+            let Some(open) = self.open.get_mut(&question) else { continue };
+            let age = (now - open.since) / 4;
+            let again = match &answer {
+                Answer::Objects(found) if !found.is_empty() => {
+                    Some(age.clamp(SOONEST_AGAIN, LATEST_AGAIN).max(rest))
+                }
+                Answer::Failed(_) | Answer::Plural(None) => {
+                    Some((age * 2).clamp(SOONEST_AGAIN, LATEST_AGAIN))
+                }
+                _ => None,
+            };
+            open.due = again.map(|wait| now + wait);
+            open.fresh_until = Some(now + FRESH.max(rest.min(LATEST_AGAIN / 4)));
+            open.in_flight = false;
+            if cluster.answers.get(&question).is_some_and(|old| *old != answer) {
+                overturned.insert(question.clone());
+            }
+            self.alarm = self.alarm.into_iter().chain(open.due).min();
+            cluster.answers.insert(question, answer);
+        }
+        overturned
+    }
+
+    fn reset_alarm(&mut self) {
+        self.alarm = self.open.values().filter_map(|open| open.due).min();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{cluster::questions::Sample, k8s::meta::Key};
+
+    const QUESTION: Question = Question::CatchAllQueues;
+
+    fn answered(answer: Answer, took: Duration, now: Instant) -> (Scheduler, Cluster) {
+        let (mut scheduler, mut cluster) = (Scheduler::default(), Cluster::default());
+        scheduler.follow([QUESTION].into(), &mut cluster, now);
+        assert!(scheduler.is_waiting());
+        assert_eq!([scheduler.take_due(now), scheduler.take_due(now)], [vec![QUESTION], vec![]]);
+        scheduler.record(vec![(QUESTION, answer)], took, &mut cluster, now);
+        (scheduler, cluster)
+    }
+
+    #[test]
+    fn an_all_clear_is_asked_again_only_when_a_write_needs_it_fresh() {
+        let now = Instant::now();
+        let (mut scheduler, _) = answered(Answer::Objects(Sample::default()), Duration::ZERO, now);
+
+        assert!(scheduler.confirm(&QUESTION, now + FRESH));
+        assert_eq!(scheduler.alarm(), None);
+        assert!(!scheduler.confirm(&QUESTION, now + 2 * FRESH));
+        assert_eq!(scheduler.take_due(now + 2 * FRESH), [QUESTION]);
+    }
+
+    #[test]
+    fn an_obstacle_is_asked_about_again_and_the_less_often_the_more_it_costs() {
+        let (now, mut found) = (Instant::now(), Sample::default());
+        found.add("LocalQueue", &Key::new("team", "default"));
+        let again = |took| answered(Answer::Objects(found.clone()), took, now).0.alarm();
+
+        assert_eq!(again(Duration::ZERO), Some(now + SOONEST_AGAIN));
+        assert_eq!(again(Duration::from_secs(2)), Some(now + Duration::from_secs(40)));
+    }
+
+    #[test]
+    fn a_changed_answer_is_reported_and_one_that_no_plan_needs_is_forgotten() {
+        let now = Instant::now();
+        let (mut scheduler, mut cluster) = answered(Answer::NotChecked, Duration::ZERO, now);
+        let failed = vec![(QUESTION, Answer::Failed(String::new()))];
+
+        assert_eq!(scheduler.record(failed, Duration::ZERO, &mut cluster, now), [QUESTION].into());
+        scheduler.follow(BTreeSet::new(), &mut cluster, now);
+        assert!(cluster.answers.is_empty() && scheduler.alarm().is_none());
+    }
+}

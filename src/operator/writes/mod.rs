@@ -1,0 +1,77 @@
+//! Sending the writes that the scheduler lets go, and taking in their results.
+
+mod backoff;
+pub(super) mod debounce;
+mod history;
+mod scheduler;
+mod send;
+
+use std::{sync::Arc, time::Duration};
+
+use kube::Client;
+use scheduler::Scheduler;
+use send::send;
+use serde_json::value::RawValue;
+use tokio::{task::JoinSet, time::Instant};
+
+use super::{metrics::Metrics, next_of};
+use crate::{
+    client::requests::CallError,
+    cluster::{Cluster, questions::Question},
+    plan::desired::{Action, Desired},
+};
+
+pub struct Done {
+    desired: Desired,
+    result: Result<Option<Box<RawValue>>, CallError>,
+}
+
+impl Done {
+    pub fn restarted_kueue(&self) -> bool {
+        self.result.is_ok() && self.desired.restarts_kueue()
+    }
+}
+
+pub struct Writes {
+    pub scheduler: Scheduler,
+    client: Client,
+    metrics: Arc<Metrics>,
+    tasks: JoinSet<Done>,
+}
+
+impl Writes {
+    pub fn new(client: Client, settle: Duration, metrics: Arc<Metrics>) -> Self {
+        Self { scheduler: Scheduler::new(settle), client, metrics, tasks: JoinSet::new() }
+    }
+
+    pub fn dispatch(&mut self, current: bool, mut is_fresh: impl FnMut(&Question) -> bool) {
+        while let Some(desired) = self.scheduler.next(current, &mut is_fresh) {
+            let client = self.client.clone();
+            self.tasks
+                .spawn(async move { Done { result: send(&client, &desired).await, desired } });
+        }
+    }
+
+    pub async fn next_done(&mut self) -> Done {
+        next_of(&mut self.tasks).await
+    }
+
+    pub fn record(&mut self, Done { desired, result }: Done, cluster: &mut Cluster) {
+        self.scheduler.record(&desired, result.as_ref().err(), Instant::now());
+        let (source, verb, name) = (desired.content.source(), desired.verb(), &desired.key);
+        let kind = source.kind().kind;
+        // Until the watch catches up, the next plan would otherwise ask for the same write.
+        match (&desired.action, result) {
+            (_, Err(error)) => {
+                self.metrics.failed("write");
+                return tracing::warn!(verb, kind, %name, cause = error.to_string(), "write failed");
+            }
+            (Action::Delete(of), _) => cluster.table_mut(source).forget(name, &of.uid),
+            (_, Ok(Some(object))) => cluster.table_mut(source).written(&object),
+            (_, Ok(None)) => {}
+        }
+        let restarts_kueue = desired.restarts_kueue();
+        self.metrics.wrote(kind, restarts_kueue);
+        tracing::info!(verb, kind, %name, restarts_kueue, "wrote");
+    }
+}

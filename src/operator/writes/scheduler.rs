@@ -1,0 +1,240 @@
+//! Deciding when each planned change is sent. It is given the time, and sends nothing itself.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::{backoff::KindBackoff, debounce::Debounce, history::History};
+use crate::{
+    client::requests::CallError,
+    cluster::{Cluster, Setback, questions::Question, source::Source},
+    k8s::meta::Key,
+    plan::desired::{Action, Desired},
+};
+
+const AT_ONCE: usize = 16;
+
+type Id = (Source, Key);
+
+pub struct Scheduler {
+    debounce: Debounce,
+    histories: HashMap<Id, History>,
+    backoffs: HashMap<Source, KindBackoff>,
+    /// Free to go, from the last plan.
+    queue: VecDeque<Desired>,
+    in_flight: HashSet<Id>,
+    /// When a change that is held back will be free.
+    alarm: Option<Instant>,
+    busy: bool,
+}
+
+/// What other changes have to wait for.
+#[derive(Default)]
+struct Prerequisites {
+    kueue: bool,
+    new_flavor: bool,
+    new_cluster_queue: bool,
+    namespaces: HashSet<String>,
+}
+
+impl Prerequisites {
+    fn holds_back(&self, desired: &Desired) -> bool {
+        match desired.content.source() {
+            // A resource once covered stays covered, so quota must not follow mappings that may change.
+            Source::Flavors => self.kueue,
+            // A missing flavor would stop the whole queue.
+            Source::ClusterQueues => self.kueue || self.new_flavor,
+            Source::LocalQueues => {
+                desired.action == Action::Create
+                    && (self.new_cluster_queue || self.namespaces.contains(&desired.key.namespace))
+            }
+            _ => false,
+        }
+    }
+
+    fn add(&mut self, desired: &Desired, setback: bool) {
+        let creates = desired.action == Action::Create;
+        match desired.content.source() {
+            Source::Kueue => self.kueue |= !setback,
+            Source::Flavors => self.new_flavor |= creates,
+            Source::ClusterQueues => self.new_cluster_queue |= creates,
+            Source::Namespaces => drop(self.namespaces.insert(desired.key.name.clone())),
+            _ => {}
+        }
+    }
+}
+
+impl Scheduler {
+    pub fn new(settle: Duration) -> Self {
+        Self {
+            debounce: Debounce::new(settle),
+            histories: HashMap::new(),
+            backoffs: HashMap::new(),
+            queue: VecDeque::new(),
+            in_flight: HashSet::new(),
+            alarm: None,
+            busy: false,
+        }
+    }
+
+    /// Takes the changes of a new plan, in its order. `provisional` says that an open question may
+    /// still change the `Kueue` resource. Returns whether the cluster's setbacks have changed.
+    pub fn schedule(
+        &mut self,
+        changes: Vec<Desired>,
+        provisional: bool,
+        cluster: &mut Cluster,
+        now: Instant,
+    ) -> bool {
+        if !provisional && !changes.iter().any(|desired| desired.content.source() == Source::Kueue)
+        {
+            self.debounce.end();
+        }
+        self.abandon_queue();
+        self.busy = false;
+        let mut pending = Prerequisites { kueue: provisional, ..Prerequisites::default() };
+        let mut setbacks = BTreeMap::new();
+        let mut wanted = HashSet::new();
+        for desired in changes {
+            let (id, is_kueue) = (desired.id(), desired.content.source() == Source::Kueue);
+            let held = (is_kueue && provisional)
+                || self.in_flight.contains(&id)
+                || pending.holds_back(&desired);
+            let (mut free_at, setback) = match held {
+                true => (now, cluster.setbacks.get(&id).cloned()),
+                false => self.consider(&id, &desired, now),
+            };
+            pending.add(&desired, setback.is_some());
+            if !held {
+                if is_kueue {
+                    free_at = free_at.max(self.debounce.due(desired.fingerprint(), now));
+                }
+                // The status must not wait for what keeps being deleted: it has to say so.
+                let deferred = desired.action == Action::Create
+                    && self.histories.get(&id).is_some_and(|it| it.defers_creation(now));
+                self.busy |= setback.is_none() && !deferred;
+                match free_at <= now {
+                    true => self.queue.push_back(desired),
+                    false => {
+                        self.alarm = Some(self.alarm.map_or(free_at, |alarm| alarm.min(free_at)))
+                    }
+                }
+            }
+            self.busy |= setback.is_none() && self.in_flight.contains(&id);
+            if setback == Some(Setback::Paused) && cluster.setbacks.get(&id) != setback.as_ref() {
+                tracing::warn!(kind = id.0.kind().kind, name = %id.1, "our write keeps being undone; pausing it");
+            }
+            setbacks.extend(setback.map(|setback| (id.clone(), setback)));
+            wanted.insert(id);
+        }
+        // Whatever has waited longest goes first, so that no few objects use up every try.
+        self.queue
+            .make_contiguous()
+            .sort_by_cached_key(|desired| retry_at(&self.histories, desired));
+        self.backoffs.retain(|source, _| wanted.iter().any(|(wanted, _)| wanted == source));
+        self.histories.retain(|id, history| {
+            wanted.contains(id) || {
+                history.recovered();
+                history.is_worth_keeping(now)
+            }
+        });
+        std::mem::replace(&mut cluster.setbacks, setbacks) != cluster.setbacks
+    }
+
+    /// For a write that is wanted now: when it may be sent, and what there is to report.
+    fn consider(&mut self, id: &Id, desired: &Desired, now: Instant) -> (Instant, Option<Setback>) {
+        let (free_at, setback) = self.histories.get_mut(id).map_or((now, None), |history| {
+            history.consider(desired.fingerprint(), desired.action == Action::Create, now)
+        });
+        let Some(backoff) = self.backoffs.get(&id.0) else { return (free_at, setback) };
+        let until = backoff.until(retry_at(&self.histories, desired).is_some());
+        (
+            free_at.max(until.unwrap_or(now)),
+            setback.or(backoff.outage().cloned().map(Setback::Failed)),
+        )
+    }
+
+    /// The plan that it came from can no longer be trusted.
+    pub fn abandon_queue(&mut self) {
+        self.queue = VecDeque::new();
+        self.alarm = None;
+    }
+
+    /// Drops the writes that relied on answers which no longer hold.
+    pub fn reconsider(&mut self, overturned: &BTreeSet<Question>) {
+        if !overturned.is_empty() {
+            self.queue.retain(|desired| {
+                desired.rests_on.iter().all(|question| !overturned.contains(question))
+            });
+        }
+    }
+
+    /// The next write to send. `current` says that the plan still reflects every fact, and
+    /// `is_fresh` whether an answer is recent enough to write on.
+    pub fn next(
+        &mut self,
+        current: bool,
+        mut is_fresh: impl FnMut(&Question) -> bool,
+    ) -> Option<Desired> {
+        while self.in_flight.len() < AT_ONCE
+            && let Some(desired) = self.queue.pop_front()
+        {
+            let in_bulk =
+                matches!(desired.content.source(), Source::LocalQueues | Source::Namespaces);
+            // Counting visits them all, so that the stale ones are asked again together.
+            let stale = desired.rests_on.iter().filter(|question| !is_fresh(question)).count();
+            // What is skipped here is in the next plan, if it is still wanted.
+            if stale == 0 && (current || in_bulk) {
+                self.in_flight.insert(desired.id());
+                return Some(desired);
+            }
+        }
+        None
+    }
+
+    pub fn record(&mut self, desired: &Desired, error: Option<&CallError>, now: Instant) {
+        let (id, source) = (desired.id(), desired.content.source());
+        self.in_flight.remove(&id);
+        let history = self.histories.entry(id).or_default();
+        if let Some(error) = error {
+            history.failed(error, now);
+            if error.code() != Some(409) {
+                self.back_off(source, error, now);
+            }
+            return;
+        }
+        history.succeeded(desired.fingerprint(), desired.action == Action::Create, now);
+        self.backoffs.remove(&source);
+        if source == Source::Kueue {
+            self.debounce.end();
+        }
+    }
+
+    fn back_off(&mut self, source: Source, error: &CallError, now: Instant) {
+        let backoff = self.backoffs.entry(source).or_insert_with(|| KindBackoff::new(now));
+        backoff.failed(error, now);
+        self.queue.retain(|desired| {
+            desired.content.source() != source
+                || backoff.until(retry_at(&self.histories, desired).is_some()).is_none()
+        });
+    }
+
+    pub fn alarm(&self) -> Option<Instant> {
+        self.alarm
+    }
+
+    /// Whether a change is on its way. One that has failed, is paused or backs off is not.
+    pub fn is_busy(&self) -> bool {
+        self.busy
+    }
+}
+
+fn retry_at(histories: &HashMap<Id, History>, desired: &Desired) -> Option<Instant> {
+    histories.get(&desired.id())?.retry_at()
+}
+
+#[cfg(test)]
+mod tests;

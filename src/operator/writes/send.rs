@@ -1,0 +1,51 @@
+//! The one place where a planned change becomes a request.
+
+use kube::{
+    Client,
+    api::{DeleteParams, Patch, PatchParams, Preconditions},
+};
+use serde_json::{json, value::RawValue};
+
+use crate::{
+    api::names::STEWARD,
+    client::requests::{CallError, Collection, timely},
+    plan::desired::{Action, Desired},
+};
+
+/// No object has this version. A create ignores it, so the apply can create but never change.
+const CREATE_ONLY: &str = "1";
+
+/// Each request names the state that it was planned for, so one that is late, or comes from a
+/// replica that has just lost its Lease, is refused. Returns the object, if there still is one.
+pub async fn send(client: &Client, desired: &Desired) -> Result<Option<Box<RawValue>>, CallError> {
+    let Desired { key, content, action, rests_on: _ } = desired;
+    let namespace = Some(key.namespace.as_str()).filter(|namespace| !namespace.is_empty());
+    let request = Collection::new(&content.api_version(), content.source().kind().plural)
+        .within(namespace)
+        .request();
+    let mut manifest = desired.manifest();
+    let mut params = PatchParams::apply(STEWARD).validation_strict();
+    match action {
+        Action::Keep => return Ok(None),
+        Action::Create => manifest["metadata"]["resourceVersion"] = json!(CREATE_ONLY),
+        Action::Update(update) => {
+            manifest["metadata"]["uid"] = json!(update.of.uid);
+            manifest["metadata"]["resourceVersion"] = json!(update.of.version.to_string());
+            params.force = update.force;
+        }
+        Action::Delete(of) => {
+            let state = Preconditions {
+                uid: Some(of.uid.to_string()),
+                resource_version: Some(of.version.to_string()),
+            };
+            let request =
+                request.delete(&key.name, &DeleteParams::default().preconditions(state))?;
+            return match timely(client.request_text(request)).await {
+                Err(error) if !error.is_not_found() => Err(error),
+                _ => Ok(None),
+            };
+        }
+    }
+    let request = request.patch(&key.name, &params, &Patch::Apply(manifest))?;
+    Ok(Some(RawValue::from_string(timely(client.request_text(request)).await?)?))
+}

@@ -1,0 +1,216 @@
+//! Fitting translated settings to the installed release, and around what others have written.
+
+use serde_json::json;
+
+use super::{
+    capabilities::Support,
+    commands,
+    draft::Draft,
+    legacy::translation::Carried,
+    report::{Report, Topic, Verdict, why},
+};
+use crate::{
+    cluster::questions::{Answer, Question},
+    k8s::release::Release,
+    kueue::config::{Setting, SettingValue},
+};
+
+/// The first release with the settings whose path begins so. The first match counts; the rest are in 1.0.
+const SINCE: [(&str, Release); 4] = [
+    ("gangScheduling.byWorkload.admission", Release::new(1, 0)),
+    ("gangScheduling.byWorkload.", Release::new(1, 5)),
+    ("admissionFairSharing.", Release::new(1, 4)),
+    ("multiKueue.", Release::new(1, 3)),
+];
+
+/// Kueue 0.19 waits for pods by default, and for 30 minutes. Before it, writing the old defaults
+/// would restart Kueue and change nothing.
+const NEW_DEFAULTS_SINCE: Release = Release::new(1, 5);
+
+/// The fields that say which other fields their section may have.
+const SWITCHES: [&str; 2] = ["gangScheduling.policy", "admissionFairSharing.configuration"];
+
+#[derive(Debug)]
+pub struct Settings {
+    /// All of them as they will be, in the live order.
+    pub result: Vec<Setting>,
+    /// The part that we apply.
+    pub applied: Vec<Setting>,
+}
+
+pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Settings {
+    let live = draft.live;
+    for (from, cause) in &draft.legacy.dropped {
+        report.add(
+            Topic::Legacy,
+            from,
+            Verdict::withheld(why!(NotInSchema, "{from} is not carried over: {cause}")),
+        );
+    }
+
+    let mut applied: Vec<Setting> = Vec::new();
+    let mut stuck = Vec::new();
+    for Carried { from, setting } in &draft.legacy.settings {
+        let in_force = live.spec.settings.iter().find(|other| other.is_same_field(setting));
+        let ours = in_force.filter(|other| live.ownership.ours(&other.steps()));
+        let (setting, support) = resolve(draft, setting, report);
+        let blocker = blocker(draft, &setting, in_force);
+        let verdict = match (support, blocker) {
+            (Support::No(why), _) => Verdict::withheld(why),
+            (Support::Unknown(why), _) => {
+                applied.extend(ours.cloned());
+                let verdict = if in_force.is_some() { Verdict::enabled } else { Verdict::withheld };
+                verdict(why)
+            }
+            (Support::Yes, Some(conflict)) => {
+                stuck.extend(
+                    SWITCHES.contains(&setting.path.as_str()).then(|| section(&setting).to_owned()),
+                );
+                applied.extend(ours.cloned());
+                conflict
+            }
+            (Support::Yes, None) if stuck.iter().any(|name| name == section(&setting)) => {
+                Verdict::conflict(why!(OwnedByOther, "{} is someone else's", section(&setting)))
+            }
+            (Support::Yes, None) => match overflow(draft, &setting, &applied) {
+                Some(refusal) => refusal,
+                None => {
+                    let verdict =
+                        Verdict::enabled(why!(Requested, "carried over to {}", setting.path));
+                    let verdict = verdict.and((setting.path == "integrations.externalFrameworks").then_some(
+                        "kueue-operator passes it on under its plural, where Kueue expects its Kind, so check that Kueue recognises it",
+                    ));
+                    applied.push(setting);
+                    verdict
+                }
+            },
+        };
+        report.add(Topic::Legacy, from, verdict);
+    }
+
+    // What the file left unsaid gives way to anyone's choice, and is no conflict.
+    for Carried { from, setting } in &draft.legacy.defaults {
+        let in_force = live.spec.settings.iter().find(|other| other.is_same_field(setting));
+        let ours = in_force.filter(|other| live.ownership.ours(&other.steps()));
+        let taken = blocker(draft, setting, in_force).is_some()
+            || stuck.iter().any(|name| name == section(setting));
+        let needed = draft.context.capabilities.release(from, NEW_DEFAULTS_SINCE);
+        match needed.and(resolve(draft, setting, report).1) {
+            Support::No(_) => {}
+            Support::Yes if !taken => {
+                let (path, value) = (&setting.path, json!(setting.value));
+                let why = why!(Requested, "the file leaves it out, which meant {path}: {value}");
+                report.add(Topic::Legacy, from, Verdict::enabled(why));
+                applied.push(setting.clone());
+            }
+            Support::Yes | Support::Unknown(_) => applied.extend(ours.cloned()),
+        }
+    }
+
+    // What remains of a section that someone else has a part in must still be valid.
+    for setting in &live.spec.settings {
+        let switched = SWITCHES.iter().any(|switch| switch.starts_with(section(setting)));
+        let shared = switched && section_owner(draft, setting).is_some();
+        if shared
+            && live.ownership.ours(&setting.steps())
+            && !applied.iter().any(|other| other.is_same_field(setting))
+        {
+            applied.push(setting.clone());
+        }
+    }
+
+    let merged = live.spec.settings.iter().filter_map(|old| {
+        let new = applied.iter().find(|new| new.is_same_field(old));
+        new.or(live.ownership.theirs(&old.steps()).map(|_| old))
+    });
+    let added =
+        applied.iter().filter(|new| !live.spec.settings.iter().any(|old| old.is_same_field(new)));
+    let result: Vec<Setting> = merged.chain(added).cloned().collect();
+    Settings {
+        applied: result.iter().filter(|setting| applied.contains(setting)).cloned().collect(),
+        result,
+    }
+}
+
+fn section(setting: &Setting) -> &str {
+    setting.path.split('.').next().unwrap_or_default()
+}
+
+fn section_owner(draft: &Draft<'_>, setting: &Setting) -> Option<String> {
+    let mut siblings =
+        draft.live.spec.settings.iter().filter(|other| section(other) == section(setting));
+    siblings.find_map(|other| draft.live.ownership.theirs(&other.steps()))
+}
+
+/// The setting as it would be written, and whether the cluster takes it.
+fn resolve(draft: &Draft<'_>, setting: &Setting, report: &mut Report) -> (Setting, Support) {
+    let (mut setting, context) = (setting.clone(), draft.context);
+    let since = SINCE
+        .iter()
+        .find(|(start, _)| setting.path.starts_with(start))
+        .map_or(Release::new(1, 0), |(_, since)| *since);
+    let mut served = Support::Yes;
+    if let SettingValue::Entry(fields) = &mut setting.value
+        && let Some(kind) = fields.remove("kind")
+    {
+        let api_version =
+            ["group", "version"].map(|part| fields.get(part).map_or("", String::as_str)).join("/");
+        let missing = why!(
+            DependencyMissing,
+            "{api_version} has no {kind}, so its resource name is unknown; install its CRD"
+        );
+        match report.ask(context.cluster, Question::Plural { api_version, kind }) {
+            Ok(Answer::Plural(Some(plural))) => {
+                drop(fields.insert("resource".to_owned(), plural.clone()))
+            }
+            Ok(_) => served = Support::Unknown(missing),
+            Err(cause) => {
+                served = Support::Unknown(why!(ReadFailed, "its resource name is unknown: {cause}"))
+            }
+        }
+    }
+    let path =
+        format!("spec.config.{}{}", setting.path, if setting.key().is_some() { ".*" } else { "" });
+    let value = (served == Support::Yes).then(|| json!(setting.value));
+    let support =
+        context.capabilities.versioned(&setting.path, since, &path, value.as_ref()).and(served);
+    (setting, support)
+}
+
+/// The conflict, if the setting would change what someone else wrote.
+fn blocker(draft: &Draft<'_>, setting: &Setting, in_force: Option<&Setting>) -> Option<Verdict> {
+    let in_force = in_force.filter(|other| *other != setting)?;
+    let owner = match SWITCHES.contains(&setting.path.as_str()) {
+        true => section_owner(draft, setting),
+        false => draft.live.ownership.theirs(&in_force.steps()),
+    }?;
+    let place = if setting.key().is_some() { &setting.path } else { section(setting) };
+    Some(Verdict::conflict(why!(
+        OwnedByOther,
+        "{owner} set {} to {}, where the legacy configuration has {}. To use the latter: {}",
+        setting.path,
+        json!(in_force.value),
+        json!(setting.value),
+        commands::remove_setting(place)
+    )))
+}
+
+/// Others' entries count towards a list's limit too.
+fn overflow(draft: &Draft<'_>, setting: &Setting, applied: &[Setting]) -> Option<Verdict> {
+    setting.key()?;
+    let live = draft.live;
+    let theirs =
+        live.spec.settings.iter().filter(|other| live.ownership.theirs(&other.steps()).is_some());
+    let others = theirs.filter(|other| !applied.contains(other)).chain(applied);
+    let list =
+        others.filter(|other| other.path == setting.path && *other != setting).chain([setting]);
+    let values = json!(list.map(|entry| &entry.value).collect::<Vec<_>>());
+    match draft.context.capabilities.schema(
+        "one more entry",
+        &format!("spec.config.{}", setting.path),
+        Some(&values),
+    ) {
+        Support::No(refusal) => Some(Verdict::withheld(why!(LimitExceeded, "{}", refusal.message))),
+        _ => None,
+    }
+}
