@@ -11,7 +11,7 @@ use crate::{
     },
     support::{
         objects::{managed_namespace, object, stack},
-        rig::verdict,
+        rig::{message, verdict},
     },
 };
 
@@ -89,7 +89,7 @@ async fn a_flavor_that_tolerates_another_value_than_the_taint_strands_pods_and_i
 
     let reported = |status: &_| verdict(status, &subject) != in_step;
     let status = cluster.wait_for_status("the flavor to be reported", reported).await;
-    cluster.follow_advice(&crate::support::rig::message(&status, &subject));
+    cluster.follow_advice(&message(&status, &subject));
     cluster
         .wait_for(flavor, GPU_FLAVOR, |now| now["spec"]["tolerations"] != json!([toleration]))
         .await;

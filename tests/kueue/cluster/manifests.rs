@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use super::{configuration::managed_namespaces, supplied::Supplied};
 use crate::support::{crds::read_objects, rig::text};
 
+const POD_TEMPLATE: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties\
+                            /podSets/items/properties/template";
+
 /// Where the API server finds Kueue's webhooks.
 pub struct Endpoint {
     pub port: u16,
@@ -21,7 +24,8 @@ impl Endpoint {
     }
 }
 
-/// With only their stored version and no descriptions, which cost most of a test's start.
+/// With only their stored version, no descriptions and no schema for a Workload's pod template.
+/// Kueue rewrites its CRDs several times at each start, and those parts cost most of that time.
 pub fn crds(kueue: &Supplied, endpoint: &Endpoint) -> Vec<Value> {
     let mut crds = read_objects(&kueue.manifests.join("crd/bases"));
     for crd in &mut crds {
@@ -30,6 +34,9 @@ pub fn crds(kueue: &Supplied, endpoint: &Endpoint) -> Vec<Value> {
             .unwrap()
             .retain(|version| version["storage"] == true);
         drop_descriptions(crd);
+        if let Some(template) = crd.pointer_mut(POD_TEMPLATE) {
+            *template = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        }
         // One version needs no conversion, but Kueue does not start until it has put its CA here.
         let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": endpoint.client_config("/convert")});
         crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
