@@ -14,14 +14,15 @@ pub mod table;
 
 use std::collections::BTreeMap;
 
-use devices::{DeviceClass, Slice};
 use facts::{
     AdminBinding, Csv, Definition, Exists, FeatureGate, LegacyConfigMap, LiveKueue, Namespace,
     OperatorCondition, Stack, ViewerRole,
+    device_class::DeviceClass,
     node::Node,
     queues::{ClusterQueue, Flavor, LocalQueue},
 };
 use questions::{Answer, Question};
+use slices::Slice;
 use source::Source;
 use table::{AnyTable, Table};
 

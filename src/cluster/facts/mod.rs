@@ -23,7 +23,7 @@ use crate::{
     k8s::{
         json::parse_object,
         managed_fields::{Ownership, dotted},
-        meta::{Key, Meta, Resource, Unread},
+        meta::{Key, Meta, Owner, Resource, Unread},
         schema::Schema,
     },
     kueue::{

@@ -121,7 +121,7 @@ fn eligibility(
         }
         OnWhen::Always | OnWhen::CrdInstalled => Support::Yes,
     };
-    let capabilities = draft.context.capabilities.versioned(
+    let versioned = draft.context.capabilities.versioned(
         row.name,
         row.since,
         &format!("{FRAMEWORKS}.*"),
@@ -130,7 +130,7 @@ fn eligibility(
     let missing_crd = framework
         .crd()
         .filter(|crd| row.on_when == OnWhen::CrdInstalled && cluster.crds.named(crd).is_none());
-    let mut support = capabilities.and(operator);
+    let mut support = versioned.and(operator);
     if !support.is_no() {
         support = match served::check(draft.context, framework, report) {
             Support::No(why) if why.reason == Reason::DependencyMissing => {

@@ -70,10 +70,8 @@ impl Translation {
         }
         file.integrations.into_iter().for_each(|section| out.integrations(section));
         let mut rest = file.rest;
-        let capabilities = rest.get_mut("featureGates").and_then(Value::as_object_mut);
-        if capabilities.and_then(|capabilities| capabilities.remove("DisableWaitForPodsReady"))
-            == Some(true.into())
-        {
+        let gates = rest.get_mut("featureGates").and_then(Value::as_object_mut);
+        if gates.and_then(|gates| gates.remove("DisableWaitForPodsReady")) == Some(true.into()) {
             out.text("featureGates.DisableWaitForPodsReady", GANG_POLICY, "None");
         } else if let Some(section) = file.wait_for_pods_ready {
             out.gang_scheduling(section, on_if_present);
@@ -96,8 +94,8 @@ impl Translation {
             out.drop_all("resources.", section.rest);
         }
         rest.retain(|field, _| !PLUMBING.contains(&field.as_str()));
-        if let Some(Value::Object(capabilities)) = rest.remove("featureGates") {
-            out.drop_all("featureGates.", capabilities.into_iter().collect());
+        if let Some(Value::Object(gates)) = rest.remove("featureGates") {
+            out.drop_all("featureGates.", gates.into_iter().collect());
         }
         out.drop_all("", rest);
         Ok(out)

@@ -1,6 +1,6 @@
 //! Kueue's configuration file, from the `Kueue` resource as kueue-operator reads it.
 
-use queue_steward::api::{framework::Framework, names::MANAGED_LABEL};
+use queue_steward::kueue::{framework::Framework, names::MANAGED_LABEL};
 use serde_json::{Value, json};
 
 use super::supplied::Supplied;

@@ -1,7 +1,7 @@
 //! Kueue's CRDs and webhook configurations, pointed at a loopback port.
 
 use k8s_openapi::ByteString;
-use queue_steward::api::{framework::Framework, names::QUEUE_GROUP};
+use queue_steward::kueue::{framework::Framework, names::QUEUE_GROUP};
 use serde_json::{Value, json};
 
 use super::{configuration::managed_namespaces, supplied::Supplied};
