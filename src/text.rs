@@ -43,7 +43,7 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, shown: usize) -> 
     }
 }
 
-/// The candidate that `typed` is likely a slip for. A difference of case alone always is one.
+/// The candidate that `typed` is likely a typo of. A difference of case alone always is one.
 pub(crate) fn nearest<'a>(
     typed: &str,
     candidates: impl IntoIterator<Item = &'a str>,

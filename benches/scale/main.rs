@@ -1,4 +1,4 @@
-//! The release build on a real API server, against the targets in `docs/performance.md`.
+//! The release build on a real API server, for the figures in `docs/performance.md`.
 
 #[allow(dead_code)]
 #[path = "../../tests/support/mod.rs"]

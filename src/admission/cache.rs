@@ -12,10 +12,7 @@ use std::{
 };
 
 use kube::{Client, api::GetParams};
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, Error as _},
-};
+use serde::de::{DeserializeOwned, Error as _};
 use serde_json::value::RawValue;
 use tokio::sync::{Notify, watch};
 
@@ -24,7 +21,10 @@ use crate::{
         requests::{CallError, Collection, timely},
         watch::{Event, follow},
     },
-    k8s::names::{is_dns_label, is_dns_subdomain},
+    k8s::{
+        meta::Key,
+        names::{is_dns_label, is_dns_subdomain},
+    },
 };
 
 /// Shorter than the webhooks' timeouts, so that the user still gets our warning.
@@ -52,17 +52,6 @@ impl<T> Lookup<T> {
     }
 }
 
-#[derive(Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
-    namespace: Option<Box<str>>,
-    name: Box<str>,
-}
-
-#[derive(Deserialize)]
-struct Keyed {
-    metadata: Key,
-}
-
 struct Seen<T> {
     in_sync: bool,
     objects: BTreeMap<Key, Arc<T>>,
@@ -87,7 +76,7 @@ impl<T: DeserializeOwned> Cache<T> {
         if !is_dns_subdomain(name) || !namespace.is_none_or(is_dns_label) {
             return Lookup::Missing;
         }
-        let key = Key { namespace: namespace.map(Into::into), name: name.into() };
+        let key = Key::new(namespace.unwrap_or_default(), name);
         if let Some(object) = self.seen().get(&key) {
             return Lookup::Found(object);
         }
@@ -101,7 +90,7 @@ impl<T: DeserializeOwned> Cache<T> {
         if let Some(collection) = served {
             let collection = collection.within(Some(namespace)).metadata_only();
             in_time(collection.list(&self.client, |object| {
-                names.push(serde_json::from_str::<Keyed>(object.get())?.metadata.name.into());
+                names.push(Key::of(object)?.name);
                 Ok(())
             }))
             .await?;
@@ -199,7 +188,7 @@ impl<T: DeserializeOwned> Seen<T> {
 
     fn update(&mut self, object: &RawValue, exists: bool) {
         let text = object.get();
-        let Ok(Keyed { metadata: key }) = serde_json::from_str(text) else { return };
+        let Ok(key) = Key::of(object) else { return };
         self.objects.remove(&key);
         if exists
             && text.len() <= LARGEST_KEPT

@@ -64,7 +64,7 @@ impl Kueue {
         }
     }
 
-    /// The oldest that kueue-operator can be. In doubt it is a new one, which refuses less.
+    /// The oldest that kueue-operator can be. If unknown, it counts as new, which refuses less.
     pub async fn release(&self, namespace: &str) -> Release {
         let newer = self.local_queues.serves_preferred_version(namespace, CATCH_ALL_QUEUE).await;
         oldest_release(newer.unwrap_or(true))

@@ -1,7 +1,7 @@
 //! The admission webhooks.
 //!
 //! `server` takes a `review` off the wire and hands it to `notebook` or `queue`. Each looks up
-//! what it needs in a `mirror`, its own or one of `kueue`, and then decides in pure functions.
+//! what it needs in a `cache`, its own or one of `kueue`, and then decides in pure functions.
 
 mod cache;
 mod certificate;

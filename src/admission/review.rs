@@ -61,12 +61,6 @@ impl Request<'_> {
     }
 }
 
-impl GroupKind {
-    pub fn is_notebook(&self) -> bool {
-        self.group == "kubeflow.org" && self.kind == "Notebook"
-    }
-}
-
 #[derive(Debug)]
 pub enum Verdict {
     Allow { patch: Patch, warnings: Vec<String> },

@@ -11,7 +11,6 @@ use std::{
 use axum::{
     Json, Router,
     body::{Body, Bytes, HttpBody},
-    extract::State,
     http::StatusCode,
     routing::post,
 };
@@ -62,13 +61,13 @@ struct Hooks {
     large_bodies: Semaphore,
 }
 
+#[derive(Clone, Copy)]
 enum Hook {
     MutateNotebook,
     WarnQueue,
 }
 
 type Refusal = (StatusCode, String);
-type Answer = Result<Json<Value>, Refusal>;
 
 impl Webhooks {
     /// Makes no request to the API server. Call it inside the runtime.
@@ -89,10 +88,13 @@ impl Webhooks {
     /// Serves until `shutdown`, and then finishes the requests that have begun.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         let Self { server, certificate, hooks } = self;
+        let route = |hook| {
+            let hooks = hooks.clone();
+            post(move |body: Body| async move { hooks.answer(hook, body).await })
+        };
         let routes = Router::new()
-            .route("/mutate-notebook", post(mutate_notebook))
-            .route("/warn-queue", post(warn_queue))
-            .with_state(hooks.clone());
+            .route("/mutate-notebook", route(Hook::MutateNotebook))
+            .route("/warn-queue", route(Hook::WarnQueue));
         let tls = RustlsAcceptor::new(certificate.config())
             .handshake_timeout(PATIENCE)
             .acceptor(NoDelayAcceptor::new());
@@ -118,16 +120,8 @@ impl Webhooks {
     }
 }
 
-async fn mutate_notebook(State(hooks): State<Arc<Hooks>>, body: Body) -> Answer {
-    hooks.answer(Hook::MutateNotebook, body).await
-}
-
-async fn warn_queue(State(hooks): State<Arc<Hooks>>, body: Body) -> Answer {
-    hooks.answer(Hook::WarnQueue, body).await
-}
-
 impl Hooks {
-    async fn answer(&self, hook: Hook, body: Body) -> Answer {
+    async fn answer(&self, hook: Hook, body: Body) -> Result<Json<Value>, Refusal> {
         let (body, _turn) = self.receive(body).await?;
         let Review { request } = serde_json::from_slice(&body).map_err(malformed)?;
         let verdict = match hook {
@@ -142,12 +136,8 @@ impl Hooks {
     }
 
     async fn receive(&self, body: Body) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Refusal> {
-        let too_large = || {
-            (
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("send a whole body of at most {LARGEST_BODY} bytes"),
-            )
-        };
+        let advice = || format!("send a whole body of at most {LARGEST_BODY} bytes");
+        let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, advice());
         let size = body.size_hint();
         if size.lower() > LARGEST_BODY as u64 {
             return Err(too_large());

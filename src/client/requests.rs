@@ -190,15 +190,16 @@ impl Collection {
 
 #[derive(Deserialize)]
 struct Page<'a> {
-    metadata: PageMetadata,
+    metadata: Position,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
 
+/// Where a list or a watch goes on from.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PageMetadata {
-    resource_version: String,
+pub(super) struct Position {
+    pub resource_version: String,
     r#continue: String,
 }
 

@@ -17,8 +17,9 @@ use tokio::{
 
 use super::{
     backoff::Backoff,
-    requests::{CallError, Collection, DEADLINE, timely},
+    requests::{CallError, Collection, DEADLINE, Position, timely},
 };
+use crate::k8s::meta::WithMetadata;
 
 /// The server ends each watch after this long, so a longer silence is a dead connection.
 const WATCH_SECONDS: u32 = 120;
@@ -142,15 +143,6 @@ fn deliver(line: &str, report: &mut impl FnMut(Event<'_>)) -> Result<String, Cal
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    #[derive(Deserialize)]
-    struct Object {
-        metadata: Metadata,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Metadata {
-        resource_version: String,
-    }
 
     let Line { r#type, object } = serde_json::from_str(line)?;
     match r#type {
@@ -162,5 +154,5 @@ fn deliver(line: &str, report: &mut impl FnMut(Event<'_>)) -> Result<String, Cal
         }
         _bookmark => {}
     }
-    Ok(serde_json::from_str::<Object>(object.get())?.metadata.resource_version)
+    Ok(serde_json::from_str::<WithMetadata<Position>>(object.get())?.metadata.resource_version)
 }

@@ -23,22 +23,24 @@ use facts::{
 };
 use questions::{Answer, Question};
 use slices::Slice;
-use source::Source;
 use table::{AnyTable, Table};
 
 use crate::{
     api::names::STACK_NAME,
     k8s::{meta::Key, release::Release},
-    kueue::{framework::JobOperator, queues::QueueApi},
+    kueue::{config::KueueSpec, framework::JobOperator, queues::QueueApi},
 };
 
 macro_rules! cluster {
     ($($source:ident => $field:ident: $fact:ty,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Source { $($source),* }
+
         #[derive(Debug, Default)]
         pub struct Cluster {
             $(pub $field: Table<$fact>,)*
             pub answers: BTreeMap<Question, Answer>,
-            /// Our own writes that are not getting through.
+            /// Our own writes that fail, or are paused.
             pub setbacks: BTreeMap<(Source, Key), Setback>,
             pub assumed: Assumptions,
             /// The facts come from files, which may leave out what the cluster has.
@@ -105,6 +107,11 @@ pub struct Assumptions {
 impl Cluster {
     pub fn stack(&self) -> Option<&Stack> {
         self.stacks.named(STACK_NAME).map(|entry| &entry.fact)
+    }
+
+    /// The spec of the `Kueue` resource, if there is one.
+    pub(crate) fn kueue_spec(&self) -> Option<&KueueSpec> {
+        self.kueue.only().map(|kueue| &kueue.fact.spec)
     }
 
     /// The table that holds a job operator's `cluster` resource, with its source.

@@ -36,18 +36,11 @@ impl Default for Snapshot {
         let mut cluster = Cluster { offline: true, ..Cluster::default() };
         for &source in Source::ALL {
             let is_dra = matches!(source, Source::DeviceClasses | Source::Slices);
-            cluster.table_mut(source).set_health(if is_dra {
-                Health::Absent
-            } else {
-                Health::Ready
-            });
+            let health = if is_dra { Health::Absent } else { Health::Ready };
+            cluster.table_mut(source).set_health(health);
         }
-        Self {
-            cluster,
-            running: BTreeMap::new(),
-            workloads: BTreeMap::new(),
-            crds: BTreeMap::new(),
-        }
+        let (running, workloads, crds) = Default::default();
+        Self { cluster, running, workloads, crds }
     }
 }
 
@@ -110,7 +103,7 @@ impl Snapshot {
 
     pub fn answer(&mut self, questions: Vec<Question>) {
         for question in questions {
-            let answer = self.look(&question);
+            let answer = self.answer_one(&question);
             self.cluster.answers.insert(question, answer);
         }
     }
@@ -137,7 +130,7 @@ impl Snapshot {
     }
 
     /// Files without a single object of a kind probably leave the kind out.
-    fn look(&self, question: &Question) -> Answer {
+    fn answer_one(&self, question: &Question) -> Answer {
         match question {
             Question::Selector(text) => match Selector::new(text).syntax_error() {
                 Some(error) => Answer::DoesNotCompile(error.to_owned()),
@@ -163,27 +156,24 @@ impl Snapshot {
                 self.running(&[*framework], None, |labelled| labelled || *unlabelled)
             }
             Question::CatchAllQueues => {
-                let mut sample = Sample::default();
-                for (key, _) in self.cluster.local_queues.iter() {
-                    if key.name == CATCH_ALL_QUEUE {
-                        sample.add("LocalQueue", key);
-                    }
-                }
-                Answer::Objects(sample)
+                let queues = self.cluster.local_queues.iter().map(|(key, _)| key);
+                sample("LocalQueue", queues.filter(|key| key.name == CATCH_ALL_QUEUE))
             }
             Question::UnqueuedServers { namespace } => {
                 self.running(&LONG_RUNNING, Some(namespace), |labelled| !labelled)
             }
             Question::UnfinishedWorkloads { .. } if self.workloads.is_empty() => Answer::NotChecked,
             Question::UnfinishedWorkloads { queue } => {
-                let mut sample = Sample::default();
-                let workloads =
+                let all =
                     self.workloads.get(&queue.namespace).into_iter().flat_map(BTreeMap::values);
-                for workload in workloads.filter(|workload| workload.is_unfinished_in(queue)) {
-                    sample.add("Workload", &workload.key);
-                }
-                Answer::Objects(sample)
+                sample("Workload", all.filter(|it| it.is_unfinished_in(queue)).map(|it| &it.key))
             }
         }
     }
+}
+
+fn sample<'a>(kind: &str, keys: impl Iterator<Item = &'a Key>) -> Answer {
+    let mut sample = Sample::default();
+    keys.for_each(|key| sample.add(kind, key));
+    Answer::Objects(sample)
 }

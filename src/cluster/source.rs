@@ -1,5 +1,6 @@
 //! The kinds that a plan reads, and where on the server each one is.
 
+pub use super::Source;
 use super::{Cluster, facts::Definition, table::Table};
 use crate::{
     api::{
@@ -10,32 +11,6 @@ use crate::{
     k8s::meta::Key,
     kueue::{config, names::QUEUE_GROUP, queues::QueueApi},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Source {
-    Crds,
-    Stack,
-    KueueCrd,
-    FlavorCrd,
-    ClusterQueueCrd,
-    LocalQueueCrd,
-    Csvs,
-    OperatorConditions,
-    Kueue,
-    FeatureGate,
-    JobSetOperator,
-    LeaderWorkerSetOperator,
-    LegacyConfig,
-    Namespaces,
-    Nodes,
-    DeviceClasses,
-    Slices,
-    Flavors,
-    ClusterQueues,
-    LocalQueues,
-    AdminBinding,
-    ViewerRole,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Kind {
@@ -155,7 +130,7 @@ impl Source {
         };
         let built_in = |collection| Location::At(collection, Box::default());
         match self {
-            // Its failure to be listed must not keep us from saying so in the stack's status.
+            // The stack is read even if CRDs cannot be listed, so that its status can say that.
             Self::Stack => Location::At(collection, crd_uid.unwrap_or_default()),
             // CRDs run to megabytes, and `kubectl apply` keeps a copy in an annotation.
             Self::Crds => built_in(collection.metadata_only().in_pages_of(50)),

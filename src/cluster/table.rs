@@ -5,13 +5,13 @@ use std::{cmp::Ordering, collections::BTreeMap};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use crate::k8s::json::parse_object;
+use crate::k8s::{json::parse_object, meta::WithMetadata};
 
 /// What we keep of an object.
 pub trait Fact: PartialEq + Sized {
     fn read(json: &RawValue) -> Result<Self, String>;
 
-    /// Objects that are not are never parsed, so they can neither fail nor cause a new plan.
+    /// An irrelevant object is never parsed, so it can neither fail nor cause a new plan.
     fn is_relevant(_key: &Key) -> bool {
         true
     }
@@ -124,11 +124,7 @@ struct Identity {
 }
 
 fn identify(json: &RawValue) -> Result<(Key, Revision, bool), String> {
-    #[derive(Deserialize)]
-    struct Object {
-        metadata: Identity,
-    }
-    let Object { metadata } = parse_object(json)?;
+    let WithMetadata::<Identity> { metadata } = parse_object(json)?;
     if metadata.name.is_empty() {
         return Err("metadata.name is missing".to_owned());
     }

@@ -1,27 +1,23 @@
 //! DeviceClasses and claim templates.
 
+use k8s_openapi::api::resource::v1::DeviceSelector;
 use serde::Deserialize;
 
-use super::meta::{Resource, Unread};
+use super::meta::{Resource, Unread, WithSpec};
 
 pub type DeviceClass = Resource<DeviceClassSpec>;
-pub type ClaimTemplate = Resource<ClaimTemplateSpec>;
+pub type ClaimTemplate = Resource<WithSpec<ClaimSpec>>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DeviceClassSpec {
+    pub selectors: Option<Vec<DeviceSelector>>,
     pub extended_resource_name: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct ClaimTemplateSpec {
-    spec: ClaimSpec,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct ClaimSpec {
+pub struct ClaimSpec {
     devices: DeviceClaim,
 }
 

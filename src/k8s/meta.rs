@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use internment::ArcIntern;
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
 
 use super::{json::or_default, names::group_of, quantity::Quantity};
 
@@ -14,6 +15,9 @@ pub type Name = ArcIntern<String>;
 pub type Unread = IgnoredAny;
 pub type Labels = BTreeMap<String, String>;
 pub type Amounts = BTreeMap<String, Quantity>;
+
+/// Its group and kind.
+pub const NOTEBOOK: (&str, &str) = ("kubeflow.org", "Notebook");
 
 /// Names an object. It prints as kubectl users write it: `job/train`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,7 +34,7 @@ impl Id<'_> {
     }
 
     pub fn is_notebook(&self) -> bool {
-        self.is("kubeflow.org", "Notebook")
+        (self.group, self.kind) == NOTEBOOK
     }
 
     /// With its namespace, unless that is the reader's own.
@@ -48,7 +52,7 @@ impl fmt::Display for Id<'_> {
     }
 }
 
-/// Managed fields are large, so they are read only where `Fields` is [`Ownership`].
+/// Managed fields are large, so they are skipped unless `Fields` is a type that reads them.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "Fields: Default + Deserialize<'de>")]
 pub struct Meta<Fields = Unread> {
@@ -153,6 +157,19 @@ pub struct Resource<Spec = Unread, Status = Unread, Fields = Unread> {
     pub status: Status,
 }
 
+/// An object or a template of which only the spec is parsed.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct WithSpec<T: Default> {
+    pub spec: T,
+}
+
+/// An object of which only a few fields of the metadata are parsed.
+#[derive(Deserialize)]
+pub struct WithMetadata<T> {
+    pub metadata: T,
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Named {
@@ -174,6 +191,10 @@ impl Key {
 
     pub fn named(name: &str) -> Self {
         Self::new("", name)
+    }
+
+    pub(crate) fn of(object: &RawValue) -> serde_json::Result<Self> {
+        serde_json::from_str(object.get()).map(|WithMetadata { metadata }| metadata)
     }
 }
 

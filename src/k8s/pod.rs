@@ -1,10 +1,10 @@
 //! Pod specs, and what a pod is charged for.
 
 use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorTerm};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    meta::{Amounts, Labels, Named, Resource},
+    meta::{Amounts, Labels, Named, Resource, WithSpec},
     taint::Toleration,
 };
 
@@ -26,7 +26,14 @@ pub struct PodSpec {
 
 pub type PodTemplate = Resource<PodSpec>;
 
-#[derive(Debug, Default, Deserialize)]
+/// The spec of a Notebook or a StatefulSet, with `Pod` for what is read of its pods' spec.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Templated<Pod: Default> {
+    pub template: WithSpec<Pod>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
@@ -34,10 +41,12 @@ pub struct Container {
     restart_policy: Option<String>,
 }
 
-#[derive(Debug, Default, Deserialize, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Requirements {
+    #[serde(skip_serializing_if = "Amounts::is_empty")]
     pub requests: Amounts,
+    #[serde(skip_serializing_if = "Amounts::is_empty")]
     pub limits: Amounts,
 }
 

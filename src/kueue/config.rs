@@ -155,16 +155,9 @@ impl<'de> Deserialize<'de> for KueueSpec {
         for (path, value) in config.rest.into_iter().chain(nested) {
             flatten(&path, value, &mut settings);
         }
-        Ok(Self {
-            management_state,
-            frameworks: integrations.frameworks.unwrap_or_default(),
-            mappings: config
-                .resources
-                .unwrap_or_default()
-                .device_class_mappings
-                .unwrap_or_default(),
-            settings,
-        })
+        let mappings = config.resources.and_then(|it| it.device_class_mappings).unwrap_or_default();
+        let frameworks = integrations.frameworks.unwrap_or_default();
+        Ok(Self { management_state, frameworks, mappings, settings })
     }
 }
 

@@ -4,7 +4,7 @@ use super::{
     config::{KueueSpec, SettingValue},
     framework::{Framework, POD_IMPLIED_SINCE},
 };
-use crate::k8s::release::Release;
+use crate::k8s::{meta::NOTEBOOK, release::Release};
 
 #[derive(Clone, Copy, Debug)]
 pub struct JobKind<'a> {
@@ -45,7 +45,7 @@ impl KueueSpec {
         if self.is_external(job) {
             return None;
         }
-        if (job.group, job.kind) == ("kubeflow.org", "Notebook") {
+        if (job.group, job.kind) == NOTEBOOK {
             return self.not_queued(JobKind::of(Framework::StatefulSet), release);
         }
         let Some(own) = Framework::of_kind(job.group, job.kind) else {

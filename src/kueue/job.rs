@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::{framework::Framework, names::QUEUE_NAME_LABEL, pod_shape::PodShape};
 use crate::k8s::{
     json::parse_object,
-    meta::{Conditions, Id, Meta, Resource, Unread},
+    meta::{Conditions, Id, Meta, NOTEBOOK, Resource, Unread},
     pod::{PodSpec, PodTemplate},
 };
 
@@ -134,8 +134,7 @@ impl Object {
         };
         let custom = Framework::of_kind(group, kind).and_then(Framework::crd);
         let typed = custom.and_then(|_| parse_object::<Typed>(json).ok());
-        let has_shape =
-            matches!((group, kind), ("kubeflow.org", "Notebook") | ("apps", "StatefulSet"));
+        let has_shape = matches!((group, kind), NOTEBOOK | ("apps", "StatefulSet"));
         Ok(Self {
             version: typed.and_then(|it| Some(it.api_version.split_once('/')?.1.to_owned())),
             shape: has_shape

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::k8s::{json::or_default, quantity::Quantity};
-
-type Amounts = BTreeMap<String, Quantity>;
+use crate::k8s::{
+    json::or_default,
+    meta::{Amounts, WithSpec},
+    pod::Templated,
+};
 
 /// What the notebook controller gives a first container that lists no port.
 const NOTEBOOK_PORT: (&str, i64) = ("notebook-port", 8888);
@@ -95,15 +97,7 @@ fn without_empty(value: Value) -> Option<Value> {
 impl PodShape {
     /// Of a Notebook or its StatefulSet, from the JSON of the whole object.
     pub fn of_notebook(json: &str) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Spec<T> {
-            spec: T,
-        }
-        #[derive(Deserialize)]
-        struct Template {
-            template: Spec<PodShape>,
-        }
-        let mut shape = serde_json::from_str::<Spec<Template>>(json)?.spec.template.spec;
+        let mut shape = serde_json::from_str::<WithSpec<Templated<Self>>>(json)?.spec.template.spec;
         if let Some(first) = shape.containers.first_mut().filter(|first| first.ports.is_empty()) {
             let (name, container_port) = NOTEBOOK_PORT;
             first.ports.push(Port { name: name.to_owned(), container_port, ..Port::default() });

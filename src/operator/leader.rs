@@ -36,13 +36,8 @@ impl Elector {
     pub fn new(client: Client, namespace: &str, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| STEWARD.to_owned());
         let identity = format!("{host}_{:08x}", fastrand::u32(..));
-        Self {
-            leases: Api::namespaced(client, namespace),
-            identity,
-            duration,
-            rival: None,
-            renewed: Instant::now(),
-        }
+        let leases = Api::namespaced(client, namespace);
+        Self { leases, identity, duration, rival: None, renewed: Instant::now() }
     }
 
     pub async fn acquire(&mut self) {
@@ -113,24 +108,16 @@ impl Elector {
     async fn claim(&mut self) -> Result<bool, CallError> {
         let found = timely(self.leases.get_opt(STEWARD)).await?;
         let now = Instant::now();
-        match &found {
-            Some(lease) if holder(lease).is_empty() || holder(lease) == self.identity => {
-                self.rival = None
-            }
-            Some(lease)
-                if self
-                    .rival
-                    .as_ref()
-                    .is_none_or(|(seen, _)| *seen != lease.metadata.resource_version) =>
-            {
+        // The holder of a Lease that was deleted may not know it yet, so `rival` then stands.
+        if let Some(lease) = &found {
+            let version = &lease.metadata.resource_version;
+            if holder(lease).is_empty() || holder(lease) == self.identity {
+                self.rival = None;
+            } else if self.rival.as_ref().is_none_or(|(seen, _)| seen != version) {
                 let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
-                let lasts = seconds.map_or(self.duration, |seconds| {
-                    Duration::from_secs(seconds.unsigned_abs().into())
-                });
-                self.rival = Some((lease.metadata.resource_version.clone(), now + lasts));
+                let lasts = seconds.map(|it| Duration::from_secs(it.unsigned_abs().into()));
+                self.rival = Some((version.clone(), now + lasts.unwrap_or(self.duration)));
             }
-            // The holder of a Lease that was deleted may not know it yet.
-            _ => {}
         }
         if self.rival.as_ref().is_some_and(|(_, expires)| now < *expires) {
             return Ok(false);

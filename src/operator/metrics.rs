@@ -41,50 +41,27 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-            registry.register(name, help, metric.clone());
+        fn add<M: Metric + Clone + Default>(to: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            to.register(name, help, metric.clone());
             metric
         }
         let mut registry = Registry::with_prefix("queue_steward");
-        let all = &mut registry;
-        let buckets = exponential_buckets(0.001, 4.0, 7);
+        let to = &mut registry;
+        let reconcile_seconds = Histogram::new(exponential_buckets(0.001, 4.0, 7));
+        to.register("reconcile_duration_seconds", "Time to make a plan", reconcile_seconds.clone());
         let metrics = Self {
-            reconciles: add(all, "reconciles", "Plans made", Counter::default()),
-            reconcile_seconds: add(
-                all,
-                "reconcile_duration_seconds",
-                "Time to make a plan",
-                Histogram::new(buckets),
-            ),
-            errors: add(all, "errors", "Failed requests", Family::default()),
-            writes: add(all, "writes", "Successful writes, the Lease aside", Family::default()),
-            restarts: add(
-                all,
-                "kueue_restarts",
-                "Writes that changed the Kueue resource's spec",
-                Counter::default(),
-            ),
-            outcomes: add(all, "decisions", "Current decisions by outcome", Family::default()),
-            decisions: add(
-                all,
-                "decision_reasons",
-                "Current decisions by outcome and reason",
-                Family::default(),
-            ),
-            conditions: add(
-                all,
-                "condition",
-                "The stack's conditions: 1 true, 0 false, -1 unknown",
-                Family::default(),
-            ),
-            watches: add(all, "watch_healthy", "0 while a watch is failing", Family::default()),
-            leader: add(all, "leader", "1 on the replica that writes", Gauge::default()),
-            settled: add(
-                all,
-                "settled",
-                "1 while the leader has nothing under way",
-                Gauge::default(),
-            ),
+            reconciles: add(to, "reconciles", "Plans made"),
+            reconcile_seconds,
+            errors: add(to, "errors", "Failed requests"),
+            writes: add(to, "writes", "Successful writes, the Lease aside"),
+            restarts: add(to, "kueue_restarts", "Writes that changed the Kueue resource's spec"),
+            outcomes: add(to, "decisions", "Current decisions by outcome"),
+            decisions: add(to, "decision_reasons", "Current decisions by outcome and reason"),
+            conditions: add(to, "condition", "The stack's conditions: 1 true, 0 false, -1 unknown"),
+            watches: add(to, "watch_healthy", "0 while a watch is failing"),
+            leader: add(to, "leader", "1 on the replica that writes"),
+            settled: add(to, "settled", "1 while the leader has nothing under way"),
             registry,
         };
         // A counter that first appears at 1 hides that increase from Prometheus.

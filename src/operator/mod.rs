@@ -28,7 +28,7 @@ use crate::{
     plan::{Plan, observed::Pending, plan},
 };
 
-/// While many writes are due, each one's echo would otherwise be worth a new plan.
+/// While many writes are due, the watch event of each would otherwise cause a new plan.
 const BULK_PLAN_INTERVAL: Duration = Duration::from_millis(500);
 const BULK: usize = 32;
 
@@ -67,7 +67,7 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
             done = questions.next_done() => {
                 writes.scheduler.reconsider(&questions.record(done, &mut shared.lock()));
                 *stale = true;
-                // The last answer is what writes are waiting for. A plan for each would be thousands.
+                // Writes wait for the last answer. Planning after each could mean thousands of plans.
                 if questions.is_idle() {
                     *next_plan = Instant::now();
                 }
@@ -135,21 +135,13 @@ impl Operator {
         if let Some(stack) = active {
             plan.limit_to_observed(&Pending::of(&changes, cluster), &stack.fact, cluster);
         }
-        self.questions.scheduler.follow(
-            std::mem::take(&mut plan.questions),
-            cluster,
-            Instant::now(),
-        );
+        let (questions, writes) = (&mut self.questions.scheduler, &mut self.writes.scheduler);
+        questions.follow(std::mem::take(&mut plan.questions), cluster, Instant::now());
         let pause = if changes.len() > BULK { BULK_PLAN_INTERVAL } else { Duration::ZERO };
-        // A setback is a fact that the planner reads, so a change to one calls for another plan.
-        self.stale = self.writes.scheduler.schedule(
-            changes,
-            self.questions.scheduler.is_waiting_for_kueue(),
-            cluster,
-            Instant::now(),
-        );
-        let working =
-            self.stale || self.writes.scheduler.is_busy() || self.questions.scheduler.is_waiting();
+        // The planner reads which writes are failing or paused, so a change there needs a new plan.
+        let kueue_waits = questions.is_waiting_for_kueue();
+        self.stale = writes.schedule(changes, kueue_waits, cluster, Instant::now());
+        let working = self.stale || writes.is_busy() || questions.is_waiting();
         self.publisher.consider(plan, working, cluster);
         self.metrics.reconciled(started.elapsed());
         // However fast the cluster changes, planning takes at most half of the time.

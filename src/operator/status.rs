@@ -120,7 +120,7 @@ impl Publisher {
             (stack.revision.clone(), events::news(&stack.fact.status.decisions, &status.decisions));
         self.sent = Some(status.clone());
         self.task.spawn(async move {
-            // First, so that a status that is current means that all has been said.
+            // Events go first, so that whoever sees the new status finds its Events too.
             events::publish(&client, &of, news, &metrics).await;
             write(&client, &of, &status).await
         });

@@ -12,7 +12,6 @@ use std::{
 };
 
 use kube::Client;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{
     sync::Notify,
@@ -35,7 +34,7 @@ use crate::{
 };
 
 /// A new CRD is served a moment after it is created, and a restarting server briefly serves none.
-const NOT_FOUND_DOUBTS: u32 = 4;
+const NOT_FOUND_RETRIES: u32 = 4;
 
 #[derive(Debug, Default)]
 pub struct Shared {
@@ -101,10 +100,8 @@ impl Watches {
             Location::Absent => (Health::Absent, None),
             Location::At(collection, _) => {
                 let watch = Watch::new(source, self.shared.clone(), self.metrics.clone());
-                (
-                    Health::Syncing,
-                    Some(self.tasks.spawn(watch.run(self.client.clone(), collection.clone()))),
-                )
+                let task = self.tasks.spawn(watch.run(self.client.clone(), collection.clone()));
+                (Health::Syncing, Some(task))
             }
         };
         cluster.table_mut(source).set_health(health);
@@ -117,13 +114,13 @@ struct Watch {
     shared: Arc<Shared>,
     metrics: Arc<Metrics>,
     /// How many more times the kind must be "not found" before we believe it.
-    doubts: u32,
+    retries: u32,
 }
 
 impl Watch {
     fn new(source: Source, shared: Arc<Shared>, metrics: Arc<Metrics>) -> Self {
-        let doubts = if source == Source::Stack { NOT_FOUND_DOUBTS } else { 0 };
-        Self { source, shared, metrics, doubts }
+        let retries = if source == Source::Stack { NOT_FOUND_RETRIES } else { 0 };
+        Self { source, shared, metrics, retries }
     }
 
     async fn run(mut self, client: Client, collection: Collection) {
@@ -156,7 +153,7 @@ impl Watch {
             Event::Synced { version } => {
                 let recovered = matches!(table.health(), Health::Failed(_));
                 table.end_list(version);
-                self.doubts = NOT_FOUND_DOUBTS;
+                self.retries = NOT_FOUND_RETRIES;
                 if recovered {
                     tracing::info!(watch = self.source.label(), "watch recovered");
                     self.retry_the_others(cluster);
@@ -183,17 +180,17 @@ impl Watch {
             return Health::Failed(error.to_string());
         }
         // Taking DRA for gone removes mappings, so one answer is not enough once it has been seen.
-        if self.source.may_be_unserved() && self.doubts == 0 {
+        if self.source.may_be_unserved() && self.retries == 0 {
             return Health::Absent;
         }
-        self.doubts = self.doubts.saturating_sub(1);
-        match earlier_failures < NOT_FOUND_DOUBTS && !matches!(now, Health::Failed(_)) {
+        self.retries = self.retries.saturating_sub(1);
+        match earlier_failures < NOT_FOUND_RETRIES && !matches!(now, Health::Failed(_)) {
             true => Health::Syncing,
             false => Health::Failed(error.to_string()),
         }
     }
 
-    /// They probably failed for the same cause. Waiting for them keeps the status from flickering.
+    /// Other failed watches likely had the same cause. Waiting for them keeps the status steady.
     fn retry_the_others(&self, cluster: &mut Cluster) {
         for &source in Source::ALL {
             if matches!(cluster.table(source).health(), Health::Failed(_)) {
@@ -206,12 +203,7 @@ impl Watch {
 
 /// Any change to such a CRD may be one to its versions, which its metadata does not show.
 fn is_of_a_framework(crd: &RawValue) -> bool {
-    #[derive(Deserialize)]
-    struct Crd {
-        metadata: Key,
-    }
-    serde_json::from_str(crd.get())
-        .is_ok_and(|crd: Crd| Framework::any_depends_on(&crd.metadata.name))
+    Key::of(crd).is_ok_and(|key| Framework::any_depends_on(&key.name))
 }
 
 #[cfg(test)]

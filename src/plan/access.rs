@@ -10,7 +10,11 @@ use super::{
 };
 use crate::{
     api::names::{ADMIN_BINDING, BATCH_ADMIN_ROLE, QUEUE_VIEWER_ROLE},
-    cluster::{facts::Subject, source::Source},
+    cluster::{
+        facts::{AdminBinding, Subject},
+        source::Source,
+        table::Entry,
+    },
     k8s::meta::Key,
     kueue::names::BATCH_USER_LABEL,
 };
@@ -31,12 +35,10 @@ fn admin_binding(context: &Context<'_>, report: &mut Report) -> Option<Desired> 
     for group in context.asked.admin_groups.iter().collect::<BTreeSet<_>>() {
         let refusal = match group.trim() {
             "" => why!(GroupTooWide, "an empty group name is never bound"),
-            name if EVERYBODY.contains(&name) => {
-                why!(
-                    GroupTooWide,
-                    "{name} would make everybody a queue administrator; take it out of adminGroups"
-                )
-            }
+            name if EVERYBODY.contains(&name) => why!(
+                GroupTooWide,
+                "{name} would make everybody a queue administrator; take it out of adminGroups"
+            ),
             _ => {
                 subjects.push(Subject { kind: "Group".to_owned(), name: group.clone() });
                 continue;
@@ -54,33 +56,24 @@ fn admin_binding(context: &Context<'_>, report: &mut Report) -> Option<Desired> 
         Some(live) if live.fact.role == BATCH_ADMIN_ROLE && live.fact.subjects == subjects => {
             Action::Keep
         }
-        Some(live) => match &live.fact.theirs {
-            None => Action::update(
-                &live.revision,
-                false,
-                Some(Content::AdminBinding(live.fact.subjects.clone())),
-            ),
-            Some(owner) => {
-                let fix = commands::kubectl("delete", Source::AdminBinding, &key);
-                let why = why!(
-                    OwnedByOther,
-                    "the binding differs from adminGroups and is owned by {owner}. To have it made anew: {fix}"
-                );
-                report.add(
-                    Topic::Access,
-                    ADMIN_BINDING,
-                    Verdict::conflict(why).vital_if(!subjects.is_empty()),
-                );
-                return None;
-            }
-        },
+        Some(Entry { fact: AdminBinding { theirs: Some(owner), .. }, .. }) => {
+            let fix = commands::kubectl("delete", Source::AdminBinding, &key);
+            let why = why!(
+                OwnedByOther,
+                "the binding differs from adminGroups and is owned by {owner}. To have it made anew: {fix}"
+            );
+            let verdict = Verdict::conflict(why).vital_if(!subjects.is_empty());
+            report.add(Topic::Access, ADMIN_BINDING, verdict);
+            return None;
+        }
+        Some(live) => {
+            let before = Content::AdminBinding(live.fact.subjects.clone());
+            Action::update(&live.revision, false, Some(before))
+        }
     };
     for subject in &subjects {
-        report.add(
-            Topic::AdminGroup,
-            &subject.name,
-            Verdict::enabled(why!(Requested, "bound to {BATCH_ADMIN_ROLE}")),
-        );
+        let why = why!(Requested, "bound to {BATCH_ADMIN_ROLE}");
+        report.add(Topic::AdminGroup, &subject.name, Verdict::enabled(why));
     }
     Some(Desired::new(key, Content::AdminBinding(subjects), action))
 }

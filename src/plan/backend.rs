@@ -48,13 +48,8 @@ pub fn plan(context: &Context<'_>, report: &mut Report) -> KueuePlan {
         unchanged()
     };
     if entry.is_some_and(|entry| entry.terminating) {
-        return hold(
-            report,
-            why!(
-                Terminating,
-                "the Kueue resource is being deleted; it is created again once it has gone"
-            ),
-        );
+        let state = "the Kueue resource is being deleted; it is created again once it has gone";
+        return hold(report, why!(Terminating, "{state}"));
     }
     if entry.is_some() && !live.ownership.is_recorded() {
         report.note(
@@ -78,12 +73,12 @@ pub fn plan(context: &Context<'_>, report: &mut Report) -> KueuePlan {
         exists: entry.is_some(),
         origins: Origins::of(live),
         legacy: &translation,
-        tidy: false,
+        restarts: false,
     };
     let mut composed = compose(&draft, report);
     let due = entry.is_none() || composed.result.sorted() != live.spec.sorted();
     if due {
-        draft.tidy = true;
+        draft.restarts = true;
         composed =
             compose(&draft, &Report { questions: composed.report.questions, ..report.clone() });
     }
@@ -175,7 +170,7 @@ fn manage(
     }
 }
 
-/// The last line of defence: one value that the CRD refuses, even someone else's, fails the whole write.
+/// Checks the whole spec: one value that the CRD refuses, even someone else's, fails the whole write.
 fn refusal(context: &Context<'_>, result: &KueueSpec) -> Option<Why> {
     if result.frameworks.is_empty() {
         return Some(why!(
@@ -194,13 +189,7 @@ fn update(of: &Revision, live: &LiveKueue, after: Content) -> Action {
     let annotations =
         ours.filter_map(|key| Some((key, live.annotations.get(key)?.clone()))).collect();
     let before = Content::Kueue(Box::new(KueueContent { spec: live.spec.clone(), annotations }));
-    Action::Update(Box::new(Update {
-        of: of.clone(),
-        force: false,
-        before: Some(before),
-        after: Some(after),
-        adoption: None,
-    }))
+    Action::Update(Box::new(Update { after: Some(after), ..Update::new(of, false, Some(before)) }))
 }
 
 /// Under `Unmanaged`, what `Managed` would change becomes a conflict.

@@ -202,7 +202,7 @@ impl<'a> Capabilities<'a> {
         self.schema("a counter source", &format!("{MAPPINGS}.*.sources"), None).and(gate)
     }
 
-    /// Both gates. While the version is in doubt, that is the reason given, and nothing is removed.
+    /// Checks the release, then the schema. An unknown release is the reason given, and removes nothing.
     pub fn versioned(
         &self,
         what: &str,

@@ -20,24 +20,18 @@ pub struct Need {
 pub fn needs(components: &Components) -> Vec<Need> {
     let Components { kueue: _, trainer, trainingoperator, ray, workbenches, kserve, sparkoperator } =
         components;
-    let need = |component, condition, frameworks, operator| Need {
-        component,
-        condition,
-        frameworks,
-        operator,
-    };
-    let all = [
-        (trainer, need("trainer", "TrainerReady", &[TrainJob], Some(JOBSET_OPERATOR))),
-        (trainingoperator, need("trainingoperator", "TrainingOperatorReady", &[PyTorchJob], None)),
-        (ray, need("ray", "RayReady", &[RayJob, RayCluster], None)),
-        (workbenches, need("workbenches", "WorkbenchesReady", &[StatefulSet, Pod], None)),
-        (kserve, need("kserve", "KserveReady", &[Deployment, Pod], None)),
-        (sparkoperator, need("sparkoperator", "SparkOperatorReady", &[SparkApplication], None)),
+    let all: [(_, _, _, &[_], _); _] = [
+        (trainer, "trainer", "TrainerReady", &[TrainJob], Some(JOBSET_OPERATOR)),
+        (trainingoperator, "trainingoperator", "TrainingOperatorReady", &[PyTorchJob], None),
+        (ray, "ray", "RayReady", &[RayJob, RayCluster], None),
+        (workbenches, "workbenches", "WorkbenchesReady", &[StatefulSet, Pod], None),
+        (kserve, "kserve", "KserveReady", &[Deployment, Pod], None),
+        (sparkoperator, "sparkoperator", "SparkOperatorReady", &[SparkApplication], None),
     ];
-    let managed = all.into_iter().filter(|(component, _)| {
-        component
-            .as_ref()
-            .is_some_and(|component| component.management_state == ManagementState::Managed)
-    });
-    managed.map(|(_, need)| need).collect()
+    let needs =
+        all.into_iter().filter_map(|(asked, component, condition, frameworks, operator)| {
+            let managed = asked.as_ref()?.management_state == ManagementState::Managed;
+            managed.then_some(Need { component, condition, frameworks, operator })
+        });
+    needs.collect()
 }

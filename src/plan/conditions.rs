@@ -43,7 +43,7 @@ pub fn when_removed(stack: &Stack, report: &Report) -> Vec<Condition> {
 }
 
 /// `held` is why nothing could be planned, if so.
-pub fn judge(
+pub fn once_applied(
     stack: &Stack,
     cluster: &Cluster,
     operators: &Operators,
@@ -79,8 +79,8 @@ pub fn judge(
     let mut unmet = None;
     for need in needs(&stack.spec.components) {
         let judgement =
-            unplanned.clone().unwrap_or_else(|| serve(&need, operators, frameworks, report));
-        // Who disables a framework has chosen to do without it.
+            unplanned.clone().unwrap_or_else(|| of_component(&need, operators, frameworks, report));
+        // A framework in `frameworks.disable` is off on purpose, so it does not make Ready false.
         if judgement.0 == Truth::False && judgement.1.reason != Reason::DisabledByUser {
             unmet.get_or_insert(judgement.1.clone());
         }
@@ -114,7 +114,12 @@ fn trouble(report: &Report, counts: impl Fn(Topic, &Verdict) -> bool) -> Option<
     Some(Why { reason: first.why.reason, message })
 }
 
-fn serve(need: &Need, operators: &Operators, frameworks: &[String], report: &Report) -> Judgement {
+fn of_component(
+    need: &Need,
+    operators: &Operators,
+    frameworks: &[String],
+    report: &Report,
+) -> Judgement {
     let Need { component, .. } = need;
     let off = need
         .frameworks
@@ -147,29 +152,16 @@ fn serve(need: &Need, operators: &Operators, frameworks: &[String], report: &Rep
 
 /// Kueue's pods turn ready only once their webhooks listen, so `Available` covers those too.
 fn availability(cluster: &Cluster) -> Judgement {
-    let Some(kueue) = cluster.kueue.only() else {
-        return (
-            Truth::Unknown,
-            why!(NotReported, "kueue-operator has not reported on a Kueue resource"),
-        );
-    };
+    let unreported = why!(NotReported, "kueue-operator has not reported on a Kueue resource");
+    let Some(kueue) = cluster.kueue.only() else { return (Truth::Unknown, unreported) };
     if kueue.terminating {
         return (Truth::False, why!(Terminating, "the Kueue resource is being deleted"));
     }
     let reports = |name: &str, status: Truth| {
-        let found = kueue
-            .fact
-            .conditions
-            .iter()
-            .find(|found| found.r#type == name && found.status == status)?;
-        Some(
-            found
-                .reason
-                .iter()
-                .chain(&found.message)
-                .map(|part| format!(": {part}"))
-                .collect::<String>(),
-        )
+        let mut all = kueue.fact.conditions.iter();
+        let found = all.find(|found| found.r#type == name && found.status == status)?;
+        let parts = found.reason.iter().chain(&found.message);
+        Some(parts.map(|part| format!(": {part}")).collect::<String>())
     };
     if let Some(detail) = reports("Degraded", Truth::True) {
         (Truth::False, why!(KueueDegraded, "Kueue is degraded{detail}"))
@@ -178,6 +170,6 @@ fn availability(cluster: &Cluster) -> Judgement {
     } else if reports("Available", Truth::True).is_some() {
         (Truth::True, why!(InStep, "Kueue is available"))
     } else {
-        (Truth::Unknown, why!(NotReported, "kueue-operator has not reported on a Kueue resource"))
+        (Truth::Unknown, unreported)
     }
 }

@@ -36,7 +36,7 @@ pub struct Desired {
     /// Only the fields that we apply.
     pub content: Content,
     pub action: Action,
-    /// The looks at running work that let this go ahead. They must be fresh when it is written.
+    /// The questions about running work that this depends on. It is written only on fresh answers.
     pub rests_on: Vec<Question>,
 }
 
@@ -67,6 +67,10 @@ pub struct Adopting {
 }
 
 impl Update {
+    pub(crate) fn new(of: &Revision, force: bool, before: Option<Content>) -> Self {
+        Self { of: of.clone(), force, before, after: None, adoption: None }
+    }
+
     /// The fields that change, as they are now.
     pub(crate) fn manifest_before(&self, key: &Key) -> Option<Value> {
         let mut object = self.before.as_ref()?.manifest(key);
@@ -124,25 +128,12 @@ impl Marks {
 
 impl Action {
     pub fn update(of: &Revision, force: bool, before: Option<Content>) -> Self {
-        Self::Update(Box::new(Update {
-            of: of.clone(),
-            force,
-            before,
-            after: None,
-            adoption: None,
-        }))
+        Self::Update(Box::new(Update::new(of, force, before)))
     }
 
     pub(crate) fn adopt(of: &Revision, before: Content, former_manager: Option<&Name>) -> Self {
         let adoption = Some(Adopting { former_manager: former_manager.cloned() });
-        let before = Some(before);
-        Self::Update(Box::new(Update {
-            of: of.clone(),
-            force: true,
-            before,
-            after: None,
-            adoption,
-        }))
+        Self::Update(Box::new(Update { adoption, ..Update::new(of, true, Some(before)) }))
     }
 }
 

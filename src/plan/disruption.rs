@@ -135,15 +135,15 @@ impl<'a> Guard<'a> {
 
     /// For a write that may race with one to the `Kueue`: whatever is on, or could come on, counts.
     pub fn for_any_framework(context: &'a Context<'a>, takes_unlabelled: bool) -> Self {
-        let live = context.cluster.kueue.only().map(|kueue| &kueue.fact.spec.frameworks);
+        let live = context.cluster.kueue_spec();
         let possible = Framework::ALL.iter().copied().filter(|framework| {
             !context.asked.frameworks.disable.contains(framework)
-                || live.is_some_and(|live| live.iter().any(|name| name == framework.name()))
+                || live.is_some_and(|live| live.lists(*framework))
         });
         Self::new(context, possible, takes_unlabelled)
     }
 
-    /// The looks that found nothing to disturb, or the objection.
+    /// The questions whose answers show that nothing is disturbed, or else the objection.
     pub fn check(&self, change: Change<'_>, report: &mut Report) -> Result<Vec<Question>, String> {
         let (cluster, namespace) = (self.context.cluster, change.namespace());
         let doubt = |cause: &str| {
@@ -152,20 +152,16 @@ impl<'a> Guard<'a> {
                 change.describe()
             )
         };
-        let frameworks = || {
-            // Files may hold a job and leave out its CRD.
-            Framework::ALL
+        let at_risk = |framework: &Framework| {
+            [true, false]
                 .iter()
-                .copied()
-                .filter(|framework| {
-                    self.could_harm(change, *framework, true, true)
-                        || self.could_harm(change, *framework, false, true)
-                })
-                .filter(|framework| {
-                    cluster.offline
-                        || framework.crd().is_none_or(|crd| cluster.crds.named(&crd).is_some())
-                })
+                .any(|&labelled| self.could_harm(change, *framework, labelled, true))
         };
+        // Files may hold a job and leave out its CRD.
+        let installed = |framework: &Framework| {
+            cluster.offline || framework.crd().is_none_or(|crd| cluster.crds.named(&crd).is_some())
+        };
+        let frameworks = || Framework::ALL.iter().copied().filter(at_risk).filter(installed);
 
         let mut rests_on = Vec::new();
         let mut default_queues = None;
@@ -214,14 +210,10 @@ impl<'a> Guard<'a> {
             };
             for job in running.within(namespace).filter(|job| job.kind == kind) {
                 let place = job.key.namespace.as_str();
-                let now = self.conditions(
-                    framework,
-                    self.is_managed(place),
-                    has_default_queue(Some(place)),
-                );
-                harmed.extend(
-                    self.new_harm(change, framework, job.labelled, now).map(|harm| (harm, job)),
-                );
+                let (managed, beside) = (self.is_managed(place), has_default_queue(Some(place)));
+                let now = self.conditions(framework, managed, beside);
+                let harm = self.new_harm(change, framework, job.labelled, now);
+                harmed.extend(harm.map(|harm| (harm, job)));
             }
         }
         unchecked.dedup();
@@ -261,7 +253,7 @@ impl<'a> Guard<'a> {
         }
     }
 
-    /// Whether it is worth a look. A managed namespace is the worst case.
+    /// Whether such objects must be listed. A managed namespace is the worst case.
     fn could_harm(
         &self,
         change: Change<'_>,
@@ -284,7 +276,7 @@ impl<'a> Guard<'a> {
             Change::TurnOn(added) => {
                 let implied =
                     self.pod_is_implied && added.row().needs_pod && framework == Framework::Pod;
-                // While the release is in doubt, it may be one that takes jobs anywhere.
+                // While the release is unknown, it may be one that takes jobs anywhere.
                 let takes_any_namespace = self.only_managed_namespaces != Support::Yes;
                 let now = Conditions { takes_any_namespace, ..now };
                 (now, Conditions { on: now.on || framework == added || implied, ..now })

@@ -10,6 +10,6 @@ pub struct Draft<'a> {
     pub exists: bool,
     pub origins: Origins,
     pub legacy: &'a Translation,
-    /// Kueue restarts anyway, so what has lingered may go.
-    pub tidy: bool,
+    /// Kueue restarts anyway, so entries whose CRD or DeviceClass has gone may be removed too.
+    pub restarts: bool,
 }

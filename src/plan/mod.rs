@@ -78,11 +78,11 @@ impl Plan {
         open.cloned().collect()
     }
 
-    /// The cause, if the plan had to do without a look at running work.
+    /// The cause, if a question about running work or served kinds could not be answered.
     pub fn failed_look<'a>(&self, cluster: &'a Cluster) -> Option<&'a str> {
-        let looks =
+        let asked =
             self.questions.iter().filter(|question| !matches!(question, Question::Selector(_)));
-        looks.filter_map(|question| cluster.answers.get(question)).find_map(|answer| match answer {
+        asked.filter_map(|question| cluster.answers.get(question)).find_map(|answer| match answer {
             Answer::Failed(cause) => Some(cause.as_str()),
             _ => None,
         })
@@ -121,22 +121,27 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
         }
         Err(why) => {
             report.add(Topic::Kueue, "cluster", Verdict::withheld(why.clone()).blocking());
-            let live = cluster.kueue.only().map(|kueue| kueue.fact.spec.frameworks.clone());
-            plan.frameworks = live.unwrap_or_default();
+            plan.frameworks = cluster.kueue_spec().map_or(Vec::new(), |it| it.frameworks.clone());
             Some(why)
         }
     };
     typos::check_legacy_namespace(&components.kueue, cluster, &mut report);
     observed::report_terminating(&components.kueue, cluster, &mut report);
-    report_setbacks(&plan, cluster, &mut report);
+    report_stuck_writes(&plan, cluster, &mut report);
     if cluster.offline {
         omissions::note(cluster, &components.kueue, &mut report);
     }
-    plan.conditions =
-        conditions::judge(stack, cluster, &operators, &plan.frameworks, held.as_ref(), &report);
+    plan.conditions = conditions::once_applied(
+        stack,
+        cluster,
+        &operators,
+        &plan.frameworks,
+        held.as_ref(),
+        &report,
+    );
     plan.decisions = report.decisions();
     if held.is_some_and(|why| why.reason == Reason::ReadFailed) {
-        recall(stack, &mut plan);
+        keep_last_decisions(stack, &mut plan);
     }
     (plan.questions, plan.notes) = (report.questions, report.notes);
     plan
@@ -153,7 +158,7 @@ pub fn offline(snapshot: &mut Snapshot) -> Option<Plan> {
     }
 }
 
-fn report_setbacks(plan: &Plan, cluster: &Cluster, report: &mut Report) {
+fn report_stuck_writes(plan: &Plan, cluster: &Cluster, report: &mut Report) {
     for desired in plan.changes() {
         let (source, key) = desired.id();
         let verdict = match cluster.setbacks.get(&(source, key.clone())) {
@@ -176,7 +181,7 @@ fn report_setbacks(plan: &Plan, cluster: &Cluster, report: &mut Report) {
 }
 
 /// While we cannot read, the last decisions are still the ones in force.
-fn recall(stack: &Stack, plan: &mut Plan) {
+fn keep_last_decisions(stack: &Stack, plan: &mut Plan) {
     let status = &stack.status;
     let lasting = |decision: &&Decision| {
         !["field/", "watch/", "kueue/"].iter().any(|topic| decision.subject.starts_with(topic))

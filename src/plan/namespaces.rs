@@ -23,7 +23,7 @@ pub fn plan(
     report: &mut Report,
 ) -> Vec<Desired> {
     let cluster = context.cluster;
-    let live = cluster.kueue.only().map(|kueue| &kueue.fact.spec);
+    let live = cluster.kueue_spec();
     // The label may land before or after a change to the spec.
     let specs = || live.into_iter().chain(in_force);
     let unlabelled = specs().any(|spec| takes_unlabelled(&spec.settings));

@@ -61,10 +61,9 @@ impl Plan {
             return;
         }
         if cluster.kueue.is_known() {
-            let live = cluster.kueue.only().map(|kueue| kueue.fact.spec.frameworks.clone());
-            self.frameworks = live.unwrap_or_default();
+            self.frameworks = cluster.kueue_spec().map_or(Vec::new(), |it| it.frameworks.clone());
         }
-        let mut doubts = pending.doubts.clone();
+        let mut unmet = pending.unmet.clone();
         let is_off = |name: &str| !self.frameworks.iter().any(|live| live == name);
         for need in needs(&stack.spec.components) {
             if let Some(off) = need.frameworks.iter().find(|framework| is_off(framework.name())) {
@@ -73,7 +72,7 @@ impl Plan {
                     Pending,
                     "{component} needs {off}, which the Kueue resource does not list"
                 );
-                doubts.push((need.condition, why));
+                unmet.push((need.condition, why));
             }
         }
         let unreported = self
@@ -82,9 +81,9 @@ impl Plan {
             .any(|it| it.r#type == KUEUE_AVAILABLE && it.status == Truth::Unknown);
         if unreported {
             let why = why!(NotReported, "kueue-operator has not yet reported Kueue available");
-            doubts.push((READY, why));
+            unmet.push((READY, why));
         }
-        for (name, why) in doubts {
+        for (name, why) in unmet {
             let mut all = self.conditions.iter_mut();
             if let Some(held) = all.find(|it| it.r#type == name && it.status == Truth::True) {
                 *held = condition(stack, name, (Truth::False, why));
@@ -105,14 +104,14 @@ impl Plan {
 /// What a plan's writes have yet to bring about.
 pub(crate) struct Pending {
     /// The conditions that do not hold until then.
-    doubts: Vec<(&'static str, Why)>,
+    unmet: Vec<(&'static str, Why)>,
     /// The decisions that are not in force until then.
     subjects: BTreeSet<String>,
 }
 
 impl Pending {
     pub(crate) fn of(changes: &[Desired], cluster: &Cluster) -> Self {
-        let live = cluster.kueue.only().map(|kueue| kueue.fact.spec.sorted()).unwrap_or_default();
+        let live = cluster.kueue_spec().map(|spec| spec.sorted()).unwrap_or_default();
         let planned = changes.iter().find_map(|desired| {
             let after = match &desired.action {
                 Action::Update(update) => update.after.as_ref(),
@@ -147,11 +146,11 @@ impl Pending {
             (DEVICES_MAPPED, if remapped { &[Source::Kueue] } else { &[] }),
             (QUEUES_READY, &queues),
         ];
-        let doubts = areas.into_iter().filter_map(|(name, sources)| {
+        let unmet = areas.into_iter().filter_map(|(name, sources)| {
             let mut due = changes.iter().filter(|it| sources.contains(&it.content.source()));
             Some((name, describe(due.next()?, due.count())))
         });
-        Self { doubts: doubts.collect(), subjects }
+        Self { unmet: unmet.collect(), subjects }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{
 };
 
 pub fn note(cluster: &Cluster, asked: &KueueComponent, report: &mut Report) {
-    let live = cluster.kueue.only().map(|kueue| &kueue.fact.spec);
+    let live = cluster.kueue_spec();
     let requested = asked.dra.device_class_mappings.iter().map(|requested| &requested.mapping);
     let mut mappings = live.into_iter().flat_map(|spec| &spec.mappings).chain(requested);
 
@@ -24,8 +24,7 @@ pub fn note(cluster: &Cluster, asked: &KueueComponent, report: &mut Report) {
     for framework in Framework::ALL {
         let OnWhen::OperatorConfigured(operator) = framework.row().on_when else { continue };
         let (_, configured) = cluster.job_operator(operator);
-        let on =
-            live.is_some_and(|spec| spec.frameworks.iter().any(|name| name == framework.name()));
+        let on = live.is_some_and(|spec| spec.lists(*framework));
         if configured.is_empty() && (on || asked.frameworks.enable.contains(framework)) {
             report.note(format!(
                 "Not checked: whether {framework} has its operator. The input has no {}, so it counts as missing.",

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{api::status::Truth, client::yaml, text::printable};
 
-/// Of one kind. Thousands of LocalQueues look alike.
+/// Diffs shown for one kind: those of thousands of LocalQueues would all be alike.
 const MOST_DIFFS: usize = 10;
 const RESTART: &str = "Applying this would restart Kueue.";
 

@@ -1,4 +1,4 @@
-//! Fitting translated settings to the installed release, and around what others have written.
+//! Which translated settings the installed release takes, beside those that others have written.
 
 use serde_json::json;
 
@@ -41,11 +41,8 @@ pub struct Settings {
 pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Settings {
     let live = draft.live;
     for (from, cause) in &draft.legacy.dropped {
-        report.add(
-            Topic::Legacy,
-            from,
-            Verdict::withheld(why!(NotInSchema, "{from} is not carried over: {cause}")),
-        );
+        let why = why!(NotInSchema, "{from} is not carried over: {cause}");
+        report.add(Topic::Legacy, from, Verdict::withheld(why));
     }
 
     let mut applied: Vec<Setting> = Vec::new();

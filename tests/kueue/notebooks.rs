@@ -1,6 +1,6 @@
 //! A change to a notebook gets a warning exactly when Kueue refuses it on the StatefulSet.
 
-use queue_steward::api::names::{PRIORITY_CLASS_LABEL, QUEUE_NAME_LABEL};
+use queue_steward::kueue::names::{PRIORITY_CLASS_LABEL, QUEUE_NAME_LABEL};
 use serde_json::{Value, json};
 
 use crate::{

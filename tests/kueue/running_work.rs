@@ -1,6 +1,6 @@
 //! Each write that queue-steward withholds for running work does harm that work when it is forced.
 
-use queue_steward::api::names::{MANAGED_LABEL, OLD_MANAGED_LABEL};
+use queue_steward::kueue::names::{MANAGED_LABEL, OLD_MANAGED_LABEL};
 use serde_json::{Value, json};
 
 use crate::{

@@ -540,6 +540,7 @@ spec:
     - apiGroups:
       - kubeflow.org
       apiVersions:
+      - v1
       - v2beta1
       operations:
       - CREATE

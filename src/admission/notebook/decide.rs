@@ -106,7 +106,7 @@ impl Draft {
             return;
         }
         let kept = self.notebook.containers.iter().zip(&sent.containers).flat_map(|(own, sent)| {
-            resources::devices(&own.resources).filter(|name| sent.resources.mentions(name))
+            resources::devices(&own.resources).filter(|name| sent.resources.names(name))
         });
         let kept: BTreeSet<_> = kept.map(|name| clipped(name, 253)).collect();
         if !kept.is_empty() {

@@ -6,36 +6,22 @@ use std::{
 };
 
 use json_patch::Patch;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::model::{Container, Notebook, Placement, ProfileName, Resources};
+use super::model::{Notebook, Placement, ProfileName};
 use crate::{
     api::names::{
         HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION, INJECTED_ANNOTATION,
         NOTEBOOK_STOPPED_ANNOTATION,
     },
-    k8s::taint::Toleration,
+    k8s::{
+        meta::Resource,
+        pod::{Container, Requirements, Templated},
+        taint::Toleration,
+    },
     kueue::names::{PRIORITY_CLASS_LABEL, QUEUE_NAME_LABEL},
 };
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Document {
-    metadata: Metadata,
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    labels: Option<BTreeMap<String, String>>,
-    annotations: Option<BTreeMap<String, String>>,
-    deletion_timestamp: Option<IgnoredAny>,
-    managed_fields: Vec<Manager>,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -44,23 +30,12 @@ struct Manager {
     operation: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    template: Template,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Template {
-    spec: PodSpec,
-}
-
+/// Not the whole of a pod spec, so that a fault elsewhere in it does not keep a profile off.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct PodSpec {
     containers: Vec<Container>,
-    resources: Resources,
+    resources: Requirements,
     node_selector: BTreeMap<String, String>,
     tolerations: Vec<Toleration>,
 }
@@ -73,10 +48,10 @@ struct Status {
 
 /// `manager` is the field manager that sends it.
 pub fn read(json: &str, namespace: &str, manager: &str) -> serde_json::Result<Notebook> {
-    let Document { metadata, spec, status } = serde_json::from_str(json)?;
+    let Resource::<Templated<PodSpec>, Status, Vec<Manager>> { metadata, spec, status } =
+        serde_json::from_str(json)?;
     let PodSpec { containers, resources, node_selector, tolerations } = spec.template.spec;
-    let mut labels = metadata.labels.unwrap_or_default();
-    let mut annotations = metadata.annotations.unwrap_or_default();
+    let (mut labels, mut annotations) = (metadata.labels, metadata.annotations);
     let stopped = annotations.contains_key(NOTEBOOK_STOPPED_ANNOTATION);
     let mut managers = metadata.managed_fields.iter();
     let server_side = managers.any(|entry| entry.manager == manager && entry.operation == "Apply");

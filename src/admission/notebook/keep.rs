@@ -5,9 +5,10 @@
 //! change to its StatefulSet. Values come from the stored Notebook, never from the profile.
 
 use super::{
-    model::{Notebook, Placement, Resources},
+    model::{Notebook, Placement},
     record::Record,
 };
+use crate::k8s::pod::Requirements;
 
 pub fn keep_injected(old: &Notebook, notebook: &mut Notebook) {
     let replaced = notebook.record.is_none();
@@ -19,7 +20,7 @@ pub fn keep_injected(old: &Notebook, notebook: &mut Notebook) {
     // A client that keeps some of our values has seen them, and means to drop the others.
     let kept = had.take_back(&mut notebook.clone());
 
-    if kept.resources == Resources::default()
+    if kept.resources == Requirements::default()
         && notebook.pod_resources == old.pod_resources
         && let Some(container) = &had.container
         && let Some(before) = own_before.resources_of(container)
@@ -44,8 +45,8 @@ pub fn keep_injected(old: &Notebook, notebook: &mut Notebook) {
     }
 }
 
-/// Only beside the user's values of before, with which ours are known to be valid.
-fn restore_resources(own: &mut Resources, before: &Resources, ours: &Resources) {
+/// Restores our values only where the user's are unchanged, since only that pair is known to be valid.
+fn restore_resources(own: &mut Requirements, before: &Requirements, ours: &Requirements) {
     let sent = own.clone();
     let as_before = |(name, _): &(String, _)| {
         sent.requests.get(name) == before.requests.get(name)

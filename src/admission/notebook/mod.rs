@@ -26,7 +26,7 @@ use super::{
     kueue::Kueue,
     review::{Request, Verdict},
 };
-use crate::{client::requests::Collection, text::printable};
+use crate::{client::requests::Collection, k8s::meta::NOTEBOOK, text::printable};
 
 pub struct MutateNotebook {
     profiles: Cache<Profile>,
@@ -34,7 +34,7 @@ pub struct MutateNotebook {
 
 impl MutateNotebook {
     pub fn new(client: Client) -> Self {
-        // Open Data Hub 2 serves only the second.
+        // Open Data Hub 2 serves only v1alpha1.
         let versions = ["v1", "v1alpha1"].map(|version| {
             let api_version = format!("infrastructure.opendatahub.io/{version}");
             Collection::new(&api_version, "hardwareprofiles").in_pages_of(50)
@@ -47,7 +47,8 @@ impl MutateNotebook {
     }
 
     pub async fn review(&self, request: &Request<'_>, kueue: &Kueue) -> Verdict {
-        let Some(object) = request.object.filter(|_| request.kind.is_notebook()) else {
+        let kind = (&*request.kind.group, &*request.kind.kind);
+        let Some(object) = request.object.filter(|_| kind == NOTEBOOK) else {
             return Verdict::unchanged([]);
         };
         // Validation comes after us, and explains a malformed Notebook better than we could.
@@ -86,7 +87,7 @@ impl MutateNotebook {
             && let Some(change) = Change::between((old, stored.get()), (&notebook, &patched))
             && let Some(policy) = Policy::of(&sent.namespace, kueue).await
         {
-            // Only the first few are sent, and this is the one to act on.
+            // This warning goes first: only the first few are sent, and it needs action.
             warnings.splice(..0, change.warning(policy));
         }
         Ok(Verdict::Allow { patch, warnings })

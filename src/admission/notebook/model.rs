@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    k8s::{meta::Amounts, taint::Toleration},
+    k8s::{
+        pod::{Container, Requirements},
+        taint::Toleration,
+    },
     text::clipped,
 };
 
@@ -20,7 +23,7 @@ pub struct Notebook {
     pub placement: Placement,
     pub containers: Vec<Container>,
     /// What is set for the pod as a whole.
-    pub pod_resources: Resources,
+    pub pod_resources: Requirements,
     /// Whether it comes from applying a manifest, and not from editing the live object.
     pub applied: bool,
     pub running: bool,
@@ -48,22 +51,6 @@ pub struct Placement {
     pub tolerations: Vec<Toleration>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Container {
-    pub name: String,
-    pub resources: Resources,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Resources {
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub requests: Amounts,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub limits: Amounts,
-}
-
 impl Notebook {
     pub fn container(&self, name: &str) -> Option<&Container> {
         self.containers.iter().find(|container| container.name == name)
@@ -75,15 +62,9 @@ impl Notebook {
         self.container(&self.name).or(lone)
     }
 
-    pub fn resources_of(&mut self, container: &str) -> Option<&mut Resources> {
+    pub fn resources_of(&mut self, container: &str) -> Option<&mut Requirements> {
         let found = self.containers.iter_mut().find(|candidate| candidate.name == container);
         found.map(|container| &mut container.resources)
-    }
-}
-
-impl Resources {
-    pub fn mentions(&self, resource: &str) -> bool {
-        self.requests.contains_key(resource) || self.limits.contains_key(resource)
     }
 }
 

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     k8s::{
+        meta::WithSpec,
         names::{is_dns_subdomain, is_qualified_name},
         quantity::Quantity,
         taint::Toleration,
@@ -21,18 +22,12 @@ use crate::{
 };
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(from = "Document")]
+#[serde(from = "WithSpec<Spec>")]
 pub struct Profile {
     pub sizes: BTreeMap<String, Size>,
     pub placement: Placement,
     /// What was left out, such as `the queue name "a b"`.
     pub defects: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Document {
-    #[serde(default)]
-    spec: Spec,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,7 +50,7 @@ struct Identifier {
 #[serde(default)]
 struct Scheduling {
     kueue: Option<Queue>,
-    node: Node,
+    node: Placement,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,15 +60,8 @@ struct Queue {
     priority_class: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Node {
-    node_selector: BTreeMap<String, String>,
-    tolerations: Vec<Toleration>,
-}
-
-impl From<Document> for Profile {
-    fn from(Document { spec }: Document) -> Self {
+impl From<WithSpec<Spec>> for Profile {
+    fn from(WithSpec { spec }: WithSpec<Spec>) -> Self {
         let mut profile = Self::default();
         for identifier in spec.identifiers {
             profile.add_size(identifier);
@@ -114,7 +102,7 @@ impl Profile {
         self.placement = Placement { queue, priority_class, ..Placement::default() };
     }
 
-    fn add_node(&mut self, Node { node_selector, tolerations }: Node) {
+    fn add_node(&mut self, Placement { node_selector, tolerations, .. }: Placement) {
         for (key, value) in node_selector {
             if is_qualified_name(&key) && is_label_value(&value) {
                 self.placement.node_selector.insert(key, value);
@@ -125,10 +113,8 @@ impl Profile {
         let mut seen = BTreeSet::new();
         for toleration in tolerations {
             if !is_valid(&toleration) {
-                self.leave_out(format!(
-                    "the toleration of {:?}",
-                    toleration.key.unwrap_or_default()
-                ));
+                let key = toleration.key.unwrap_or_default();
+                self.leave_out(format!("the toleration of {key:?}"));
             } else if seen.insert(toleration.clone()) {
                 self.placement.tolerations.push(toleration);
             }

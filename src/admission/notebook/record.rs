@@ -8,8 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::model::{Container, Notebook, Placement, ProfileName, Resources};
-use crate::k8s::meta::Amounts;
+use super::model::{Notebook, Placement, ProfileName};
+use crate::k8s::{
+    meta::Amounts,
+    pod::{Container, Requirements},
+};
 
 const VERSION: u32 = 1;
 
@@ -22,7 +25,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
     #[serde(flatten)]
-    pub resources: Resources,
+    pub resources: Requirements,
     #[serde(flatten)]
     pub placement: Placement,
 }
@@ -53,11 +56,11 @@ impl Record {
 
         let container = self.container_in(notebook).map(|container| container.name.clone());
         match container.as_deref().and_then(|name| notebook.resources_of(name)) {
-            Some(Resources { requests, limits }) => {
+            Some(Requirements { requests, limits }) => {
                 take_entries(requests, &mut taken.resources.requests);
                 take_entries(limits, &mut taken.resources.limits);
             }
-            None => taken.resources = Resources::default(),
+            None => taken.resources = Requirements::default(),
         }
         taken.container = container.or(taken.container);
         taken

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::model::Resources;
-use crate::k8s::{names::is_qualified_name, quantity::Quantity};
+use crate::k8s::{names::is_qualified_name, pod::Requirements, quantity::Quantity};
 
 /// What a profile says of one resource.
 #[derive(Clone, Copy, Debug)]
@@ -26,14 +25,18 @@ pub fn is_valid(name: &str, amount: Quantity) -> bool {
 }
 
 /// Fills in what is set neither on the container nor on the `pod`, and returns what it added.
-pub fn fill(own: &mut Resources, pod: &Resources, sizes: &BTreeMap<String, Size>) -> Resources {
-    let mut added = Resources::default();
+pub fn fill(
+    own: &mut Requirements,
+    pod: &Requirements,
+    sizes: &BTreeMap<String, Size>,
+) -> Requirements {
+    let mut added = Requirements::default();
     // Kubernetes refuses huge pages without one of these.
     let takes_pages = ["cpu", "memory"]
         .iter()
-        .any(|&name| own.mentions(name) || (sizes.contains_key(name) && !pod.mentions(name)));
+        .any(|&name| own.names(name) || (sizes.contains_key(name) && !pod.names(name)));
     for (name, &Size { default, .. }) in sizes {
-        if pod.mentions(name) || (page_size(name).is_some() && !takes_pages) {
+        if pod.names(name) || (page_size(name).is_some() && !takes_pages) {
             continue;
         }
         let limit = own.limits.get(name).copied();
@@ -47,7 +50,7 @@ pub fn fill(own: &mut Resources, pod: &Resources, sizes: &BTreeMap<String, Size>
             added.requests.insert(name.clone(), request);
             request
         });
-        // The request and not the default, again as Open Data Hub has it.
+        // The limit is the request, not the profile's default, as with Open Data Hub's webhook.
         if limit.is_none() {
             added.limits.insert(name.clone(), request);
         }
@@ -59,7 +62,7 @@ pub fn fill(own: &mut Resources, pod: &Resources, sizes: &BTreeMap<String, Size>
 }
 
 /// A GPU request is invalid without its limit. Returns the limits that it added.
-pub fn add_required_limits(own: &mut Resources) -> BTreeMap<String, Quantity> {
+pub fn add_required_limits(own: &mut Requirements) -> BTreeMap<String, Quantity> {
     let mut required = own.requests.clone();
     required.retain(|name, _| is_exact(name) && !own.limits.contains_key(name));
     own.limits.extend(required.clone());
@@ -67,7 +70,11 @@ pub fn add_required_limits(own: &mut Resources) -> BTreeMap<String, Quantity> {
 }
 
 /// What is wrong with the values that the user chose, which stay as they are.
-pub fn objections(own: &Resources, sizes: &BTreeMap<String, Size>, profile: &str) -> Vec<String> {
+pub fn objections(
+    own: &Requirements,
+    sizes: &BTreeMap<String, Size>,
+    profile: &str,
+) -> Vec<String> {
     let mut objections = Vec::new();
     for (name, Size { min, max, .. }) in sizes {
         let Some(&request) = own.requests.get(name) else { continue };
@@ -87,7 +94,7 @@ pub fn objections(own: &Resources, sizes: &BTreeMap<String, Size>, profile: &str
 }
 
 /// The extended resources, such as GPUs, of which it asks for any.
-pub fn devices(own: &Resources) -> impl Iterator<Item = &String> {
+pub fn devices(own: &Requirements) -> impl Iterator<Item = &String> {
     let amounts = own.requests.iter().chain(&own.limits);
     amounts
         .filter(|(name, amount)| is_extended(name) && **amount > Quantity::ZERO)

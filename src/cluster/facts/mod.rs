@@ -23,7 +23,7 @@ use crate::{
     k8s::{
         json::parse_object,
         managed_fields::{Ownership, dotted},
-        meta::{Key, Meta, Owner, Resource, Unread},
+        meta::{self, Key, Meta, Resource, Unread},
         schema::Schema,
     },
     kueue::{
@@ -132,7 +132,7 @@ impl Fact for Csv {
 
 #[derive(Debug, PartialEq)]
 pub struct OperatorCondition {
-    pub controller: Option<Owner>,
+    pub controller: Option<meta::Owner>,
 }
 
 impl Fact for OperatorCondition {
@@ -230,16 +230,12 @@ impl Fact for Namespace {
     fn read(json: &RawValue) -> Result<Self, String> {
         let Resource::<Unread> { metadata, .. } = parse_object(json)?;
         let migrated = metadata.annotations.contains_key(MIGRATED_ANNOTATION);
-        Ok(
-            match (
-                metadata.labels.get(MANAGED_LABEL).map(String::as_str),
-                metadata.label(OLD_MANAGED_LABEL),
-            ) {
-                (Some("true"), _) => Self::Managed,
-                (None, Some("true")) if !migrated => Self::ToMigrate,
-                _ => Self::Unmanaged,
-            },
-        )
+        let managed = metadata.labels.get(MANAGED_LABEL).map(String::as_str);
+        Ok(match (managed, metadata.label(OLD_MANAGED_LABEL)) {
+            (Some("true"), _) => Self::Managed,
+            (None, Some("true")) if !migrated => Self::ToMigrate,
+            _ => Self::Unmanaged,
+        })
     }
 }
 

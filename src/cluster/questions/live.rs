@@ -11,7 +11,6 @@ use crate::{
         requests::{CallError, Collection, timely},
     },
     cluster::source::Source,
-    k8s::meta::Key,
     kueue::{
         framework::Framework,
         names::{CATCH_ALL_QUEUE, KUEUE_POD_LABEL, QUEUE_GROUP, QUEUE_NAME_LABEL},
@@ -47,8 +46,13 @@ impl Batch {
             [Question::RunningJobs { framework, unlabelled }] => {
                 running_jobs(client, *framework, *unlabelled).await
             }
-            [Question::CatchAllQueues] => catch_all_queues(client).await,
-            [Question::UnfinishedWorkloads { queue }] => unfinished_workloads(client, queue).await,
+            [Question::CatchAllQueues] => {
+                of_kueue(client, "LocalQueue", |all| all.named(CATCH_ALL_QUEUE), |_| true).await
+            }
+            [Question::UnfinishedWorkloads { queue }] => {
+                let within = |all: Collection| all.within(Some(&queue.namespace));
+                of_kueue(client, "Workload", within, |job| job.is_unfinished_in(queue)).await
+            }
             [Question::UnqueuedServers { namespace }] => {
                 unqueued_servers(client, Some(namespace)).await
             }
@@ -90,14 +94,9 @@ async fn compile(client: &Client, namespace: &str, text: &str) -> Result<Answer,
         && let Some(cause) =
             details.causes.iter().find(|cause| cause.field.ends_with("cel.expression"))
     {
-        let complaint = cause
-            .message
-            .split_once("compilation failed: ")
-            .map_or(&*cause.message, |(_, rest)| rest);
-        return Ok(Answer::DoesNotCompile(clipped(
-            complaint.lines().next().unwrap_or_default(),
-            300,
-        )));
+        let complaint = cause.message.splitn(2, "compilation failed: ").last();
+        let line = complaint.and_then(|text| text.lines().next()).unwrap_or_default();
+        return Ok(Answer::DoesNotCompile(clipped(line, 300)));
     }
     Err(error)
 }
@@ -151,10 +150,6 @@ async fn gather_running(
     }
 }
 
-async fn catch_all_queues(client: &Client) -> Result<Answer, CallError> {
-    of_kueue(client, "LocalQueue", |all| all.named(CATCH_ALL_QUEUE), |_| true).await
-}
-
 async fn unqueued_servers(client: &Client, namespace: Option<&str>) -> Result<Answer, CallError> {
     let mut sample = Sample::default();
     let unlabelled = format!("!{QUEUE_NAME_LABEL}");
@@ -162,11 +157,6 @@ async fn unqueued_servers(client: &Client, namespace: Option<&str>) -> Result<An
         gather_running(client, framework, namespace, &unlabelled, &mut sample).await?;
     }
     Ok(Answer::Objects(sample))
-}
-
-async fn unfinished_workloads(client: &Client, queue: &Key) -> Result<Answer, CallError> {
-    let within = |all: Collection| all.within(Some(&queue.namespace));
-    of_kueue(client, "Workload", within, |job| job.is_unfinished_in(queue)).await
 }
 
 /// Objects of one of Kueue's kinds. One that is not served has none.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Gone, Ground, is_requested, layout::Layout, requested::Request};
+use super::{Gone, Inputs, layout::Layout, requested::Request};
 use crate::{
     api::stack::Discovery,
     cluster::source,
@@ -25,16 +25,16 @@ const COUNTER: &str = "memory";
 const NODE_RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
 
 /// The classes whose entries may be dropped, those that matter least first.
-pub fn gone(ground: &Ground<'_>, layout: &Layout<'_>, requests: &[Request]) -> Vec<Gone> {
-    let context = ground.draft.context;
-    if ground.mappings != Support::Yes || !context.cluster.device_classes.is_known() {
+pub fn gone(inputs: &Inputs<'_>, layout: &Layout<'_>) -> Vec<Gone> {
+    let context = inputs.draft.context;
+    if inputs.mappings != Support::Yes || !context.cluster.device_classes.is_known() {
         return Vec::new();
     }
     let mut gone = Vec::new();
     for mapping in layout
         .mappings
         .iter()
-        .filter(|one| layout.owner(one).is_none() && ground.pinned(&one.name).is_none())
+        .filter(|one| layout.owner(one).is_none() && inputs.pinned(&one.name).is_none())
     {
         let mut all_quotas =
             context.cluster.cluster_queues.facts().flat_map(|queue| quotas(&queue.groups));
@@ -44,7 +44,7 @@ pub fn gone(ground: &Ground<'_>, layout: &Layout<'_>, requests: &[Request]) -> V
             });
         let classes = mapping.device_class_names.iter();
         let absent = classes.filter(|class| {
-            context.inventory.survey(class).is_none() && !is_requested(requests, class)
+            context.inventory.survey(class).is_none() && !inputs.is_requested(class)
         });
         gone.extend(absent.map(|class| Gone { class: class.clone(), accelerator }));
     }
@@ -54,31 +54,28 @@ pub fn gone(ground: &Ground<'_>, layout: &Layout<'_>, requests: &[Request]) -> V
 
 /// Returns the classes that must go on counting whole devices.
 pub fn place(
-    ground: &Ground<'_>,
-    requests: &[Request],
-    gone: &[Gone],
+    inputs: &Inputs<'_>,
     layout: &mut Layout<'_>,
     report: &mut Report,
 ) -> BTreeSet<String> {
-    let draft = ground.draft;
-    let was_mapped =
-        |class: &str| draft.live.spec.mappings.iter().any(|mapping| mapping.has_class(class));
+    let Inputs { draft, gone, .. } = inputs;
+    let was_mapped = |class: &str| draft.live.spec.mapping_of(class).is_some();
     let mut classes: Vec<(&str, &Survey<'_>)> = draft.context.inventory.classes().collect();
     classes.sort_by_key(|(name, survey)| (!was_mapped(name), survey.vendor.is_none(), *name));
 
     let mut whole = draft.origins.whole_device_classes.clone();
     for (name, survey) in classes {
-        let class = Class { ground, name, survey };
+        let class = Class { inputs, name, survey };
         let current = layout.of_class(name).cloned();
         let verdict = match &current {
             Some(mapping) if layout.owner(mapping).is_some() => {
                 let owner = layout.owner(mapping).unwrap_or_default();
                 Verdict::enabled(why!(Retained, "{owner} mapped it under {}", mapping.name))
             }
-            Some(mapping) if is_requested(requests, name) => {
+            Some(mapping) if inputs.is_requested(name) => {
                 Verdict::enabled(why!(Requested, "{}", class.describe(mapping)))
             }
-            None if is_requested(requests, name) => Verdict::withheld(why!(
+            None if inputs.is_requested(name) => Verdict::withheld(why!(
                 DependencyMissing,
                 "the mapping that was asked for it is not in force, so claims on it wait"
             )),
@@ -87,10 +84,10 @@ pub fn place(
                 let yields = |gone: &&Gone| !gone.accelerator || survey.vendor.is_some();
                 let spare: Vec<&str> =
                     gone.iter().filter(yields).map(|gone| gone.class.as_str()).collect();
-                if class.settles_on_whole_devices() {
+                if class.is_whole_for_good() {
                     whole.insert(name.to_owned());
                 }
-                class.discover(current, requests, &spare, layout, report)
+                class.discover(current, &spare, layout, report)
             }
         };
         report.add(Topic::DeviceClass, name, verdict);
@@ -107,7 +104,7 @@ pub fn place(
 }
 
 struct Class<'a> {
-    ground: &'a Ground<'a>,
+    inputs: &'a Inputs<'a>,
     name: &'a str,
     survey: &'a Survey<'a>,
 }
@@ -116,18 +113,17 @@ impl Class<'_> {
     fn discover(
         &self,
         current: Option<Mapping>,
-        requests: &[Request],
         spare: &[&str],
         layout: &mut Layout<'_>,
         report: &mut Report,
     ) -> Verdict {
-        let ground = self.ground;
+        let inputs = self.inputs;
         let enabled =
             |mapping: &Mapping| Verdict::enabled(why!(Discovered, "{}", self.describe(mapping)));
-        let automatic = ground.draft.context.asked.dra.discovery == Discovery::Auto;
-        let ideal = match (&current, &ground.mappings) {
+        let automatic = inputs.draft.context.asked.dra.discovery == Discovery::Auto;
+        let ideal = match (&current, &inputs.mappings) {
             (_, Support::No(why)) => return Verdict::withheld(why.clone()).harmless_if(!automatic),
-            (Some(mapping), _) if !mapping.sources.is_empty() && ground.counters.is_no() => {
+            (Some(mapping), _) if !mapping.sources.is_empty() && inputs.counters.is_no() => {
                 self.whole_devices()
             }
             (Some(mapping), _) if !mapping.sources.is_empty() || !automatic => {
@@ -163,7 +159,7 @@ impl Class<'_> {
             },
         };
         // Quota under a name that was asked for is in that mapping's unit, even while it is withheld.
-        let taken = requests.iter().find(|request| {
+        let taken = inputs.requests.iter().find(|request| {
             request.asked.name == ideal.name && request.asked.sources != ideal.sources
         });
         let placed = match taken {
@@ -198,7 +194,7 @@ impl Class<'_> {
         let Survey { class, drivers, unknown, .. } = self.survey;
         let driver = drivers.first().filter(|_| drivers.len() == 1 && unknown.is_none())?;
         // Each claim on a shared device would be charged all of its memory.
-        let mut devices = self.ground.draft.context.inventory.devices(self.survey);
+        let mut devices = self.inputs.draft.context.inventory.devices(self.survey);
         let all_draw =
             devices.all(|device| !device.shareable && device.draws(COUNTER).next().is_some());
         let mapping = Mapping {
@@ -214,8 +210,8 @@ impl Class<'_> {
             .then_some(mapping)
     }
 
-    fn settles_on_whole_devices(&self) -> bool {
-        self.ground.counters == Support::Yes
+    fn is_whole_for_good(&self) -> bool {
+        self.inputs.counters == Support::Yes
             && self.survey.class.extended_resource_name.is_none()
             && self.survey.unknown.is_none()
             && !self.survey.is_empty()
@@ -224,21 +220,23 @@ impl Class<'_> {
 
     /// An error where choosing now might mean changing the unit later.
     fn ideal(&self, report: &mut Report) -> Result<Mapping, Why> {
-        let (ground, whole) = (self.ground, self.whole_devices());
-        let settled = ground.draft.origins.whole_device_classes.contains(self.name);
-        if ground.counters.is_no() || settled || self.survey.class.extended_resource_name.is_some()
+        let (inputs, whole) = (self.inputs, self.whole_devices());
+        let whole_for_good = inputs.draft.origins.whole_device_classes.contains(self.name);
+        if inputs.counters.is_no()
+            || whole_for_good
+            || self.survey.class.extended_resource_name.is_some()
         {
             return Ok(whole);
         }
-        if !ground.draft.context.cluster.slices.is_known() {
+        if !inputs.draft.context.cluster.slices.is_known() {
             return Err(unreadable(source::Source::Slices));
         }
         let Some(mapping) = self.by_counter() else { return Ok(whole) };
         let selector = mapping.counter().map_or("", |counter| counter.selector());
-        let compiled = if ground.counters == Support::Yes {
-            ground.compiles(selector, report)
+        let compiled = if inputs.counters == Support::Yes {
+            inputs.compiles(selector, report)
         } else {
-            ground.counters.clone()
+            inputs.counters.clone()
         };
         match compiled {
             Support::Yes => Ok(mapping),
@@ -255,12 +253,12 @@ impl Class<'_> {
                 Some("a pool of its devices is incomplete".to_owned())
             }
             survey if survey.is_empty() => Some("it has no devices at present".to_owned()),
-            _ => self.ground.pinned(&current.name),
+            _ => self.inputs.pinned(&current.name),
         }
     }
 
     fn describe(&self, mapping: &Mapping) -> String {
-        let devices = || self.ground.draft.context.inventory.devices(self.survey);
+        let devices = || self.inputs.draft.context.inventory.devices(self.survey);
         let mut parts = vec![format!("charged as {} under {}", mapping.unit(), mapping.name)];
         if let Some(cause) = &self.survey.unknown {
             parts.push(format!("its device count is unknown because {cause}"));

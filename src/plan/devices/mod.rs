@@ -39,22 +39,24 @@ pub struct Devices {
 }
 
 /// What both kinds of mapping are planned from.
-struct Ground<'a> {
+struct Inputs<'a> {
     draft: &'a Draft<'a>,
     mappings: Support,
     counters: Support,
+    requests: Vec<Request>,
+    gone: Vec<Gone>,
 }
 
 pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Devices {
     let capabilities = &draft.context.capabilities;
-    let ground =
-        Ground { draft, mappings: capabilities.mappings(), counters: capabilities.counters() };
-    let requests = requested::resolve(&ground, report);
+    let (mappings, counters) = (capabilities.mappings(), capabilities.counters());
+    let mut inputs = Inputs { draft, mappings, counters, requests: Vec::new(), gone: Vec::new() };
+    inputs.requests = requested::resolve(&inputs, report);
     let mut layout = Layout::of(draft.live);
-    layout.release(|mapping, class| requested::is_withdrawn(&ground, &requests, mapping, class));
-    let gone = discovered::gone(&ground, &layout, &requests);
-    if draft.tidy {
-        layout.release(|_, class| gone.iter().any(|gone| gone.class == class));
+    layout.release(|mapping, class| requested::is_withdrawn(&inputs, mapping, class));
+    inputs.gone = discovered::gone(&inputs, &layout);
+    if draft.restarts {
+        layout.release(|_, class| inputs.gone.iter().any(|gone| gone.class == class));
     }
 
     // A change late in one round may make room for one that was refused earlier in it.
@@ -63,12 +65,10 @@ pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Devices {
     for _ in 0..=MOST_MAPPINGS {
         let before = layout.mappings.clone();
         round.verdicts.clear();
-        origins.requested_classes =
-            requested::place(&ground, &requests, &gone, &mut layout, &mut round);
-        origins.whole_device_classes =
-            discovered::place(&ground, &requests, &gone, &mut layout, &mut round);
+        origins.requested_classes = requested::place(&inputs, &mut layout, &mut round);
+        origins.whole_device_classes = discovered::place(&inputs, &mut layout, &mut round);
         let fatal =
-            layout.mappings.iter().filter(|mapping| ground.hazard(mapping, &mut round).is_some());
+            layout.mappings.iter().filter(|mapping| inputs.hazard(mapping, &mut round).is_some());
         let fatal: BTreeSet<String> = fatal.map(|mapping| mapping.name.clone()).collect();
         layout.release(|mapping, _| fatal.contains(&mapping.name));
         if layout.mappings == before {
@@ -77,7 +77,7 @@ pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Devices {
     }
     report.absorb(round);
     keep_the_last(draft, &mut layout, report);
-    report_foreign(&ground, &layout, report);
+    report_foreign(&inputs, &layout, report);
 
     let meaning = |mappings: &[Mapping]| {
         KueueSpec { mappings: mappings.to_vec(), ..KueueSpec::default() }.sorted()
@@ -95,7 +95,11 @@ pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Devices {
     Devices { applied: applied.collect(), result, origins }
 }
 
-impl Ground<'_> {
+impl Inputs<'_> {
+    fn is_requested(&self, class: &str) -> bool {
+        self.requests.iter().any(|request| request.asked.has_class(class))
+    }
+
     /// Why Kueue would not run with this mapping.
     fn hazard(&self, mapping: &Mapping, report: &mut Report) -> Option<String> {
         let counter = mapping.counter().map_or(Support::Yes, |counter| match &self.counters {
@@ -169,14 +173,14 @@ fn keep_the_last(draft: &Draft<'_>, layout: &mut Layout<'_>, report: &mut Report
     }
 }
 
-fn report_foreign(ground: &Ground<'_>, layout: &Layout<'_>, report: &mut Report) {
+fn report_foreign(inputs: &Inputs<'_>, layout: &Layout<'_>, report: &mut Report) {
     for mapping in &layout.mappings {
         let Some(owner) = layout.owner(mapping) else { continue };
-        let verdict = match ground.hazard(mapping, report) {
+        let verdict = match inputs.hazard(mapping, report) {
             Some(hazard) => Verdict::conflict(why!(
                 OwnedByOther,
                 "this mapping would stop Kueue ({hazard}), but it is owned by {owner}. To remove it: {}",
-                commands::remove_mapping(&ground.draft.live.spec, &mapping.name)
+                commands::remove_mapping(&inputs.draft.live.spec, &mapping.name)
             ))
             .blocking(),
             None => Verdict::enabled(why!(Retained, "{owner} wrote it")),
@@ -185,7 +189,7 @@ fn report_foreign(ground: &Ground<'_>, layout: &Layout<'_>, report: &mut Report)
     }
 }
 
-/// To stop applying our part of a shared mapping would change it.
+/// Our fields of a shared mapping. They stay applied, or server-side apply would remove them.
 fn our_part(draft: &Draft<'_>, mapping: &Mapping) -> Option<Mapping> {
     let owns = |below: &[Step<'_>]| draft.live.ownership.ours(&mapping_path(&mapping.name, below));
     let mut part = mapping.clone();
@@ -201,8 +205,4 @@ fn our_part(draft: &Draft<'_>, mapping: &Mapping) -> Option<Mapping> {
 struct Gone {
     class: String,
     accelerator: bool,
-}
-
-fn is_requested(requests: &[Request], class: &str) -> bool {
-    requests.iter().any(|request| request.asked.has_class(class))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Gone, Ground, layout::Layout};
+use super::{Inputs, layout::Layout};
 use crate::{
     api::stack::RequestedMapping,
     kueue::mapping::Mapping,
@@ -22,16 +22,16 @@ pub struct Request {
 enum Resolution {
     AsAsked,
     Fallback(Mapping, Why),
-    /// Whatever is in force for its classes stays: a slip must not stop the jobs that use them.
-    Slip(Why),
+    /// Whatever is in force for its classes stays: a typo must not stop the jobs that use them.
+    InvalidSelector(Why),
     Unknown(Why),
     Unsupported(Why),
 }
 
-pub fn resolve(ground: &Ground<'_>, report: &mut Report) -> Vec<Request> {
-    let mut wanted = ground.draft.context.asked.dra.device_class_mappings.clone();
+pub fn resolve(inputs: &Inputs<'_>, report: &mut Report) -> Vec<Request> {
+    let mut wanted = inputs.draft.context.asked.dra.device_class_mappings.clone();
     wanted.sort_by(|a, b| a.mapping.name.cmp(&b.mapping.name));
-    for mapping in &ground.draft.legacy.mappings {
+    for mapping in &inputs.draft.legacy.mappings {
         match wanted.iter().find(|other| other.mapping.overlaps(mapping)) {
             Some(other) => {
                 let why = why!(
@@ -47,25 +47,25 @@ pub fn resolve(ground: &Ground<'_>, report: &mut Report) -> Vec<Request> {
     }
     let request = |one: &RequestedMapping| Request {
         asked: one.mapping.clone(),
-        resolution: resolution(ground, one, &wanted, report),
+        resolution: resolution(inputs, one, &wanted, report),
     };
     wanted.iter().map(request).collect()
 }
 
 fn resolution(
-    ground: &Ground<'_>,
+    inputs: &Inputs<'_>,
     wanted: &RequestedMapping,
     all: &[RequestedMapping],
     report: &mut Report,
 ) -> Resolution {
     let RequestedMapping { mapping, fallback_name } = wanted;
-    let live = &ground.draft.live.spec.mappings;
-    let counters = if mapping.sources.is_empty() { &Support::Yes } else { &ground.counters };
+    let live = &inputs.draft.live.spec.mappings;
+    let counters = if mapping.sources.is_empty() { &Support::Yes } else { &inputs.counters };
     let counter_in_force =
         || live.iter().any(|other| other.name == mapping.name && !other.sources.is_empty());
-    match (&ground.mappings, counters) {
+    match (&inputs.mappings, counters) {
         (Support::No(why), _) => Resolution::Unsupported(why.clone()),
-        // A counter that has lost its support is replaced even in doubt: Kueue would not start.
+        // A counter that has lost its support is replaced even while the release is unknown: Kueue would not start.
         (Support::Unknown(why), counters) if !(counters.is_no() && counter_in_force()) => {
             Resolution::Unknown(why.clone())
         }
@@ -92,10 +92,10 @@ fn resolution(
         (_, Support::Yes) => {
             let compiled = mapping
                 .counter()
-                .map_or(Support::Yes, |counter| ground.compiles(counter.selector(), report));
+                .map_or(Support::Yes, |counter| inputs.compiles(counter.selector(), report));
             match compiled {
                 Support::Yes => Resolution::AsAsked,
-                Support::No(why) => Resolution::Slip(why),
+                Support::No(why) => Resolution::InvalidSelector(why),
                 Support::Unknown(why) => Resolution::Unknown(why),
             }
         }
@@ -103,12 +103,7 @@ fn resolution(
 }
 
 /// Whether a class leaves a live mapping of ours before anything is placed.
-pub fn is_withdrawn(
-    ground: &Ground<'_>,
-    requests: &[Request],
-    mapping: &Mapping,
-    class: &str,
-) -> bool {
+pub fn is_withdrawn(inputs: &Inputs<'_>, mapping: &Mapping, class: &str) -> bool {
     // A quota of 80Gi under this name would mean 85 billion devices.
     let wrong_unit = |request: &Request| {
         request.asked.name == mapping.name
@@ -116,26 +111,24 @@ pub fn is_withdrawn(
             && mapping.sources.is_empty()
             && !matches!(request.resolution, Resolution::Unknown(_))
     };
-    let was_requested = ground.draft.origins.requested_classes.contains(class);
-    let withdrawn = match requests.iter().find(|request| request.asked.has_class(class)) {
+    let was_requested = inputs.draft.origins.requested_classes.contains(class);
+    let withdrawn = match inputs.requests.iter().find(|request| request.asked.has_class(class)) {
         Some(request) => matches!(request.resolution, Resolution::Unsupported(_)),
-        None => ground.mappings == Support::Yes,
+        None => inputs.mappings == Support::Yes,
     };
     (was_requested && withdrawn)
-        || (ground.mappings == Support::Yes && requests.iter().any(wrong_unit))
+        || (inputs.mappings == Support::Yes && inputs.requests.iter().any(wrong_unit))
 }
 
 /// Returns the classes that are where they are because they were asked for.
 pub fn place(
-    ground: &Ground<'_>,
-    requests: &[Request],
-    gone: &[Gone],
+    inputs: &Inputs<'_>,
     layout: &mut Layout<'_>,
     report: &mut Report,
 ) -> BTreeSet<String> {
-    let spare: Vec<&str> = gone.iter().map(|gone| gone.class.as_str()).collect();
-    let mut placed = ground.draft.origins.requested_classes.clone();
-    for Request { asked, resolution } in requests {
+    let spare: Vec<&str> = inputs.gone.iter().map(|gone| gone.class.as_str()).collect();
+    let mut placed = inputs.draft.origins.requested_classes.clone();
+    for Request { asked, resolution } in &inputs.requests {
         let in_force = |layout: &Layout<'_>| {
             let current =
                 asked.device_class_names.iter().find_map(|class| layout.of_class(class))?;
@@ -152,20 +145,20 @@ pub fn place(
         let verdict = match resolution {
             Resolution::AsAsked => {
                 let verdict = Verdict::enabled(why!(Requested, "charges {}", asked.unit()));
-                attempt(asked, verdict.and(extended_resource_warning(ground, asked)))
+                attempt(asked, verdict.and(extended_resource_warning(inputs, asked)))
             }
             Resolution::Fallback(mapping, why) => {
                 let instead = format!("whole devices are counted under {} instead", mapping.name);
                 attempt(mapping, Verdict::fallback(why.clone()).and(Some(instead)))
             }
-            Resolution::Slip(why) | Resolution::Unknown(why)
+            Resolution::InvalidSelector(why) | Resolution::Unknown(why)
                 if layout.mappings.iter().any(|mapping| mapping.includes(asked)) =>
             {
                 Verdict::enabled(why.clone()).and(Some("it stays in force meanwhile"))
             }
-            Resolution::Slip(why) | Resolution::Unknown(why) | Resolution::Unsupported(why) => {
-                Verdict::withheld(why.clone()).and(in_force(layout))
-            }
+            Resolution::InvalidSelector(why)
+            | Resolution::Unknown(why)
+            | Resolution::Unsupported(why) => Verdict::withheld(why.clone()).and(in_force(layout)),
         };
         report.add(Topic::Mapping, &asked.name, verdict.blocking());
     }
@@ -173,12 +166,12 @@ pub fn place(
     placed
 }
 
-fn extended_resource_warning(ground: &Ground<'_>, mapping: &Mapping) -> Option<String> {
+fn extended_resource_warning(inputs: &Inputs<'_>, mapping: &Mapping) -> Option<String> {
     mapping.counter()?;
     let mut surveys = mapping
         .device_class_names
         .iter()
-        .filter_map(|class| ground.draft.context.inventory.survey(class));
+        .filter_map(|class| inputs.draft.context.inventory.survey(class));
     let name = surveys.find_map(|survey| survey.class.extended_resource_name.as_ref())?;
     Some(format!(
         "with a counter, Kueue refuses workloads that request {name} instead of making a claim"

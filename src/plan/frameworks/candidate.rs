@@ -17,10 +17,10 @@ use crate::{
     },
 };
 
-/// In the order in which they get a place.
+/// Who wants a framework. When the list is too short for all, the earlier variant gets the place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Request {
-    /// Asked for by name, there. Only this may disturb running jobs.
+    /// Listed in the setting that this names. Only such a framework may disturb running jobs.
     Named(&'static str),
     Needed(&'static str),
     Unasked,
@@ -72,15 +72,10 @@ pub fn candidate(draft: &Draft<'_>, framework: Framework, report: &mut Report) -
     } else {
         need.map_or(Request::Unasked, |need| Request::Needed(need.component))
     };
-    let live = draft.live.spec.frameworks.iter().any(|name| name == framework.name());
+    let live = draft.live.spec.lists(framework);
     let owner = draft.live.ownership.theirs(&framework_path(framework.name())).filter(|_| live);
-    Candidate {
-        framework,
-        request,
-        eligibility: eligibility(draft, framework, request, report),
-        live,
-        owner,
-    }
+    let eligibility = eligibility(draft, framework, request, report);
+    Candidate { framework, request, eligibility, live, owner }
 }
 
 fn eligibility(
@@ -93,7 +88,7 @@ fn eligibility(
     if request == Request::Disabled {
         // Taking Pod away from a release that does not imply it would stop Kueue.
         if framework == Framework::Pod
-            && draft.live.spec.frameworks.iter().any(|name| name == framework.name())
+            && draft.live.spec.lists(framework)
             && let Support::Unknown(why) = pod_is_implied(draft)
         {
             return Eligibility::Unknown(why);
@@ -157,7 +152,7 @@ pub fn pod_is_implied(draft: &Draft<'_>) -> Support {
         .release("leaving Pod out beside Deployment or StatefulSet", POD_IMPLIED_SINCE)
 }
 
-/// Who asks for Deployment asks for Pod.
+/// Pod counts as asked for as strongly as any wanted framework that needs it.
 pub fn pass_requests_to_pod(candidates: &mut [Candidate]) {
     let dependents = candidates.iter().filter(|one| {
         one.framework.row().needs_pod && matches!(one.eligibility, Eligibility::Wanted)
@@ -176,6 +171,6 @@ pub fn lingers(draft: &Draft<'_>, candidate: &Candidate) -> bool {
     matches!(candidate.eligibility, Eligibility::Idle(_))
         && candidate.live
         && candidate.owner.is_none()
-        && !draft.tidy
+        && !draft.restarts
         && !draft.origins.requested_frameworks.contains(candidate.framework.name())
 }

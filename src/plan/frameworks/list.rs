@@ -24,7 +24,7 @@ pub struct List<'a> {
     pub draft: &'a Draft<'a>,
     pub unlabelled: bool,
     pub on: Vec<String>,
-    /// Why one that is wanted is off.
+    /// For each framework that is wanted and has no place in `on`, the cause.
     pub off: BTreeMap<Framework, Why>,
     pub rests_on: Vec<Question>,
 }
@@ -91,7 +91,7 @@ impl List<'_> {
         let live = self.draft.live.spec.frameworks.iter().filter_map(|name| Framework::named(name));
         let guard = Guard::new(self.draft.context, live, self.unlabelled);
         let checked = guard.check(Change::TurnOn(framework), report);
-        let objection = checked.map(|looks| self.rests_on.extend(looks)).err()?;
+        let objection = checked.map(|asked| self.rests_on.extend(asked)).err()?;
         Some(why!(
             WouldDisrupt,
             "{objection}. It is added once nothing would be disturbed; add {framework} to \

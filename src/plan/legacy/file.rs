@@ -10,92 +10,63 @@ use crate::kueue::mapping::Cel;
 /// The fields of a section that we have no translation for.
 pub type Rest = BTreeMap<String, Value>;
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "a Kueue Configuration")]
-pub struct File {
-    pub api_version: Option<String>,
-    pub manage_jobs_without_queue_name: Option<bool>,
-    pub wait_for_pods_ready: Option<WaitForPodsReady>,
-    pub integrations: Option<Integrations>,
-    pub fair_sharing: Option<FairSharing>,
-    pub admission_fair_sharing: Option<AdmissionFairSharing>,
-    pub multi_kueue: Option<MultiKueue>,
-    pub resources: Option<Resources>,
-    #[serde(flatten)]
-    pub rest: Rest,
+/// Every field of a section is optional, and those that it does not declare are kept in `rest`.
+macro_rules! sections {
+    ($($(#[$attribute:meta])* $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Debug, Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        $(#[$attribute])*
+        pub struct $name {
+            $(pub $field: Option<$type>,)*
+            #[serde(flatten)]
+            pub rest: Rest,
+        }
+    )*};
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WaitForPodsReady {
-    pub enable: Option<bool>,
-    pub block_admission: Option<bool>,
-    pub timeout: Option<Seconds>,
-    pub recovery_timeout: Option<Seconds>,
-    pub requeuing_strategy: Option<Requeuing>,
-    #[serde(flatten)]
-    pub rest: Rest,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Requeuing {
-    pub timestamp: Option<String>,
-    pub backoff_limit_count: Option<i64>,
-    pub backoff_base_seconds: Option<i64>,
-    pub backoff_max_seconds: Option<i64>,
-    #[serde(flatten)]
-    pub rest: Rest,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Integrations {
-    pub frameworks: Option<Vec<String>>,
-    pub external_frameworks: Option<Vec<String>>,
-    pub label_keys_to_copy: Option<Vec<String>>,
-    #[serde(flatten)]
-    pub rest: Rest,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct FairSharing {
-    pub enable: Option<bool>,
-    pub preemption_strategies: Option<Vec<String>>,
-    #[serde(flatten)]
-    pub rest: Rest,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AdmissionFairSharing {
-    pub usage_half_life_time: Option<Seconds>,
-    pub usage_sampling_interval: Option<Seconds>,
-    pub resource_weights: Option<BTreeMap<String, serde_json::Number>>,
-    #[serde(flatten)]
-    pub rest: Rest,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct MultiKueue {
-    pub external_frameworks: Option<Vec<Named>>,
-    #[serde(flatten)]
-    pub rest: Rest,
+sections! {
+    #[serde(expecting = "a Kueue Configuration")]
+    File {
+        api_version: String,
+        manage_jobs_without_queue_name: bool,
+        wait_for_pods_ready: WaitForPodsReady,
+        integrations: Integrations,
+        fair_sharing: FairSharing,
+        admission_fair_sharing: AdmissionFairSharing,
+        multi_kueue: MultiKueue,
+        resources: Resources,
+    }
+    WaitForPodsReady {
+        enable: bool,
+        block_admission: bool,
+        timeout: Seconds,
+        recovery_timeout: Seconds,
+        requeuing_strategy: Requeuing,
+    }
+    Requeuing {
+        timestamp: String,
+        backoff_limit_count: i64,
+        backoff_base_seconds: i64,
+        backoff_max_seconds: i64,
+    }
+    Integrations {
+        frameworks: Vec<String>,
+        external_frameworks: Vec<String>,
+        label_keys_to_copy: Vec<String>,
+    }
+    FairSharing { enable: bool, preemption_strategies: Vec<String> }
+    AdmissionFairSharing {
+        usage_half_life_time: Seconds,
+        usage_sampling_interval: Seconds,
+        resource_weights: BTreeMap<String, serde_json::Number>,
+    }
+    MultiKueue { external_frameworks: Vec<Named> }
+    Resources { device_class_mappings: Vec<FileMapping> }
 }
 
 #[derive(Debug, Deserialize)]
 pub struct Named {
     pub name: String,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Resources {
-    pub device_class_mappings: Option<Vec<FileMapping>>,
-    #[serde(flatten)]
-    pub rest: Rest,
 }
 
 #[derive(Debug, Deserialize)]

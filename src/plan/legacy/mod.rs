@@ -1,7 +1,7 @@
 //! Carrying over the configuration file of an earlier Kueue installation.
 //!
 //! The file becomes a [`Translation`], which depends on no release and is kept in an annotation.
-//! [`carry`] then fits that to the installed release and to what others have written.
+//! `plan::settings` then takes from it what the installed release supports and nobody else has set.
 
 mod file;
 mod translate;
@@ -71,15 +71,14 @@ pub fn current(context: &Context<'_>, live: &LiveKueue, report: &mut Report) -> 
     let (maps, key) =
         (&context.cluster.legacy_config, Key::new(&asked.namespace, LEGACY_CONFIG_MAP));
     let meanwhile = remembered.as_ref().map(|_| "its last good translation stays in force");
+    let mut withhold = |verdict: Verdict| {
+        report.add(Topic::Legacy, LEGACY_CONFIG_MAP, verdict.and(meanwhile));
+    };
     let read = match maps.get(&key) {
         _ if !maps.is_known() => Err(unreadable(Source::LegacyConfig)),
         None => {
             let why = why!(DependencyMissing, "the ConfigMap {key} does not exist");
-            report.add(
-                Topic::Legacy,
-                LEGACY_CONFIG_MAP,
-                Verdict::withheld(why).and(meanwhile).harmless(),
-            );
+            withhold(Verdict::withheld(why).harmless());
             return Legacy { translation: remembered, fault: None };
         }
         Some(map) => (map.fact.text.as_deref().ok_or_else(|| "the key is missing".to_owned()))
@@ -91,11 +90,7 @@ pub fn current(context: &Context<'_>, live: &LiveKueue, report: &mut Report) -> 
     match read {
         Ok(translation) => Legacy { translation: Some(translation), fault: None },
         Err(why) => {
-            report.add(
-                Topic::Legacy,
-                LEGACY_CONFIG_MAP,
-                Verdict::withheld(why.clone()).and(meanwhile).blocking(),
-            );
+            withhold(Verdict::withheld(why.clone()).blocking());
             Legacy { translation: remembered, fault: Some(why) }
         }
     }

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::{
     file::{
-        AdmissionFairSharing, FairSharing, File, FileMapping, Integrations, Requeuing, Seconds,
-        WaitForPodsReady,
+        AdmissionFairSharing, FairSharing, File, FileMapping, Integrations, MultiKueue, Requeuing,
+        Seconds, WaitForPodsReady,
     },
     translation::{GANG_POLICY, GANG_TIMEOUT, Translation},
 };
@@ -80,19 +80,13 @@ impl Translation {
         file.admission_fair_sharing
             .into_iter()
             .for_each(|section| out.admission_fair_sharing(section));
-        if let Some(section) = file.multi_kueue {
-            let names = section.external_frameworks.into_iter().flatten().map(|entry| entry.name);
-            out.external_frameworks("multiKueue.externalFrameworks", names);
-            out.drop_all("multiKueue.", section.rest);
-        }
-        if let Some(section) = file.resources {
-            section
-                .device_class_mappings
-                .into_iter()
-                .flatten()
-                .for_each(|mapping| out.mapping(mapping));
-            out.drop_all("resources.", section.rest);
-        }
+        let MultiKueue { external_frameworks, rest: other } = file.multi_kueue.unwrap_or_default();
+        let names = external_frameworks.into_iter().flatten().map(|entry| entry.name);
+        out.external_frameworks("multiKueue.externalFrameworks", names);
+        out.drop_all("multiKueue.", other);
+        let resources = file.resources.unwrap_or_default();
+        resources.device_class_mappings.into_iter().flatten().for_each(|it| out.mapping(it));
+        out.drop_all("resources.", resources.rest);
         rest.retain(|field, _| !PLUMBING.contains(&field.as_str()));
         if let Some(Value::Object(gates)) = rest.remove("featureGates") {
             out.drop_all("featureGates.", gates.into_iter().collect());
@@ -133,12 +127,8 @@ impl Translation {
                         && is_dns_label(version)
                         && is_dns_subdomain(group) =>
                 {
-                    self.entry(
-                        &from,
-                        path,
-                        32,
-                        &[("group", group), ("version", version), ("kind", kind)],
-                    );
+                    let fields = [("group", group), ("version", version), ("kind", kind)];
+                    self.entry(&from, path, 32, &fields);
                 }
                 _ => self.drop(&from, "it is not of the form Kind.version.group"),
             }
@@ -150,34 +140,18 @@ impl Translation {
         if !section.enable.unwrap_or(on_if_present) {
             return self.text("waitForPodsReady", GANG_POLICY, "None");
         }
-        let seconds = |duration: Option<Seconds>| duration.map(|Seconds(seconds)| seconds);
+        let from = |field: &str| format!("waitForPodsReady.{field}");
+        let to = |field: &str| format!("gangScheduling.byWorkload.{field}");
         // v1beta1 blocks admission by default, and v1beta2 does not.
-        let admission = if section.block_admission.unwrap_or(!on_if_present) {
-            "Sequential"
-        } else {
-            "Parallel"
-        };
+        let blocks = section.block_admission.unwrap_or(!on_if_present);
+        let admission = if blocks { "Sequential" } else { "Parallel" };
         self.text("waitForPodsReady", GANG_POLICY, "ByWorkload");
-        self.text(
-            "waitForPodsReady.blockAdmission",
-            "gangScheduling.byWorkload.admission",
-            admission,
-        );
-        self.number(
-            "waitForPodsReady.timeout",
-            GANG_TIMEOUT,
-            seconds(section.timeout),
-            30..=86_400,
-        );
+        self.text(&from("blockAdmission"), &to("admission"), admission);
+        self.number(&from("timeout"), GANG_TIMEOUT, seconds(section.timeout), 30..=86_400);
         self.default_timeout_seconds =
             (section.timeout.is_none() && !on_if_present).then_some(V1BETA1_TIMEOUT_SECONDS);
         let recovery = seconds(section.recovery_timeout);
-        self.number(
-            "waitForPodsReady.recoveryTimeout",
-            "gangScheduling.byWorkload.recoveryTimeoutSeconds",
-            recovery,
-            0..=86_400,
-        );
+        self.number(&from("recoveryTimeout"), &to("recoveryTimeoutSeconds"), recovery, 0..=86_400);
         section.requeuing_strategy.into_iter().for_each(|strategy| self.requeuing(strategy));
         self.drop_all("waitForPodsReady.", section.rest);
     }
@@ -195,12 +169,8 @@ impl Translation {
             }
             None => {}
         }
-        self.number(
-            &from("backoffLimitCount"),
-            &to("retryLimit"),
-            strategy.backoff_limit_count,
-            1..=200,
-        );
+        let retries = strategy.backoff_limit_count;
+        self.number(&from("backoffLimitCount"), &to("retryLimit"), retries, 1..=200);
         let base =
             self.within(&from("backoffBaseSeconds"), strategy.backoff_base_seconds, 30..=3600);
         let max = self.within(&from("backoffMaxSeconds"), strategy.backoff_max_seconds, 30..=7200);
@@ -211,33 +181,24 @@ impl Translation {
                 given.map_or("waitForPodsReady.requeuingStrategy".to_owned(), |_| from(field))
             };
             // Kueue caps every delay at the maximum, so a larger base means the same as this.
-            let first = SettingValue::Number(base.unwrap_or(60).min(longest));
-            self.set(&source("backoffBaseSeconds", base), &to("backoffBaseSeconds"), first);
-            self.set(
-                &source("backoffMaxSeconds", max),
-                &to("backoffMaxSeconds"),
-                SettingValue::Number(longest),
-            );
+            let first = base.unwrap_or(60).min(longest);
+            let both = [("backoffBaseSeconds", base, first), ("backoffMaxSeconds", max, longest)];
+            for (field, given, value) in both {
+                self.set(&source(field, given), &to(field), SettingValue::Number(value));
+            }
         }
         self.drop_all(&from(""), strategy.rest);
     }
 
     fn preemption(&mut self, section: FairSharing, on_if_present: bool) {
         let fair = section.enable.unwrap_or(on_if_present);
-        self.text(
-            "fairSharing",
-            "preemption.preemptionPolicy",
-            if fair { "FairSharing" } else { "Classical" },
-        );
+        let policy = if fair { "FairSharing" } else { "Classical" };
+        self.text("fairSharing", "preemption.preemptionPolicy", policy);
         let fixed = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"];
-        if section
-            .preemption_strategies
-            .is_some_and(|asked| fair && !asked.is_empty() && asked != fixed)
-        {
-            self.drop(
-                "fairSharing.preemptionStrategies",
-                &format!("kueue-operator always uses {}", fixed.join(", then ")),
-            );
+        let asked = section.preemption_strategies.unwrap_or_default();
+        if fair && !asked.is_empty() && asked != fixed {
+            let cause = format!("kueue-operator always uses {}", fixed.join(", then "));
+            self.drop("fairSharing.preemptionStrategies", &cause);
         }
         self.drop_all("fairSharing.", section.rest);
     }
@@ -245,37 +206,21 @@ impl Translation {
     fn admission_fair_sharing(&mut self, section: AdmissionFairSharing) {
         let from = |field: &str| format!("admissionFairSharing.{field}");
         let to = |field: &str| format!("admissionFairSharing.custom.{field}");
-        let half_life = section.usage_half_life_time.map_or(0, |Seconds(seconds)| seconds);
-        let Some(half_life) =
-            self.within(&from("usageHalfLifeTime"), Some(half_life), 1..=31_536_000)
-        else {
-            return self.drop(
-                "admissionFairSharing",
-                "it cannot be carried over without its usageHalfLifeTime",
-            );
+        let (field, given) = (from("usageHalfLifeTime"), seconds(section.usage_half_life_time));
+        let Some(half_life) = self.within(&field, given.or(Some(0)), 1..=31_536_000) else {
+            let cause = "it cannot be carried over without its usageHalfLifeTime";
+            return self.drop("admissionFairSharing", cause);
         };
         self.text("admissionFairSharing", "admissionFairSharing.configuration", "Custom");
-        self.set(
-            &from("usageHalfLifeTime"),
-            &to("usageHalfLifeTimeSeconds"),
-            SettingValue::Number(half_life),
-        );
-        let interval = section.usage_sampling_interval.map(|Seconds(seconds)| seconds);
-        self.number(
-            &from("usageSamplingInterval"),
-            &to("usageSamplingIntervalSeconds"),
-            interval,
-            1..=3600,
-        );
+        self.set(&field, &to("usageHalfLifeTimeSeconds"), SettingValue::Number(half_life));
+        let (field, given) =
+            (from("usageSamplingInterval"), seconds(section.usage_sampling_interval));
+        self.number(&field, &to("usageSamplingIntervalSeconds"), given, 1..=3600);
         for (name, weight) in section.resource_weights.into_iter().flatten() {
             let (from, weight) = (from(&format!("resourceWeights.{name}")), weight.to_string());
             if is_qualified_name(&name) && !weight.starts_with('-') {
-                self.entry(
-                    &from,
-                    &to("resourceWeights"),
-                    16,
-                    &[("name", &name), ("weight", &weight)],
-                );
+                let fields = [("name", &*name), ("weight", &*weight)];
+                self.entry(&from, &to("resourceWeights"), 16, &fields);
             } else {
                 self.drop(&from, "a weight needs a valid resource name, and cannot be negative");
             }
@@ -288,11 +233,8 @@ impl Translation {
         let sources = mapping.sources.into_iter().flatten().map(|source| {
             let counter = source.counter?;
             let selector = counter.device_selector.and_then(|selector| selector.cel);
-            Some(Source::counter(
-                &counter.name,
-                &counter.driver,
-                selector.as_ref().map_or("true", |cel| &cel.expression),
-            ))
+            let selector = selector.as_ref().map_or("true", |cel| &cel.expression);
+            Some(Source::counter(&counter.name, &counter.driver, selector))
         });
         let Some(sources) =
             sources.collect::<Option<Vec<_>>>().filter(|sources| sources.len() <= 1)
@@ -309,4 +251,8 @@ impl Translation {
             None => self.mappings.push(mapping),
         }
     }
+}
+
+fn seconds(duration: Option<Seconds>) -> Option<i64> {
+    duration.map(|Seconds(seconds)| seconds)
 }

@@ -22,8 +22,8 @@ use crate::{
 /// Keeps the annotation, and so the `Kueue` resource, far below the server's size limit.
 const MOST_DROPPED: usize = 100;
 
-pub(crate) const GANG_POLICY: &str = "gangScheduling.policy";
-pub(crate) const GANG_TIMEOUT: &str = "gangScheduling.byWorkload.timeoutSeconds";
+pub const GANG_POLICY: &str = "gangScheduling.policy";
+pub const GANG_TIMEOUT: &str = "gangScheduling.byWorkload.timeoutSeconds";
 
 /// Stored in an annotation: every later release must read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +55,12 @@ pub struct Carried {
     pub setting: Setting,
 }
 
+impl Carried {
+    pub fn new(from: &str, path: &str, value: SettingValue) -> Self {
+        Self { from: from.to_owned(), setting: Setting { path: path.to_owned(), value } }
+    }
+}
+
 impl Translation {
     pub fn remembered(live: &LiveKueue) -> Option<Self> {
         serde_json::from_str(live.annotations.get(LEGACY_ANNOTATION)?).ok()
@@ -63,54 +69,42 @@ impl Translation {
     /// Adds what the file meant by saying nothing, where a later Kueue means something else.
     ///
     /// They are derived and not stored, so a translation that outlived its file gets them too.
-    pub(crate) fn with_defaults(mut self) -> Self {
-        let default = |from: &str, path: &str, value| Carried {
-            from: from.to_owned(),
-            setting: Setting { path: path.to_owned(), value },
-        };
+    pub fn with_defaults(mut self) -> Self {
         if !self.settings.iter().any(|carried| carried.setting.path == GANG_POLICY) {
             let off = SettingValue::Text("None".to_owned());
-            self.defaults.push(default("waitForPodsReady", GANG_POLICY, off));
+            self.defaults.push(Carried::new("waitForPodsReady", GANG_POLICY, off));
         }
         self.defaults.extend(self.default_timeout_seconds.map(|seconds| {
-            default("waitForPodsReady.timeout", GANG_TIMEOUT, SettingValue::Number(seconds))
+            Carried::new("waitForPodsReady.timeout", GANG_TIMEOUT, SettingValue::Number(seconds))
         }));
         self
     }
 
-    pub(crate) fn set(&mut self, from: &str, path: &str, value: SettingValue) {
-        self.settings.push(Carried {
-            from: from.to_owned(),
-            setting: Setting { path: path.to_owned(), value },
-        });
+    pub fn set(&mut self, from: &str, path: &str, value: SettingValue) {
+        self.settings.push(Carried::new(from, path, value));
     }
 
-    pub(crate) fn text(&mut self, from: &str, path: &str, text: &str) {
+    pub fn text(&mut self, from: &str, path: &str, text: &str) {
         self.set(from, path, SettingValue::Text(text.to_owned()));
     }
 
     /// The number, if there is one and the `Kueue` resource can hold it.
-    pub(crate) fn within(
+    pub fn within(
         &mut self,
         from: &str,
         number: Option<i64>,
         range: RangeInclusive<i64>,
     ) -> Option<i64> {
         let number = number?;
-        if !range.contains(&number) {
-            self.drop(
-                from,
-                &format!(
-                    "the Kueue resource takes {} to {}, not {number}",
-                    range.start(),
-                    range.end()
-                ),
-            );
+        if range.contains(&number) {
+            return Some(number);
         }
-        range.contains(&number).then_some(number)
+        let (least, most) = range.into_inner();
+        self.drop(from, &format!("the Kueue resource takes {least} to {most}, not {number}"));
+        None
     }
 
-    pub(crate) fn number(
+    pub fn number(
         &mut self,
         from: &str,
         path: &str,
@@ -122,7 +116,7 @@ impl Translation {
         }
     }
 
-    pub(crate) fn entry(&mut self, from: &str, path: &str, most: usize, fields: &[(&str, &str)]) {
+    pub fn entry(&mut self, from: &str, path: &str, most: usize, fields: &[(&str, &str)]) {
         let fields = fields.iter().map(|&(field, value)| (field.to_owned(), value.to_owned()));
         let setting =
             Setting { path: path.to_owned(), value: SettingValue::Entry(fields.collect()) };
@@ -141,7 +135,7 @@ impl Translation {
         }
     }
 
-    pub(crate) fn drop(&mut self, from: &str, cause: &str) {
+    pub fn drop(&mut self, from: &str, cause: &str) {
         let (from, cause) = match self.dropped.len() < MOST_DROPPED {
             true => (clipped(from, 300), clipped(cause, 300)),
             false => {
@@ -151,7 +145,7 @@ impl Translation {
         self.dropped.insert(from, cause);
     }
 
-    pub(crate) fn drop_all(&mut self, prefix: &str, rest: Rest) {
+    pub fn drop_all(&mut self, prefix: &str, rest: Rest) {
         let says_nothing = |value: &Value| {
             value.is_null()
                 || value.as_array().is_some_and(Vec::is_empty)

@@ -16,7 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use queue_steward::api::names::QUEUE_GROUP;
+use queue_steward::kueue::names::QUEUE_GROUP;
 use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 

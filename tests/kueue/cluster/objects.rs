@@ -1,6 +1,6 @@
 //! Nodes and work that the real scheduler and controllers accept.
 
-use queue_steward::api::names::QUEUE_NAME_LABEL;
+use queue_steward::kueue::names::QUEUE_NAME_LABEL;
 use serde_json::{Value, json};
 
 use super::{DAEMON_SET, POD, STATEFUL_SET};

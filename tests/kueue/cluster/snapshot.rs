@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use queue_steward::api::names::QUEUE_NAME_LABEL;
+use queue_steward::kueue::names::QUEUE_NAME_LABEL;
 use serde_json::Value;
 
 use super::kubelet::has_ended;

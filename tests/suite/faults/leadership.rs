@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::scene::{self, Ledger, add_namespaces, assert_nothing_was_written_twice, converged};
+use super::fixture::{self, Uids, add_namespaces, assert_nothing_was_written_twice, converged};
 use crate::support::{
     control_plane::ControlPlane,
     objects::{LOCAL_QUEUE, NAMESPACE, object},
@@ -37,7 +37,7 @@ fn freeze_after(proxy: &Proxy, passing: usize) {
 
 #[tokio::test]
 async fn killing_the_leader_at_random_points_loses_and_repeats_nothing() {
-    let (plane, mut random) = (scene::cluster().await, scene::random());
+    let (plane, mut random) = (fixture::cluster().await, fixture::random());
     let old_label = json!({"metadata": {"labels": {"kueue-managed": "true"}}});
     for number in 0..20 {
         plane.apply(&object(NAMESPACE, &format!("old-{number}"), old_label.clone())).await;
@@ -52,7 +52,7 @@ async fn killing_the_leader_at_random_points_loses_and_repeats_nothing() {
         let frozen = async || !proxy.calls(|call| call.fault == Fault::LoseAnswer).is_empty();
         eventually("the point at which the leader dies", frozen).await;
         drop(leader);
-        ledgers.push(Ledger::take(&plane).await);
+        ledgers.push(Uids::take(&plane).await);
         // Enough for the next replica to be busy wherever this one stopped.
         add_namespaces(&plane, &format!("more-{}", ledgers.len()), 10).await;
     }
@@ -65,14 +65,14 @@ async fn killing_the_leader_at_random_points_loses_and_repeats_nothing() {
     // The worst point: Kueue has been restarted, and the leader never hears of it.
     proxy.inject(Fault::LoseAnswer, |call| call.is_write() && call.is_for("kueues"));
     let standby = replica(&plane, &standby_proxy, "2s").await;
-    plane.apply(&scene::stack(&["MPIJob"])).await;
+    plane.apply(&fixture::stack(&["MPIJob"])).await;
     eventually("MPIJob", async || frameworks(&plane.kueue().await).contains("MPIJob")).await;
     drop(leader);
     converged(&plane, &standby).await;
 
     assert_eq!(plane.generation().await, Some(2));
-    for ledger in &ledgers {
-        ledger.assert_intact(&plane).await;
+    for uids in &ledgers {
+        uids.assert_intact(&plane).await;
     }
     assert_eq!(plane.list(LOCAL_QUEUE).await.len(), 53);
     assert_nothing_was_written_twice(&plane, "localqueues");
@@ -86,12 +86,12 @@ async fn killing_the_leader_at_random_points_loses_and_repeats_nothing() {
 
 #[tokio::test]
 async fn the_lease_is_handed_over_on_sigterm_and_a_replica_that_loses_it_stops_writing() {
-    let plane = scene::cluster().await;
+    let plane = fixture::cluster().await;
     let proxies = [(); 3].map(|()| Proxy::start(&plane));
     // No test lasts until this Lease expires.
     let mut first = replica(&plane, &proxies[0], "1h").await;
     converged(&plane, &first).await;
-    let ledger = Ledger::take(&plane).await;
+    let uids = Uids::take(&plane).await;
     let second = replica(&plane, &proxies[1], "2s").await;
     let polls = async |proxy: &Proxy| proxy.calls(|call| call.is_for("leases")).len();
     until("the standby to poll", async || polls(&proxies[1]).await, |polls| *polls >= 2).await;
@@ -119,6 +119,6 @@ async fn the_lease_is_handed_over_on_sigterm_and_a_replica_that_loses_it_stops_w
     add_namespaces(&plane, "later", 1).await;
     plane.wait_for(LOCAL_QUEUE, "later-0/default", |queue| !queue.is_null()).await;
     converged(&plane, &second).await;
-    ledger.assert_intact(&plane).await;
+    uids.assert_intact(&plane).await;
     assert_eq!(plane.generation().await, Some(1));
 }

@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use super::scene::{self, Ledger, add_namespaces, assert_nothing_was_written_twice, converged};
+use super::fixture::{self, Uids, add_namespaces, assert_nothing_was_written_twice, converged};
 use crate::support::{
     control_plane::{ControlPlane, OPERATOR},
     objects::{CLUSTER_QUEUE, NODE},
@@ -18,12 +18,12 @@ use crate::support::{
 
 #[tokio::test]
 async fn lost_watches_throttling_and_stalls_are_ridden_out_with_few_requests() {
-    let plane = scene::cluster().await;
-    plane.apply(&scene::node("node-1")).await;
+    let plane = fixture::cluster().await;
+    plane.apply(&fixture::node("node-1")).await;
     let proxy = Proxy::start(&plane);
     let operator = Operator::start_with(&plane, &proxy.kubeconfig, &[]).await;
     converged(&plane, &operator).await;
-    let ledger = Ledger::take(&plane).await;
+    let uids = Uids::take(&plane).await;
 
     a_broken_watch_resumes_without_a_list_or_a_word(&plane, &proxy).await;
     converged(&plane, &operator).await;
@@ -34,7 +34,7 @@ async fn lost_watches_throttling_and_stalls_are_ridden_out_with_few_requests() {
     random_faults_only_delay(&plane, &proxy).await;
     converged(&plane, &operator).await;
 
-    ledger.assert_intact(&plane).await;
+    uids.assert_intact(&plane).await;
     assert_nothing_was_written_twice(&plane, "localqueues");
     assert_eq!(plane.generation().await, Some(2));
 }
@@ -48,7 +48,7 @@ async fn a_broken_watch_resumes_without_a_list_or_a_word(plane: &ControlPlane, p
     proxy.heal();
 
     proxy.cut_watches();
-    plane.apply(&scene::node("node-2")).await;
+    plane.apply(&fixture::node("node-2")).await;
 
     wait_for_cpu(plane, "24").await;
     assert!(!proxy.calls(|call| call.is_watch() && call.is_for("nodes")).is_empty());
@@ -90,7 +90,7 @@ async fn throttled_writes_back_off_together(plane: &ControlPlane, proxy: &Proxy)
 }
 
 async fn random_faults_only_delay(plane: &ControlPlane, proxy: &Proxy) {
-    let mut random = scene::random();
+    let mut random = fixture::random();
     let faults = [Fault::Refuse(429), Fault::Refuse(500), Fault::Refuse(503)];
     // Each stall takes a whole deadline to notice, so they are all among the first writes.
     let mut stalls = vec![Fault::Stall, Fault::LoseAnswer, Fault::None, Fault::None];
@@ -104,7 +104,7 @@ async fn random_faults_only_delay(plane: &ControlPlane, proxy: &Proxy) {
     });
 
     add_namespaces(plane, "unlucky", 8).await;
-    plane.apply(&scene::stack(&["MPIJob"])).await;
+    plane.apply(&fixture::stack(&["MPIJob"])).await;
 
     eventually("the stalls", async || left.lock().unwrap().is_empty()).await;
     eventually("the new framework", async || plane.generation().await == Some(2)).await;

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Instant};
 
 use serde_json::json;
 
-use super::scene::{self, Ledger, add_namespaces, converged};
+use super::fixture::{self, Uids, add_namespaces, converged};
 use crate::support::{
     audit::Request,
     control_plane::{ControlPlane, OPERATOR},
@@ -18,11 +18,11 @@ const NODES_HEALTHY: &str = r#"watch_healthy{resource="nodes"}"#;
 
 #[tokio::test]
 async fn an_outage_or_a_forbidden_watch_is_visible_removes_nothing_and_passes() {
-    let mut plane = scene::cluster().await;
-    plane.apply(&scene::node("node-1")).await;
+    let mut plane = fixture::cluster().await;
+    plane.apply(&fixture::node("node-1")).await;
     let mut operator = Operator::start(&plane, &[]).await;
     converged(&plane, &operator).await;
-    let (ledger, kueue) = (Ledger::take(&plane).await, plane.kueue().await);
+    let (uids, kueue) = (Uids::take(&plane).await, plane.kueue().await);
 
     heartbeats_and_a_restart_write_nothing(&plane, &mut operator).await;
 
@@ -63,12 +63,12 @@ async fn an_outage_or_a_forbidden_watch_is_visible_removes_nothing_and_passes() 
     assert_eq!(quota(&plane.get(CLUSTER_QUEUE, "default").await, "cpu"), "8");
     assert_eq!(operator.metric(NODES_HEALTHY), Some(1.0));
     assert_eq!(plane.kueue().await, kueue);
-    ledger.assert_intact(&plane).await;
+    uids.assert_intact(&plane).await;
     assert_labels_are_bounded(&operator);
 }
 
 async fn heartbeats_and_a_restart_write_nothing(plane: &ControlPlane, operator: &mut Operator) {
-    let (writes, mut random) = (plane.writes_by(OPERATOR), scene::random());
+    let (writes, mut random) = (plane.writes_by(OPERATOR), fixture::random());
     for second in 0..20 {
         let ready = json!({
             "type": "Ready",

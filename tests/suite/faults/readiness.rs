@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::scene::{self, converged};
+use super::fixture::{self, converged};
 use crate::support::{
     control_plane::{ControlPlane, Options},
     objects::{CLUSTER_QUEUE, FLAVOR, KUEUE, LOCAL_QUEUE, stack},
@@ -48,9 +48,9 @@ async fn ready_waits_for_kueue_to_start_and_to_restart() {
 
 #[tokio::test]
 async fn what_keeps_being_deleted_is_reported_absent() {
-    let plane = scene::cluster().await;
+    let plane = fixture::cluster().await;
     let operator = Operator::start(&plane, &[]).await;
-    let mut needing_ray = scene::stack(&[]);
+    let mut needing_ray = fixture::stack(&[]);
     needing_ray["spec"]["components"]["ray"] = json!({"managementState": "Managed"});
     plane.apply(&needing_ray).await;
 
@@ -86,7 +86,7 @@ async fn what_keeps_being_deleted_is_reported_absent() {
 
 #[tokio::test]
 async fn nothing_is_ready_while_one_of_its_objects_is_stuck_terminating() {
-    let plane = scene::cluster().await;
+    let plane = fixture::cluster().await;
     let operator = Operator::start(&plane, &[]).await;
     let finalizers = |list: &[&str]| json!({"metadata": {"finalizers": list}});
 

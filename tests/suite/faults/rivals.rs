@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::scene::{self, Ledger, answered, converged};
+use super::fixture::{self, Uids, answered, converged};
 use crate::support::{
     control_plane::{ControlPlane, OPERATOR, repository},
     crds,
@@ -17,7 +17,7 @@ use crate::support::{
 
 #[tokio::test]
 async fn a_crd_that_is_deleted_and_recreated_costs_only_the_objects_of_its_kind() {
-    let (plane, mut random) = (scene::cluster().await, scene::random());
+    let (plane, mut random) = (fixture::cluster().await, fixture::random());
     let operator = Operator::start(&plane, &[]).await;
     converged(&plane, &operator).await;
     let ours = crds::read_objects(&repository().join("crds/datasciencestacks.yaml"));
@@ -28,15 +28,15 @@ async fn a_crd_that_is_deleted_and_recreated_costs_only_the_objects_of_its_kind(
     for crd in all {
         let (name, kind) = (&crd["metadata"]["name"], &crd["spec"]["names"]["kind"]);
         let (name, kind) = (name.as_str().unwrap(), kind.as_str().unwrap());
-        let ledger = Ledger::take(&plane).await;
+        let uids = Uids::take(&plane).await;
 
         operator.after(plane.remove_crd(name)).await;
         plane.install_crds(std::slice::from_ref(&crd)).await;
         plane.install_csv("kueue-operator.v1.4.0", "Succeeded").await;
-        plane.apply(&scene::stack(&[])).await;
+        plane.apply(&fixture::stack(&[])).await;
 
         converged(&plane, &operator).await;
-        let lost = ledger.lost(&plane).await;
+        let lost = uids.lost(&plane).await;
         assert!(lost.iter().all(|lost| lost.starts_with(&format!("{kind} "))), "{kind}: {lost:?}");
         assert_eq!(plane.generation().await, Some(1), "{kind}");
     }
@@ -45,10 +45,10 @@ async fn a_crd_that_is_deleted_and_recreated_costs_only_the_objects_of_its_kind(
 
 #[tokio::test]
 async fn a_write_that_is_undone_three_times_is_paused_and_reported() {
-    let plane = scene::cluster().await;
+    let plane = fixture::cluster().await;
     let operator = Operator::start(&plane, &[]).await;
     converged(&plane, &operator).await;
-    let ledger = Ledger::take(&plane).await;
+    let uids = Uids::take(&plane).await;
     let wanted = frameworks(&plane.kueue().await);
 
     // The first removal undoes the creation, and each later one a repair.
@@ -63,16 +63,16 @@ async fn a_write_that_is_undone_three_times_is_paused_and_reported() {
     let advice = plane.wait_for_decision("kueue/cluster", "Conflict/Drift").await;
     assert!(advice.contains("undone three times"), "{advice}");
     plane.wait_for_condition("Ready", "False/Drift").await;
-    operator.after(scene::add_namespaces(&plane, "meanwhile", 1)).await;
+    operator.after(fixture::add_namespaces(&plane, "meanwhile", 1)).await;
     assert_eq!(answered(&plane, "kueues", 200), 3);
     assert_eq!(operator.metric("kueue_restarts_total"), Some(3.0));
 
-    let mut agreeing = scene::stack(&[]);
+    let mut agreeing = fixture::stack(&[]);
     agreeing["spec"]["components"]["kueue"]["frameworks"]["disable"] = json!(["RayJob"]);
     plane.apply(&agreeing).await;
     converged(&plane, &operator).await;
     assert_eq!(answered(&plane, "kueues", 200), 3);
-    ledger.assert_intact(&plane).await;
+    uids.assert_intact(&plane).await;
 
     a_status_that_does_not_stick_is_written_ever_more_slowly(&plane).await;
 }
@@ -87,7 +87,7 @@ async fn a_status_that_does_not_stick_is_written_ever_more_slowly(plane: &Contro
     plane.edit(CRD, "datasciencestacks.queue-steward.io", &patch).await;
     let pruned = |stack: &Value| stack["status"]["operators"].is_null();
     plane.wait_for(STACK, "default", pruned).await;
-    plane.apply(&scene::stack(&["MPIJob"])).await;
+    plane.apply(&fixture::stack(&["MPIJob"])).await;
 
     let repeats = until("four writes", written, |count| *count >= before + 4).await - before;
     let allowed = 3 + started.elapsed().as_millis() as usize / 375;

@@ -79,9 +79,9 @@ pub async fn converged(plane: &ControlPlane, operator: &Operator) {
 }
 
 /// The UID of each object that the operator keeps.
-pub struct Ledger(BTreeMap<String, Value>);
+pub struct Uids(BTreeMap<String, Value>);
 
-impl Ledger {
+impl Uids {
     pub async fn take(plane: &ControlPlane) -> Self {
         let mut uids = BTreeMap::new();
         for kind in [KUEUE, FLAVOR, CLUSTER_QUEUE, LOCAL_QUEUE] {
