@@ -63,6 +63,26 @@ spec:
                       autoCreateQueues:
                         description: Keep a ClusterQueue that fits the hardware, and a LocalQueue in each managed namespace. Off by default.
                         type: boolean
+                      capacity:
+                        description: What counts as quota, besides the nodes' allocatable resources. Needs autoCreateQueues.
+                        properties:
+                          followAutoscalers:
+                            description: Count a MachineSet, MachineDeployment or NodePool that autoscales at its maximum size.
+                            type: boolean
+                          lossDelay:
+                            description: How long a loss must last before quota falls, such as 90s or 10m. The default is 0s, and 10m with sharing or subtractUnavailable.
+                            maxLength: 32
+                            nullable: true
+                            pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                            type: string
+                          subtractDaemonSets:
+                            description: Take the requests of its DaemonSets off each node.
+                            type: boolean
+                          subtractUnavailable:
+                            description: Count a cordoned or unready node only for what admitted work still holds on it.
+                            type: boolean
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       defaultClusterQueueName:
                         description: The ClusterQueue's name; "default" if not set.
                         maxLength: 253
@@ -186,6 +206,50 @@ spec:
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      flavors:
+                        description: How nodes are divided into ResourceFlavors. Needs autoCreateQueues.
+                        properties:
+                          by:
+                            description: One flavor for each accelerator Vendor, the default; for each Model; or for each Pool of nodes, with its own cpu and memory.
+                            enum:
+                            - Vendor
+                            - Model
+                            - Pool
+                            type: string
+                          labels:
+                            description: More node labels that tell pools apart. Pool only.
+                            items:
+                              maxLength: 253
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            maxItems: 7
+                            type: array
+                          modelLabel:
+                            description: A node label that names the accelerator model. It is tried before the built-in ones.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                          topology:
+                            description: Node labels, widest first, by which Kueue places each job before it admits it. Pool only.
+                            items:
+                              maxLength: 253
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            maxItems: 8
+                            type: array
+                            x-kubernetes-validations:
+                            - message: a topology level cannot be named twice
+                              rule: self.all(a, self.exists_one(b, a == b))
+                            - message: kubernetes.io/hostname must be the last level of topology
+                              rule: '!(''kubernetes.io/hostname'' in self) || self[size(self) - 1] == ''kubernetes.io/hostname'''
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: 'topology needs by: Pool'
+                          rule: '!has(self.topology) || size(self.topology) == 0 || (has(self.by) && self.by == ''Pool'')'
+                        - message: 'labels needs by: Pool'
+                          rule: '!has(self.labels) || size(self.labels) == 0 || (has(self.by) && self.by == ''Pool'')'
                       frameworks:
                         description: Job frameworks to turn on or off, whatever is discovered.
                         properties:
@@ -277,11 +341,133 @@ spec:
                         description: The least quota for a resource, for node pools that autoscale. It also covers a resource that no node has yet.
                         maxProperties: 64
                         type: object
+                      priorities:
+                        description: Priority classes, and preemption within a queue. Needs autoCreateQueues.
+                        nullable: true
+                        properties:
+                          classes:
+                            description: Each becomes a WorkloadPriorityClass.
+                            items:
+                              properties:
+                                name:
+                                  description: What jobs put in their kueue.x-k8s.io/priority-class label.
+                                  maxLength: 63
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                value:
+                                  description: Higher goes first. A job with no class has 0.
+                                  format: int32
+                                  maximum: 2147483647.0
+                                  minimum: -2147483648.0
+                                  type: integer
+                              required:
+                              - name
+                              - value
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                          preempt:
+                            description: 'Whether a waiting job preempts lower ones of its own queue: Never or LowerPriority.'
+                            enum:
+                            - Never
+                            - LowerPriority
+                            type: string
+                        required:
+                        - preempt
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      sharing:
+                        description: Which team gets which share of the quota. Needs autoCreateQueues.
+                        nullable: true
+                        properties:
+                          namespaceLabel:
+                            description: The namespace label whose value names the team; queue-steward.io/team if not set.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                          reclaim:
+                            description: 'Whether a team preempts those who borrow its share: Never, LowerPriority or Any.'
+                            enum:
+                            - Never
+                            - LowerPriority
+                            - Any
+                            type: string
+                          teams:
+                            description: Each team gets a ClusterQueue of its name. The default queue has what is left.
+                            items:
+                              properties:
+                                guarantees:
+                                  description: Amounts that replace the share.
+                                  items:
+                                    properties:
+                                      amount:
+                                        description: The team's nominal quota.
+                                        maxLength: 64
+                                        minimum: 0.0
+                                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,4})?$
+                                        x-kubernetes-int-or-string: true
+                                      flavor:
+                                        description: Without it, the amount is spread over the flavors in proportion.
+                                        maxLength: 253
+                                        nullable: true
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                        type: string
+                                      resource:
+                                        description: Such as nvidia.com/gpu.
+                                        maxLength: 253
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        type: string
+                                    required:
+                                    - amount
+                                    - resource
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 64
+                                  type: array
+                                lend:
+                                  description: Whether others may borrow what it leaves idle; true if not set.
+                                  nullable: true
+                                  type: boolean
+                                limit:
+                                  description: The most that it may use, with borrowing.
+                                  maxLength: 9
+                                  nullable: true
+                                  pattern: ^(100(\.0{1,4})?|[0-9]{1,2}(\.[0-9]{1,4})?)%$
+                                  type: string
+                                name:
+                                  description: The name of its ClusterQueue, and the value of its namespaces' label.
+                                  maxLength: 63
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                share:
+                                  description: Its part of every resource in every flavor, such as 12.5%.
+                                  maxLength: 9
+                                  pattern: ^(100(\.0{1,4})?|[0-9]{1,2}(\.[0-9]{1,4})?)%$
+                                  type: string
+                              required:
+                              - name
+                              - share
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: limit cannot be below share
+                                rule: '!has(self.limit) || double(self.limit.replace(''%'', '''')) >= double(self.share.replace(''%'', ''''))'
+                            maxItems: 256
+                            type: array
+                        required:
+                        - reclaim
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: 'managementState is required with these settings: Managed, Unmanaged or Removed'
-                      rule: has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.legacyConfig))
+                      rule: has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities))
                   ray:
                     description: 'KubeRay: needs RayJob and RayCluster.'
                     nullable: true
@@ -449,6 +635,72 @@ spec:
                   - name
                   - namespace
                   - version
+                  type: object
+                type: array
+              quota:
+                description: How the quota of each flavor and resource comes about, over all the ClusterQueues that queue-steward keeps.
+                items:
+                  properties:
+                    allocatable:
+                      description: What the flavor's nodes offer.
+                      type: string
+                    daemonSets:
+                      description: Less what their DaemonSets request.
+                      type: string
+                    delayed:
+                      description: Plus what has been lost for less than lossDelay, or cannot be counted now.
+                      type: string
+                    draining:
+                      description: Less what running work holds under another flavor.
+                      type: string
+                    flavor:
+                      description: The ResourceFlavor.
+                      type: string
+                    minimum:
+                      description: Plus what minimumQuota adds.
+                      type: string
+                    otherQueues:
+                      description: Less the quota of ClusterQueues that are not ours.
+                      type: string
+                    quota:
+                      description: The nominal quota.
+                      type: string
+                    resource:
+                      description: Such as nvidia.com/gpu.
+                      type: string
+                    scalable:
+                      description: Plus what autoscalers can add.
+                      type: string
+                    unavailable:
+                      description: Less what is free on cordoned and unready nodes.
+                      type: string
+                  required:
+                  - allocatable
+                  - flavor
+                  - quota
+                  - resource
+                  type: object
+                type: array
+              teams:
+                description: Each team's nominal quota.
+                items:
+                  properties:
+                    name:
+                      description: The team, and its ClusterQueue.
+                      type: string
+                    namespaces:
+                      description: How many managed namespaces it has.
+                      format: int64
+                      type: integer
+                    quota:
+                      additionalProperties:
+                        type: string
+                      default: {}
+                      description: By resource, over all flavors. Accelerators, cpu and memory, up to 16 in all.
+                      type: object
+                  required:
+                  - name
+                  - namespaces
                   type: object
                 type: array
             type: object

@@ -21,6 +21,21 @@ pub const NOTEBOOK_STOPPED_ANNOTATION: &str = "kubeflow-resource-stopped";
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const DEFAULT_FLAVOR: &str = "default-flavor";
 
+/// The node labels that name an accelerator's model, in the order in which they are tried. Each has
+/// the flavor of its vendor, unless it serves for any.
+pub(crate) const MODEL_LABELS: [(&str, Option<&str>); 10] = [
+    ("nvidia.com/gpu.product", Some("nvidia-gpu-flavor")),
+    ("amd.com/gpu.product-name", Some("amd-gpu-flavor")),
+    ("beta.amd.com/gpu.product-name", Some("amd-gpu-flavor")),
+    ("habana.ai/product.name", Some("intel-gpu-flavor")),
+    ("gpu.intel.com/product", Some("intel-gpu-flavor")),
+    ("cloud.google.com/gke-accelerator", None),
+    ("eks.amazonaws.com/instance-gpu-name", None),
+    ("karpenter.k8s.aws/instance-gpu-name", None),
+    ("karpenter.azure.com/sku-gpu-name", None),
+    ("cluster-api/accelerator", None),
+];
+
 pub const ADOPT_ANNOTATION: &str = "queue-steward.io/adopt";
 pub const MIGRATED_ANNOTATION: &str = "queue-steward.io/label-migrated";
 pub const ORIGINS_ANNOTATION: &str = "queue-steward.io/origins";

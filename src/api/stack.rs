@@ -1,6 +1,6 @@
 //! `DataScienceStack`, the one resource that configures queue-steward.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, ValidationRule,
@@ -11,7 +11,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use super::unknown_fields::UnknownField;
-use super::{names::STACK_NAME, status::StackStatus, unknown_fields};
+use super::{
+    names::STACK_NAME,
+    quota::{Capacity, Flavors, Priorities, Sharing, quantity},
+    status::StackStatus,
+    unknown_fields,
+};
 use crate::{
     k8s::{json::or_default, quantity::Quantity, schema::Schema},
     kueue::{
@@ -82,7 +87,7 @@ pub enum ManagementState {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.legacyConfig))",
+    "rule": "has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities))",
     "message": "managementState is required with these settings: Managed, Unmanaged or Removed",
 }]))]
 pub struct KueueComponent {
@@ -108,6 +113,16 @@ pub struct KueueComponent {
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     #[schemars(schema_with = "quantities")]
     pub minimum_quota: BTreeMap<String, Quantity>,
+    /// How nodes are divided into ResourceFlavors. Needs autoCreateQueues.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub flavors: Flavors,
+    /// What counts as quota, besides the nodes' allocatable resources. Needs autoCreateQueues.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub capacity: Capacity,
+    /// Which team gets which share of the quota. Needs autoCreateQueues.
+    pub sharing: Option<Sharing>,
+    /// Priority classes, and preemption within a queue. Needs autoCreateQueues.
+    pub priorities: Option<Priorities>,
     /// Groups to bind to kueue-batch-admin-role. Groups that hold everybody are refused.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     #[schemars(length(max = 64), inner(length(max = 256)))]
@@ -185,20 +200,18 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-fn quantities(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    json_schema!({
-        "type": "object",
-        "maxProperties": 64,
-        "additionalProperties": {
-            "x-kubernetes-int-or-string": true,
-            "minimum": 0,
-            "maxLength": 64,
-            "pattern": r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,4})?$",
-        },
-    })
+fn quantities(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    json_schema!({"type": "object", "maxProperties": 64, "additionalProperties": quantity(generator)})
 }
 
 impl KueueComponent {
+    pub fn loss_delay(&self) -> Duration {
+        // With these settings a reboot would otherwise move quota, and could set off preemption.
+        let needs_one = self.sharing.is_some() || self.capacity.subtract_unavailable;
+        let default = Duration::from_secs(if needs_one { 600 } else { 0 });
+        self.capacity.loss_delay.map_or(default, |delay| delay.0)
+    }
+
     pub fn cluster_queue_name(&self) -> &str {
         self.default_cluster_queue_name.as_deref().unwrap_or("default")
     }

@@ -1,12 +1,12 @@
 //! The status of a `DataScienceStack`.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::names::KUEUE_OPERATOR;
-use crate::k8s::release::Release;
+use crate::k8s::{quantity::Quantity, release::Release};
 
 // What is stored is text rather than our enums, so that any release can read any other's status.
 
@@ -23,6 +23,12 @@ pub struct StackStatus {
     /// The job frameworks in force in the Kueue resource.
     #[serde(default)]
     pub frameworks: Vec<String>,
+    /// How the quota of each flavor and resource comes about, over all the ClusterQueues that queue-steward keeps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quota: Vec<QuotaStatus>,
+    /// Each team's nominal quota.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub teams: Vec<TeamStatus>,
     /// Why each setting is what it is. Long runs are summarised; `queue-steward plan` lists them all.
     #[serde(default)]
     pub decisions: Vec<Decision>,
@@ -43,6 +49,91 @@ impl StackStatus {
         let objections = [Outcome::Withheld, Outcome::Conflict].map(|it| it.to_string());
         self.decisions.iter().find(|it| it.subject == subject && objections.contains(&it.outcome))
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QuotaStatus {
+    /// The ResourceFlavor.
+    pub flavor: String,
+    /// Such as nvidia.com/gpu.
+    pub resource: String,
+    /// What the flavor's nodes offer.
+    #[schemars(with = "String")]
+    pub allocatable: Quantity,
+    /// Less what their DaemonSets request.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    #[schemars(with = "String")]
+    pub daemon_sets: Quantity,
+    /// Less what is free on cordoned and unready nodes.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    #[schemars(with = "String")]
+    pub unavailable: Quantity,
+    /// Plus what autoscalers can add.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    #[schemars(with = "String")]
+    pub scalable: Quantity,
+    /// Plus what has been lost for less than lossDelay, or cannot be counted now.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    #[schemars(with = "String")]
+    pub delayed: Quantity,
+    /// Plus what minimumQuota adds.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    #[schemars(with = "String")]
+    pub minimum: Quantity,
+    /// Less what running work holds under another flavor.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    #[schemars(with = "String")]
+    pub draining: Quantity,
+    /// Less the quota of ClusterQueues that are not ours.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    #[schemars(with = "String")]
+    pub other_queues: Quantity,
+    /// The nominal quota.
+    #[schemars(with = "String")]
+    pub quota: Quantity,
+}
+
+impl QuotaStatus {
+    /// Each term of the sum: its field's name, whether it adds, and its amount.
+    pub(crate) fn terms(&self) -> [(&'static str, bool, Quantity); 8] {
+        [
+            ("allocatable", true, self.allocatable),
+            ("daemonSets", false, self.daemon_sets),
+            ("unavailable", false, self.unavailable),
+            ("scalable", true, self.scalable),
+            ("delayed", true, self.delayed),
+            ("minimum", true, self.minimum),
+            ("draining", false, self.draining),
+            ("otherQueues", false, self.other_queues),
+        ]
+    }
+
+    /// The hardware that the quota stands for.
+    pub(crate) fn capacity(&self) -> Quantity {
+        self.allocatable - self.daemon_sets - self.unavailable + self.scalable + self.delayed
+    }
+
+    pub(crate) fn sum(&self) -> Quantity {
+        (self.capacity() + self.minimum - self.draining - self.other_queues).min(Quantity::MAX)
+    }
+}
+
+fn is_zero(amount: &Quantity) -> bool {
+    amount.is_zero()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TeamStatus {
+    /// The team, and its ClusterQueue.
+    pub name: String,
+    /// How many managed namespaces it has.
+    #[schemars(with = "i64")]
+    pub namespaces: usize,
+    /// By resource, over all flavors. Accelerators, cpu and memory, up to 16 in all.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub quota: BTreeMap<String, Quantity>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,10 +1,12 @@
 //! Kubernetes' own objects and rules.
 
+pub(crate) mod daemon_set;
 pub(crate) mod dra;
 pub(crate) mod json;
 pub mod managed_fields;
 pub(crate) mod meta;
 pub mod names;
+pub(crate) mod node;
 pub(crate) mod pod;
 pub mod quantity;
 pub mod release;

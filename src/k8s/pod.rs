@@ -17,6 +17,7 @@ pub struct PodSpec {
     pub overhead: Amounts,
     pub runtime_class_name: Option<String>,
     pub priority_class_name: Option<String>,
+    pub node_name: Option<String>,
     pub node_selector: Labels,
     affinity: Affinity,
     pub tolerations: Vec<Toleration>,

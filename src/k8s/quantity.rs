@@ -22,6 +22,8 @@ impl Quantity {
     pub const ZERO: Self = Self(0);
     pub const MAX: Self = Self(i64::MAX as i128 * NANOS);
 
+    pub(crate) const MILLI: Self = Self(NANOS / 1000);
+
     pub const fn units(count: i64) -> Self {
         Self(count as i128 * NANOS)
     }
@@ -36,6 +38,31 @@ impl Quantity {
 
     pub fn is_multiple_of(self, unit: Self) -> bool {
         unit.is_positive() && self.0 % unit.0 == 0
+    }
+
+    /// How much more this is than `other`, or zero.
+    pub(crate) fn above(self, other: Self) -> Self {
+        (self - other).max(Self::ZERO)
+    }
+
+    /// How many whole `size`s this holds.
+    pub(crate) fn count_of(self, size: Self) -> i64 {
+        self.0.checked_div(size.0).and_then(|count| count.try_into().ok()).unwrap_or(i64::MAX)
+    }
+
+    /// `part / whole` of this, rounded down to a multiple of `unit`. `part` is at most `whole`.
+    pub(crate) fn portion(self, part: Self, whole: Self, unit: Self) -> Self {
+        let (units, part, whole) = (self.0 / unit.0, part.0, whole.0.max(1));
+        // Long multiplication, a bit at a time, where the product would overflow.
+        let by_bits = || {
+            let bits = (0..127).rev().map(|bit| (units >> bit) & 1);
+            let step = |(quotient, rest): (i128, i128), bit| {
+                let rest = 2 * rest + bit * part;
+                (2 * quotient + rest / whole, rest % whole)
+            };
+            bits.fold((0, 0), step).0
+        };
+        Self(units.checked_mul(part).map_or_else(by_bits, |product| product / whole) * unit.0)
     }
 
     pub fn times(self, count: i64) -> Self {
@@ -218,6 +245,13 @@ mod tests {
     fn ten_thousand_of_the_largest_add_up_exactly() {
         let total: Quantity = std::iter::repeat_n(Quantity::MAX, 10_000).sum();
         assert_eq!(total.to_string(), "92233720368547758070k");
+    }
+
+    #[test]
+    fn a_portion_is_exact_however_large_the_amounts() {
+        let (one, three) = (Quantity::units(1), Quantity::units(3));
+        assert_eq!(quantity("10").portion(one, three, Quantity::MILLI), quantity("3333m"));
+        assert_eq!(quantity("6Ei").portion(quantity("1Ei"), quantity("3Ei"), one), quantity("2Ei"));
     }
 
     #[test]

@@ -1,8 +1,62 @@
 //! Matching labels as the scheduler does.
 
-use k8s_openapi::api::core::v1::NodeSelectorRequirement;
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
 
-use super::taint::is_greater;
+use super::{
+    meta::Labels,
+    pod::PodSpec,
+    taint::{Taint, Toleration, is_greater},
+};
+
+/// What a pod asks of its node, resources aside.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeConstraints {
+    pub node_name: Option<String>,
+    pub node_selector: Labels,
+    /// Its required node affinity. One term must hold, if there are any.
+    pub terms: Vec<NodeSelectorTerm>,
+    pub tolerations: Vec<Toleration>,
+}
+
+impl NodeConstraints {
+    pub fn of(pod: &PodSpec) -> Self {
+        Self {
+            node_name: pod.node_name.clone().filter(|name| !name.is_empty()),
+            node_selector: pod.node_selector.clone(),
+            terms: pod.required_node_terms().to_vec(),
+            tolerations: pod.tolerations.clone(),
+        }
+    }
+
+    /// Whether the node of this name and these labels is one that the pod asks for.
+    pub fn selects<'a>(&self, name: &str, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        let holds = |term: &NodeSelectorTerm| {
+            let on_labels = term.match_expressions.as_deref().unwrap_or_default();
+            let on_name = term.match_fields.as_deref().unwrap_or_default();
+            // An empty term matches no node.
+            on_labels.len() + on_name.len() > 0
+                && on_labels.iter().all(|rule| satisfies(label(&rule.key), rule))
+                && on_name.iter().all(|rule| satisfies(Some(name), rule))
+        };
+        self.node_name.as_deref().is_none_or(|wanted| wanted == name)
+            && self.node_selector.iter().all(|(key, wanted)| label(key) == Some(wanted))
+            && (self.terms.is_empty() || self.terms.iter().any(holds))
+    }
+
+    /// The first of `taints` that keeps the pod away.
+    pub fn untolerated<'a>(
+        &self,
+        taints: impl IntoIterator<Item = &'a Taint>,
+    ) -> Option<&'a Taint> {
+        taints.into_iter().find(|taint| !taint.is_tolerated_by(&self.tolerations))
+    }
+
+    /// The node labels that [`Self::selects`] reads.
+    pub fn label_keys(&self) -> impl Iterator<Item = &str> {
+        let rules = self.terms.iter().flat_map(|term| term.match_expressions.iter().flatten());
+        self.node_selector.keys().chain(rules.map(|rule| &rule.key)).map(String::as_str)
+    }
+}
 
 pub fn satisfies(label: Option<&str>, rule: &NodeSelectorRequirement) -> bool {
     let values = rule.values.as_deref().unwrap_or_default();

@@ -49,6 +49,28 @@ impl Taint {
         matches!(self.effect.as_str(), "NoSchedule" | "NoExecute")
     }
 
+    pub(crate) fn reserves_node(&self) -> bool {
+        let role = self.key.strip_prefix("node-role.kubernetes.io/");
+        self.repels() && matches!(role, Some("control-plane" | "master" | "infra"))
+    }
+
+    /// Whether a controller sets it for a while, as opposed to an administrator for good.
+    pub(crate) fn is_temporary(&self) -> bool {
+        const STARTS: [&str; 9] = [
+            "node.kubernetes.io/",
+            "node.cloudprovider.kubernetes.io/",
+            "node.cluster.x-k8s.io/",
+            "karpenter.sh/disrupted",
+            "karpenter.sh/unregistered",
+            "ToBeDeletedByClusterAutoscaler",
+            "DeletionCandidateOfClusterAutoscaler",
+            "startup-taint.cluster-autoscaler.kubernetes.io/",
+            "UpdateInProgress",
+        ];
+        STARTS.iter().any(|start| self.key.starts_with(start))
+            || self.key.ends_with("/agent-not-ready")
+    }
+
     pub fn is_tolerated_by<'a>(
         &self,
         tolerations: impl IntoIterator<Item = &'a Toleration>,

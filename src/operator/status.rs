@@ -181,6 +181,7 @@ fn status_of(plan: Plan, stack: &Stack) -> StackStatus {
         frameworks,
         decisions: bounded(decisions),
         conditions,
+        ..StackStatus::default()
     }
 }
 

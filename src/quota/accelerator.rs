@@ -1,5 +1,7 @@
 //! Which drivers and resources are accelerators, and whose. A new vendor is one row.
 
+use crate::api::names::MODEL_LABELS;
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Vendor {
     pub flavor: &'static str,
@@ -75,6 +77,19 @@ impl Vendor {
     pub fn of_flavor(flavor: &str) -> Option<&'static Self> {
         VENDORS.iter().find(|vendor| vendor.flavor == flavor)
     }
+}
+
+/// The key and value of the first model label that a node has. `own_key` is the stack's
+/// `modelLabel`. With a `vendor`, other vendors' labels are passed over.
+pub(crate) fn model_of<'a>(
+    own_key: Option<&'a str>,
+    vendor: Option<&Vendor>,
+    label: impl Fn(&str) -> Option<&'a str>,
+) -> Option<(&'a str, &'a str)> {
+    let applies = |of: Option<&str>| of.zip(vendor).is_none_or(|(of, vendor)| of == vendor.flavor);
+    let built_in = MODEL_LABELS.into_iter().filter(|(_, of)| applies(*of)).map(|(key, _)| key);
+    let mut keys = own_key.into_iter().chain(built_in);
+    keys.find_map(|key| Some((key, label(key).filter(|value| !value.is_empty())?)))
 }
 
 #[cfg(test)]
