@@ -36,6 +36,6 @@ metadata:
   name: queue-steward-webhook
   namespace: queue-steward
 spec:
-  dnsNames: [queue-steward-webhook.queue-steward.svc]
+  dnsNames: [queue-steward-webhook.$(STEWARD_NAMESPACE).svc]
   secretName: queue-steward-webhook-cert
   issuerRef: {kind: Issuer, name: queue-steward-ca}

@@ -608,7 +608,7 @@ spec:
                 type: array
               frameworks:
                 default: []
-                description: The job frameworks in force in the Kueue resource.
+                description: The job frameworks in force in Kueue.
                 items:
                   type: string
                 type: array
@@ -623,7 +623,7 @@ spec:
                 items:
                   properties:
                     name:
-                      description: The name with which its ClusterServiceVersions begin.
+                      description: The name with which its ClusterServiceVersions begin, or "kueue" for a Kueue without kueue-operator.
                       type: string
                     namespace:
                       description: Where it is installed.

@@ -1,4 +1,5 @@
-# The OLM bundle is made from this. After a change: cargo run --example manifests
+# The OLM bundle and the chart's rights are made from this.
+# After a change: cargo run --example manifests
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -24,4 +25,12 @@ patches:
       metadata:
         name: any
         annotations:
-          cert-manager.io/inject-ca-from: queue-steward/queue-steward-webhook
+          cert-manager.io/inject-ca-from: $(STEWARD_NAMESPACE)/queue-steward-webhook
+# kustomize calls vars deprecated. But replacements run before an overlay sets its namespace, and
+# the webhooks, which fail open, would then be left with a certificate for the wrong name.
+vars:
+  - name: STEWARD_NAMESPACE
+    objref: {apiVersion: v1, kind: Service, name: queue-steward-webhook}
+    fieldref: {fieldPath: metadata.namespace}
+configurations:
+  - var-reference.yaml

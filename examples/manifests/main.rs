@@ -1,5 +1,7 @@
-//! Regenerates the CRD files, the OLM bundle and the catalog: `cargo run --example manifests`.
+//! Regenerates the CRD files, the bundle, the catalog and parts of the chart:
+//! `cargo run --example manifests`.
 
+mod chart;
 mod generate;
 mod olm;
 
@@ -19,7 +21,8 @@ fn regenerate(root: &Path) -> Result<()> {
     // First, because the base that the bundle is made from includes the CRD.
     write(root, &generate::crds()?)?;
     let base = generate::kustomize(Path::new("kubectl"), &root.join("deploy/base"))?;
-    let files = olm::files(root, &base)?;
+    let mut files = olm::files(root, &base)?;
+    files.extend(chart::files(root, &base)?);
     for path in generate::leftovers(root, &files)? {
         fs::remove_file(root.join(&path))?;
         println!("removed {path}");

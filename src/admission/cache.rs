@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// Shorter than the webhooks' timeouts, so that the user still gets our warning.
-const DEADLINE: Duration = Duration::from_secs(2);
+pub const DEADLINE: Duration = Duration::from_secs(2);
 /// Bounds on memory. What does not fit is looked up live.
 const MOST_OBJECTS: usize = 10_000;
 const LARGEST_KEPT: usize = 32 << 10;

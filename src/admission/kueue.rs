@@ -5,14 +5,18 @@ use std::sync::Arc;
 use kube::Client;
 use serde::de::IgnoredAny;
 
-use super::cache::{Cache, Lookup};
+use super::{
+    cache::{Cache, Lookup},
+    plain_kueue::{Follower, Sighting},
+};
 use crate::{
     api::names::SINGLETON_NAME,
     client::requests::Collection,
-    k8s::release::Release,
+    cluster::plain_kueue::PlainKueue,
     kueue::{
-        config,
-        integrations::oldest_release,
+        capabilities::Build,
+        config::{self, KueueSpec},
+        deployment::State,
         names::{CATCH_ALL_QUEUE, MANAGED_LABEL, QUEUE_GROUP},
         queues::Namespace,
     },
@@ -22,6 +26,25 @@ pub struct Kueue {
     pub local_queues: Cache<IgnoredAny>,
     namespaces: Cache<Namespace>,
     resource: Cache<config::Kueue>,
+    plain: Follower,
+}
+
+/// Where Kueue's settings are.
+pub enum Installation {
+    /// Also where no Kueue is to be found.
+    Operator(Option<Arc<config::Kueue>>),
+    Plain(Arc<PlainKueue>),
+    Unknown,
+}
+
+impl Installation {
+    pub fn spec(&self) -> Option<&KueueSpec> {
+        match self {
+            Self::Operator(resource) => resource.as_ref().map(|resource| &resource.spec),
+            Self::Plain(kueue) => kueue.spec(),
+            Self::Unknown => None,
+        }
+    }
 }
 
 impl Kueue {
@@ -35,7 +58,8 @@ impl Kueue {
         Self {
             namespaces: Cache::new(client.clone(), [namespaces]),
             local_queues: Cache::new(client.clone(), queues),
-            resource: Cache::new(client, [resource]),
+            resource: Cache::new(client.clone(), [resource]),
+            plain: Follower::new(client),
         }
     }
 
@@ -44,16 +68,41 @@ impl Kueue {
             never = self.namespaces.keep_in_sync() => never,
             never = self.local_queues.keep_in_sync() => never,
             never = self.resource.keep_in_sync() => never,
+            never = self.plain.keep_in_sync() => never,
         }
     }
 
-    pub async fn manages(&self, namespace: &str) -> Option<bool> {
-        let namespace = self.namespaces.get(None, namespace).await.found()?;
-        Some(namespace.is_managed())
+    /// Kueue's installation, and whether it manages the namespace.
+    pub async fn for_namespace(&self, name: &str) -> (Installation, Option<bool>) {
+        let (installation, namespace) =
+            tokio::join!(self.installation(), self.namespaces.get(None, name));
+        let namespace = namespace.found();
+        let manages = match &installation {
+            Installation::Operator(_) => namespace.map(|namespace| namespace.is_managed()),
+            Installation::Plain(kueue) => {
+                kueue.manages(name, namespace.as_ref().map(|it| &it.metadata.labels))
+            }
+            Installation::Unknown => None,
+        };
+        (installation, manages)
     }
 
-    pub async fn config(&self) -> Option<Arc<config::Kueue>> {
-        self.resource.get(None, SINGLETON_NAME).await.found()
+    async fn installation(&self) -> Installation {
+        // That saves asking for the resource in each review. One scaled to zero may have made way.
+        if let Sighting::One(kueue) = self.plain.so_far()
+            && kueue.deployment.state != State::ScaledToZero
+        {
+            return Installation::Plain(kueue);
+        }
+        match self.resource.get(None, SINGLETON_NAME).await {
+            Lookup::Found(resource) => Installation::Operator(Some(resource)),
+            Lookup::Unknown(_) => Installation::Operator(None),
+            Lookup::Missing | Lookup::KindMissing => match self.plain.get().await {
+                Sighting::One(kueue) => Installation::Plain(kueue),
+                Sighting::None => Installation::Operator(None),
+                Sighting::Pending | Sighting::Unknown => Installation::Unknown,
+            },
+        }
     }
 
     pub async fn has_default_queue(&self, namespace: &str) -> Option<bool> {
@@ -64,9 +113,14 @@ impl Kueue {
         }
     }
 
-    /// The oldest that kueue-operator can be. If unknown, it counts as new, which refuses less.
-    pub async fn release(&self, namespace: &str) -> Release {
+    /// Under kueue-operator, the oldest that it can be. If unknown, it counts as new, which refuses less.
+    pub async fn build(&self, installation: &Installation, namespace: &str) -> Build {
+        if let Installation::Plain(kueue) = installation
+            && kueue.build.version.is_some()
+        {
+            return kueue.build.clone();
+        }
         let newer = self.local_queues.serves_preferred_version(namespace, CATCH_ALL_QUEUE).await;
-        oldest_release(newer.unwrap_or(true))
+        Build::of_queue_api(newer.unwrap_or(true))
     }
 }

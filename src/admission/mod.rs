@@ -6,9 +6,12 @@
 mod cache;
 mod certificate;
 mod kueue;
+mod metrics;
 mod notebook;
+mod plain_kueue;
 mod queue;
 mod review;
 mod server;
 
+pub(crate) use metrics::Metrics;
 pub use server::{Error, Webhooks};

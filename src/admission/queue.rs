@@ -2,13 +2,14 @@
 
 use super::{
     cache::Lookup,
-    kueue::Kueue,
+    kueue::{Installation, Kueue},
     review::{GroupKind, Request, Verdict},
 };
 use crate::{
     k8s::meta::Resource,
     kueue::{
-        integrations::{JobKind, NotQueued, oldest_release},
+        capabilities::Build,
+        integrations::{JobKind, NotQueued},
         names::{MANAGED_LABEL, QUEUE_NAME_LABEL},
     },
     text::{clipped, shell_word, some_of},
@@ -17,7 +18,8 @@ use crate::{
 /// What is in the way of one object. A lookup that failed puts nothing in the way.
 #[derive(Debug, Default)]
 struct Obstacles {
-    namespace_unmanaged: bool,
+    /// With what would change that.
+    namespace_unmanaged: Option<String>,
     queue: QueueState,
     not_queued: Option<NotQueued>,
 }
@@ -38,13 +40,14 @@ pub async fn review(request: &Request<'_>, kueue: &Kueue) -> Verdict {
     let Some(queue) = object.as_ref().and_then(queue_to_check) else {
         return Verdict::unchanged([]);
     };
-    let (managed, queue_state, not_queued) = tokio::join!(
-        kueue.manages(namespace),
-        queue_state(kueue, namespace, queue),
-        not_queued(kueue, namespace, kind),
-    );
-    let obstacles =
-        Obstacles { namespace_unmanaged: managed == Some(false), queue: queue_state, not_queued };
+    let of_kueue = async {
+        let (installation, managed) = kueue.for_namespace(namespace).await;
+        let unmanaged = (managed == Some(false)).then(|| remedy(&installation, namespace));
+        (unmanaged, not_queued(kueue, &installation, namespace, kind).await)
+    };
+    let ((namespace_unmanaged, not_queued), queue_state) =
+        tokio::join!(of_kueue, queue_state(kueue, namespace, queue));
+    let obstacles = Obstacles { namespace_unmanaged, queue: queue_state, not_queued };
     Verdict::unchanged(warnings(&kind.kind, namespace, queue, &obstacles))
 }
 
@@ -58,12 +61,29 @@ async fn queue_state(kueue: &Kueue, namespace: &str, queue: &str) -> QueueState 
     }
 }
 
-async fn not_queued(kueue: &Kueue, namespace: &str, kind: &GroupKind) -> Option<NotQueued> {
-    let config = kueue.config().await?;
+async fn not_queued(
+    kueue: &Kueue,
+    installation: &Installation,
+    namespace: &str,
+    kind: &GroupKind,
+) -> Option<NotQueued> {
+    let spec = installation.spec()?;
     let job = JobKind { group: &kind.group, version: kind.version.as_deref(), kind: &kind.kind };
     // What the oldest release queues, all do. That saves the request for the release.
-    config.spec.not_queued(job, oldest_release(false))?;
-    config.spec.not_queued(job, kueue.release(namespace).await)
+    spec.not_queued(job, &Build::of_queue_api(false))?;
+    spec.not_queued(job, &kueue.build(installation, namespace).await)
+}
+
+fn remedy(installation: &Installation, namespace: &str) -> String {
+    match installation {
+        Installation::Plain(kueue) if let Ok(config) = &kueue.config => {
+            format!("Its managedJobsNamespaceSelector is {}", config.selector)
+        }
+        _ => format!(
+            "An administrator can run: kubectl label namespace {} {MANAGED_LABEL}=true --overwrite",
+            shell_word(namespace)
+        ),
+    }
 }
 
 fn warnings(kind: &str, namespace: &str, queue: &str, obstacles: &Obstacles) -> Vec<String> {
@@ -82,12 +102,10 @@ fn warnings(kind: &str, namespace: &str, queue: &str, obstacles: &Obstacles) -> 
             ));
         }
     }
-    if *namespace_unmanaged {
+    if let Some(remedy) = namespace_unmanaged {
         warnings.push(format!(
             "Namespace {namespace} is not managed by Kueue, so this {kind} may bypass its queue \
-             or never start. An administrator can run: kubectl label namespace {} \
-             {MANAGED_LABEL}=true --overwrite",
-            shell_word(namespace)
+             or never start. {remedy}"
         ));
     }
     const SEE_WHY: &str = "An administrator can see why with: queue-steward plan";

@@ -22,6 +22,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::{
     certificate::{self, Certificate},
     kueue::Kueue,
+    metrics::{Hook, Metrics, Outcome},
     notebook::MutateNotebook,
     queue,
     review::{Review, Verdict},
@@ -52,19 +53,14 @@ pub enum Error {
 pub struct Webhooks {
     server: Server<SocketAddr>,
     certificate: Certificate,
-    hooks: Arc<Hooks>,
+    hooks: Hooks,
 }
 
 struct Hooks {
     notebook: MutateNotebook,
     kueue: Kueue,
     large_bodies: Semaphore,
-}
-
-#[derive(Clone, Copy)]
-enum Hook {
-    MutateNotebook,
-    WarnQueue,
+    metrics: Metrics,
 }
 
 type Refusal = (StatusCode, String);
@@ -81,13 +77,21 @@ impl Webhooks {
             notebook: MutateNotebook::new(client.clone()),
             kueue: Kueue::new(client),
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
+            metrics: Metrics::default(),
         };
-        Ok(Self { server, certificate, hooks: Arc::new(hooks) })
+        Ok(Self { server, certificate, hooks })
+    }
+
+    pub(crate) fn counted_in(mut self, metrics: Metrics) -> Self {
+        metrics.start_at_zero();
+        self.hooks.metrics = metrics;
+        self
     }
 
     /// Serves until `shutdown`, and then finishes the requests that have begun.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         let Self { server, certificate, hooks } = self;
+        let hooks = Arc::new(hooks);
         let route = |hook| {
             let hooks = hooks.clone();
             post(move |body: Body| async move { hooks.answer(hook, body).await })
@@ -122,6 +126,13 @@ impl Webhooks {
 
 impl Hooks {
     async fn answer(&self, hook: Hook, body: Body) -> Result<Json<Value>, Refusal> {
+        let mut observation = self.metrics.observe(hook);
+        let answer = self.review(hook, body).await;
+        observation.outcome = answer.as_ref().map_or(Outcome::Invalid, |(outcome, _)| *outcome);
+        answer.map(|(_, review)| Json(review))
+    }
+
+    async fn review(&self, hook: Hook, body: Body) -> Result<(Outcome, Value), Refusal> {
         let (body, _turn) = self.receive(body).await?;
         let Review { request } = serde_json::from_slice(&body).map_err(malformed)?;
         let verdict = match hook {
@@ -132,7 +143,7 @@ impl Hooks {
             Hook::MutateNotebook => self.notebook.review(&request, &self.kueue).await,
             Hook::WarnQueue => queue::review(&request, &self.kueue).await,
         };
-        verdict.into_review(&request.uid).map(Json).map_err(malformed)
+        Ok((Outcome::of(&verdict), verdict.into_review(&request.uid).map_err(malformed)?))
     }
 
     async fn receive(&self, body: Body) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Refusal> {

@@ -9,6 +9,8 @@ pub const STACK_NAME: &str = "default";
 pub const SINGLETON_NAME: &str = "cluster";
 
 pub const KUEUE_OPERATOR: &str = "kueue-operator";
+/// In `status.operators`, a Kueue that kueue-operator does not run.
+pub(crate) const PLAIN_KUEUE: &str = "kueue";
 /// The name of its CSVs, which is not that of its package.
 pub const JOBSET_OPERATOR: &str = "jobset-operator";
 pub(crate) const JOBSET_PACKAGE: &str = "job-set";

@@ -20,7 +20,7 @@ pub struct StackStatus {
     /// The installed operators that decisions depend on.
     #[serde(default)]
     pub operators: Vec<OperatorStatus>,
-    /// The job frameworks in force in the Kueue resource.
+    /// The job frameworks in force in Kueue.
     #[serde(default)]
     pub frameworks: Vec<String>,
     /// How the quota of each flavor and resource comes about, over all the ClusterQueues that queue-steward keeps.
@@ -138,7 +138,7 @@ pub struct TeamStatus {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OperatorStatus {
-    /// The name with which its ClusterServiceVersions begin.
+    /// The name with which its ClusterServiceVersions begin, or "kueue" for a Kueue without kueue-operator.
     pub name: String,
     /// The version that counts, or "unknown".
     pub version: String,
@@ -236,6 +236,8 @@ pub enum Reason {
     UnknownField,
     UnknownResource,
     Pending,
+    MultipleKueues,
+    InvalidKueueConfig,
 }
 
 macro_rules! display_as_variant_name {

@@ -68,6 +68,7 @@ impl Run {
         // Bound before the probes, so that a replica that is ready has this port open.
         let bind = |directory| Webhooks::bind(client.clone(), self.webhook_bind, directory);
         let webhooks = self.webhook_cert_dir.as_deref().map(bind).transpose()?;
+        let webhooks = webhooks.map(|webhooks| webhooks.counted_in(metrics.webhooks.clone()));
         let listener = TcpListener::bind(self.http_bind).await;
         let listener = listener.map_err(|error| {
             format!("cannot listen on {} (--http-bind): {error}", self.http_bind)

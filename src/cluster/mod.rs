@@ -6,6 +6,7 @@
 pub mod facts;
 pub mod live;
 pub mod offline;
+pub(crate) mod plain_kueue;
 pub mod questions;
 pub mod selector;
 pub(crate) mod slices;
@@ -17,16 +18,19 @@ use std::collections::BTreeMap;
 use facts::{
     AdminBinding, Csv, Definition, Exists, FeatureGate, LegacyConfigMap, LiveKueue, Namespace,
     OperatorCondition, Stack, ViewerRole,
+    cluster_extension::ClusterExtension,
     device_class::DeviceClass,
     node::Node,
+    plain_kueue::{KueueConfigMap, KueueDeployment, NamespaceLabels},
     queues::{ClusterQueue, Flavor, LocalQueue},
 };
+use plain_kueue::PlainKueue;
 use questions::{Answer, Question};
 use slices::Slice;
 use table::{AnyTable, Table};
 
 use crate::{
-    api::names::STACK_NAME,
+    api::names::{PLAIN_KUEUE, STACK_NAME},
     k8s::{meta::Key, release::Release},
     kueue::{config::KueueSpec, framework::JobOperator, queues::QueueApi},
 };
@@ -72,7 +76,11 @@ cluster! {
     LocalQueueCrd => local_queue_crd: Definition,
     Csvs => csvs: Csv,
     OperatorConditions => operator_conditions: OperatorCondition,
+    ClusterExtensions => cluster_extensions: ClusterExtension,
     Kueue => kueue: LiveKueue,
+    KueueDeployments => kueue_deployments: KueueDeployment,
+    KueueConfig => kueue_config: KueueConfigMap,
+    NamespaceLabels => namespace_labels: NamespaceLabels,
     FeatureGate => feature_gate: FeatureGate,
     JobSetOperator => jobset_operator: Exists,
     LeaderWorkerSetOperator => leader_worker_set_operator: Exists,
@@ -112,6 +120,15 @@ impl Cluster {
     /// The spec of the `Kueue` resource, if there is one.
     pub(crate) fn kueue_spec(&self) -> Option<&KueueSpec> {
         self.kueue.only().map(|kueue| &kueue.fact.spec)
+    }
+
+    /// The one Kueue that kueue-operator does not run, if there is exactly one.
+    pub(crate) fn plain_kueue(&self) -> Option<PlainKueue> {
+        let found = PlainKueue::find(&self.kueue_deployments, &self.kueue_config)?;
+        Some(match self.assumed.operators.get(PLAIN_KUEUE) {
+            Some(&version) => found.at(version),
+            None => found,
+        })
     }
 
     /// The table that holds a job operator's `cluster` resource, with its source.

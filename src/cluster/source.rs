@@ -1,7 +1,7 @@
 //! The kinds that a plan reads, and where on the server each one is.
 
 pub use super::Source;
-use super::{Cluster, facts::Definition, table::Table};
+use super::{Cluster, facts::Definition, plain_kueue, table::Table};
 use crate::{
     api::{
         names::{ADMIN_BINDING, LEGACY_CONFIG_MAP, QUEUE_VIEWER_ROLE, SINGLETON_NAME, STACK_NAME},
@@ -67,6 +67,12 @@ impl Source {
             Self::OperatorConditions => {
                 all("operators.coreos.com/v2", "OperatorCondition", "operatorconditions")
             }
+            Self::ClusterExtensions => {
+                all("olm.operatorframework.io/v1", "ClusterExtension", "clusterextensions")
+            }
+            Self::KueueDeployments => all("apps/v1", "Deployment", "deployments"),
+            Self::KueueConfig => all("v1", "ConfigMap", "configmaps"),
+            Self::NamespaceLabels => all("v1", "Namespace", "namespaces"),
             Self::Kueue => singleton(config::API_VERSION, "Kueue", "kueues"),
             Self::FeatureGate => singleton("config.openshift.io/v1", "FeatureGate", "featuregates"),
             Self::JobSetOperator => singleton(operators, "JobSetOperator", "jobsetoperators"),
@@ -91,6 +97,8 @@ impl Source {
     /// Its name in logs, metrics and decisions.
     pub fn label(self) -> String {
         match self.kind() {
+            _ if self == Self::KueueConfig => "configmaps.kueue".to_owned(),
+            _ if self == Self::NamespaceLabels => "namespaces.labels".to_owned(),
             Kind { kind: "CustomResourceDefinition", name: Some(name), .. } => {
                 format!("crd.{name}")
             }
@@ -140,6 +148,16 @@ impl Source {
                 custom(collection.metadata_only())
             }
             Self::FeatureGate => custom(collection),
+            Self::ClusterExtensions => custom(collection),
+            Self::KueueDeployments => built_in(plain_kueue::deployments()),
+            Self::KueueConfig => match cluster.plain_kueue().and_then(|it| it.config_map()) {
+                Some(key) => built_in(plain_kueue::config_map(&key)),
+                None => Location::Unneeded,
+            },
+            Self::NamespaceLabels => match cluster.plain_kueue() {
+                Some(kueue) if kueue.selects_by_label() => built_in(collection.metadata_only()),
+                _ => Location::Unneeded,
+            },
             Self::Kueue => {
                 let served =
                     cluster.kueue_crd.only().is_some_and(|crd| crd.fact.schema("v1").is_some());

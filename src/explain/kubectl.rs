@@ -32,6 +32,10 @@ impl Kubectl {
         self.command(STEWARD, &["explain", &id.to_string(), "-n", id.namespace])
     }
 
+    pub fn steward(&self, words: &[&str]) -> String {
+        self.command(STEWARD, words)
+    }
+
     fn command(&self, program: &str, words: &[&str]) -> String {
         let context = self.context.iter().flat_map(|context| ["--context", context]);
         let words = [program].into_iter().chain(context).chain(words.iter().copied());

@@ -8,6 +8,7 @@ mod demand;
 mod finding;
 mod flavors;
 mod graph;
+mod installation;
 mod kubectl;
 mod line;
 pub mod live;
@@ -150,12 +151,11 @@ impl<'a> Explainer<'a> {
     }
 
     fn concerns_kueue(&self, unit: &Unit<'a>) -> bool {
-        let namespace = self.snapshot.namespaces.named(unit.id.namespace).found();
         let mut labelled = unit.maker.into_iter().chain(unit.job);
         !unit.workloads.is_empty()
             || labelled.any(|object| object.queue().is_some())
             || unit.pods.iter().any(|pod| pod.is_gated_by_kueue())
-            || (namespace.is_some_and(|it| it.is_managed()) && unit.id.framework().is_some())
+            || (self.snapshot.is_opted_in(unit.id.namespace) && unit.id.framework().is_some())
     }
 
     fn explanation(&self, subject: Subject<'a>, units: &[Unit<'a>]) -> Explanation<'a> {

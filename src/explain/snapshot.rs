@@ -8,7 +8,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::profile::HardwareProfile;
+use super::{installation::Installation, profile::HardwareProfile};
 use crate::{
     api::{
         names::{SINGLETON_NAME, STACK_NAME},
@@ -16,7 +16,7 @@ use crate::{
         status::StackStatus,
     },
     client::files,
-    cluster::facts::ownership::has_our_quota,
+    cluster::{facts::ownership::has_our_quota, plain_kueue::PlainKueue},
     k8s::{
         dra::{ClaimTemplate, DeviceClass},
         json::parse_object,
@@ -24,7 +24,8 @@ use crate::{
         pod::{LimitRange, RuntimeClass},
     },
     kueue::{
-        config::Kueue,
+        capabilities::Build,
+        config::{Kueue, takes_unlabelled},
         job::Object,
         names::{QUEUE_GROUP, QUEUE_NAME_LABEL},
         queues::{
@@ -136,6 +137,7 @@ pub struct Visibility {
 pub struct Snapshot {
     pub namespaces: Table<Namespace>,
     pub kueues: Table<Kueue>,
+    pub installation: Installation,
     pub stacks: Table<Resource<StackSpec, StackStatus>>,
     pub workloads: Table<Workload>,
     pub local_queues: Table<LocalQueue>,
@@ -171,6 +173,8 @@ impl Snapshot {
         snapshot.sight.from_files = true;
         files::read(inputs, |document| {
             let (group, kind) = (document.group(), document.kind);
+            let noted = snapshot.installation.add((group, kind), document.json);
+            noted.map_err(|problem| document.invalid(problem))?;
             let namespace = match is_namespaced(group, kind) {
                 Some(false) => "",
                 Some(true) => document.namespace.unwrap_or(default_namespace),
@@ -194,6 +198,9 @@ impl Snapshot {
             }
             Ok(())
         })?;
+        if snapshot.installation.as_resource().is_some() {
+            snapshot.sight.read.insert("Kueue".to_owned());
+        }
         let Visibility { read, unread, .. } = &mut snapshot.sight;
         let missing = EXPECTED_IN_FILES.into_iter().filter(|kind| !read.contains(*kind));
         unread.extend(missing.map(|kind| (kind.to_owned(), "not in the input".to_owned())));
@@ -254,8 +261,45 @@ impl Snapshot {
             .collect()
     }
 
+    /// The `Kueue` resource or, without kueue-operator, Kueue's configuration in the same shape.
     pub fn kueue(&self) -> Lookup<'_, Kueue> {
-        self.kueues.named(SINGLETON_NAME)
+        match self.is_plain() {
+            true => self.installation.as_resource().map_or(Lookup::Unknown, Lookup::Found),
+            false => self.kueues.named(SINGLETON_NAME),
+        }
+    }
+
+    /// Whether Kueue runs without kueue-operator.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.kueues.named(SINGLETON_NAME).found().is_none() && self.installation.is_plain()
+    }
+
+    pub(crate) fn plain_kueue(&self) -> Option<&PlainKueue> {
+        self.installation.plain().filter(|_| self.is_plain())
+    }
+
+    /// What Kueue can do, by its own version, the one in the stack's status, or the queue API.
+    pub(crate) fn build(&self) -> Build {
+        let own = self.plain_kueue().map(|it| it.build.clone()).filter(|it| it.version.is_some());
+        let stack = self.stacks.named(STACK_NAME).found();
+        let reported = stack.and_then(|it| it.status.kueue_operator()).map(Build::of_operator);
+        own.or(reported).unwrap_or_else(|| Build::of_queue_api(!self.old_queue_api))
+    }
+
+    /// Whether Kueue manages the namespace, if that is known.
+    pub(crate) fn manages(&self, namespace: &str) -> Option<bool> {
+        let found = self.namespaces.named(namespace).found();
+        match self.is_plain() {
+            true => self.plain_kueue()?.manages(namespace, found.map(|it| &it.metadata.labels)),
+            false => found.map(Namespace::is_managed),
+        }
+    }
+
+    /// Whether a job there is expected to go through a queue, even if it names none.
+    pub(crate) fn is_opted_in(&self, namespace: &str) -> bool {
+        let takes_all = self.kueue().found().is_some_and(|it| takes_unlabelled(&it.spec.settings));
+        self.namespaces.named(namespace).found().is_some_and(Namespace::is_managed)
+            || (takes_all && self.manages(namespace) == Some(true))
     }
 
     /// The stack, if the operator acts on changes to it.

@@ -52,6 +52,8 @@ struct Manager {
     operation: String,
     #[serde(rename = "fieldsV1")]
     fields: Tree,
+    #[serde(skip)]
+    owns_all: bool,
 }
 
 impl Manager {
@@ -65,6 +67,11 @@ impl Manager {
 pub struct Ownership(Vec<Manager>);
 
 impl Ownership {
+    /// For what is no object of its own, and is all one owner's.
+    pub(crate) fn wholly(owner: &str) -> Self {
+        Self(vec![Manager { manager: owner.to_owned(), owns_all: true, ..Manager::default() }])
+    }
+
     pub fn is_recorded(&self) -> bool {
         !self.0.is_empty()
     }
@@ -77,7 +84,7 @@ impl Ownership {
     /// The other managers that own any part of the field.
     pub fn others(&self, path: &[Step<'_>]) -> Option<String> {
         let owners =
-            self.0.iter().filter(|manager| !manager.is_us() && manager.fields.touches(path));
+            self.0.iter().filter(|it| !it.is_us() && (it.owns_all || it.fields.touches(path)));
         let mut names: Vec<&str> = owners.map(|owner| owner.manager.as_str()).collect();
         names.sort_unstable();
         names.dedup();

@@ -170,7 +170,7 @@ pub struct WithMetadata<T> {
     pub metadata: T,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Named {
     pub name: String,

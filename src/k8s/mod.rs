@@ -3,6 +3,7 @@
 pub(crate) mod daemon_set;
 pub(crate) mod dra;
 pub(crate) mod json;
+pub(crate) mod label_selector;
 pub mod managed_fields;
 pub(crate) mod meta;
 pub mod names;

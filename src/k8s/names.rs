@@ -1,5 +1,8 @@
 //! The forms that Kubernetes allows for names.
 
+/// The API server gives every namespace this label, with its name.
+pub(crate) const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
 /// The `apps` of `apps/v1`. The core group, as in `v1`, is empty.
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)

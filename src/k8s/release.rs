@@ -15,6 +15,10 @@ impl Release {
         Self { major, minor, patch: 0 }
     }
 
+    pub(crate) const fn with_patch(self, patch: u64) -> Self {
+        Self { patch, ..self }
+    }
+
     /// Reads a semantic version, with or without a leading `v`.
     pub fn parse(text: &str) -> Option<Self> {
         let version = semver::Version::parse(text.strip_prefix('v').unwrap_or(text)).ok()?;

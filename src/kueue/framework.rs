@@ -5,10 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::capabilities::Feature;
 use crate::k8s::release::Release;
-
-/// From this kueue-operator on, a framework that needs Pod brings it along, listed or not.
-pub(crate) const POD_IMPLIED_SINCE: Release = Release::new(1, 3);
 
 /// When a framework is on without anybody asking for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,21 +56,21 @@ pub struct Row {
 pub(crate) struct Watched {
     pub crd: &'static str,
     pub version: &'static str,
-    /// The first kueue-operator whose Kueue watches it.
-    pub since: Release,
+    /// The first Kueue that watches it.
+    pub since: Feature,
 }
 
 const JOB_SETS: Watched =
-    Watched { crd: "jobsets.jobset.x-k8s.io", version: "v1alpha2", since: Release::new(1, 2) };
+    Watched { crd: "jobsets.jobset.x-k8s.io", version: "v1alpha2", since: Feature::since(0, 14) };
 const TRAINING_RUNTIMES: Watched = Watched {
     crd: "trainingruntimes.trainer.kubeflow.org",
     version: "v1alpha1",
-    since: Release::new(1, 2),
+    since: Feature::since(0, 14),
 };
 const CLUSTER_TRAINING_RUNTIMES: Watched =
     Watched { crd: "clustertrainingruntimes.trainer.kubeflow.org", ..TRAINING_RUNTIMES };
 const RAY_CLUSTERS: Watched =
-    Watched { crd: "rayclusters.ray.io", version: "v1", since: Release::new(1, 3) };
+    Watched { crd: "rayclusters.ray.io", version: "v1", since: Feature::since(0, 15) };
 
 macro_rules! frameworks {
     ($($name:ident: $integration:literal, $group:literal, $version:literal, $kind:literal,
@@ -159,6 +157,15 @@ impl Framework {
     pub fn crd(self) -> Option<String> {
         let Row { group, plural, .. } = self.row();
         group.contains('.').then(|| format!("{plural}.{group}"))
+    }
+
+    /// What Kueue itself needs for it. Some reached kueue-operator a release later.
+    pub(crate) fn feature(self) -> Feature {
+        match self {
+            Self::RayService => Feature::since(0, 17),
+            Self::SparkApplication => Feature::SPARK,
+            _ => Feature::of_operator(self.row().since),
+        }
     }
 
     /// The apiVersion that Kueue queues.

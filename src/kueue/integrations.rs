@@ -1,10 +1,11 @@
 //! Which kinds a Kueue configuration queues.
 
 use super::{
+    capabilities::{Build, Feature},
     config::{KueueSpec, SettingValue},
-    framework::{Framework, POD_IMPLIED_SINCE},
+    framework::Framework,
 };
-use crate::k8s::{meta::NOTEBOOK, release::Release};
+use crate::k8s::meta::NOTEBOOK;
 
 #[derive(Clone, Copy, Debug)]
 pub struct JobKind<'a> {
@@ -25,28 +26,23 @@ pub enum NotQueued {
     PodOnlyImplied,
 }
 
-/// What the queue API says of kueue-operator's release, for those who may not read OLM's objects.
-pub fn oldest_release(serves_v1beta2: bool) -> Release {
-    if serves_v1beta2 { Release::new(1, 3) } else { Release::new(1, 0) }
-}
-
 impl KueueSpec {
     pub(crate) fn lists(&self, framework: Framework) -> bool {
         self.frameworks.iter().any(|name| name == framework.name())
     }
 
-    fn implies_pod(&self, release: Release) -> bool {
+    fn implies_pod(&self, build: &Build) -> bool {
         let mut parents = Framework::ALL.iter().filter(|framework| framework.row().needs_pod);
-        release >= POD_IMPLIED_SINCE && parents.any(|&parent| self.lists(parent))
+        build.has(Feature::POD_IMPLIED) && parents.any(|&parent| self.lists(parent))
     }
 
-    /// `None` if kueue-operator at `release` has the kind queued.
-    pub(crate) fn not_queued(&self, job: JobKind<'_>, release: Release) -> Option<NotQueued> {
+    /// `None` if this Kueue queues the kind.
+    pub(crate) fn not_queued(&self, job: JobKind<'_>, build: &Build) -> Option<NotQueued> {
         if self.is_external(job) {
             return None;
         }
         if (job.group, job.kind) == NOTEBOOK {
-            return self.not_queued(JobKind::of(Framework::StatefulSet), release);
+            return self.not_queued(JobKind::of(Framework::StatefulSet), build);
         }
         let Some(own) = Framework::of_kind(job.group, job.kind) else {
             return Some(NotQueued::NoFramework);
@@ -55,11 +51,11 @@ impl KueueSpec {
         if job.version.is_some_and(|version| version != own.version()) {
             return Some(NotQueued::OtherVersion(own.version()));
         }
-        let pod = (row.needs_pod && release < POD_IMPLIED_SINCE).then_some(Framework::Pod);
+        let pod = (row.needs_pod && !build.has(Feature::POD_IMPLIED)).then_some(Framework::Pod);
         let off: Vec<_> = [own].into_iter().chain(pod).filter(|&it| !self.lists(it)).collect();
         match off[..] {
             [] => None,
-            [Framework::Pod] if self.implies_pod(release) => Some(NotQueued::PodOnlyImplied),
+            [Framework::Pod] if self.implies_pod(build) => Some(NotQueued::PodOnlyImplied),
             _ => Some(NotQueued::Disabled(off)),
         }
     }
@@ -94,12 +90,15 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::{Framework::*, NotQueued::*, *};
+    use crate::k8s::release::Release;
 
     fn ask(integrations: &Value, minor: u64, kind: &str) -> Option<NotQueued> {
         let [group, version, kind] = kind.split('/').collect::<Vec<_>>()[..] else { panic!() };
         let job = JobKind { group, version: Some(version), kind };
         let spec = json!({"config": {"integrations": integrations}});
-        serde_json::from_value::<KueueSpec>(spec).unwrap().not_queued(job, Release::new(1, minor))
+        serde_json::from_value::<KueueSpec>(spec)
+            .unwrap()
+            .not_queued(job, &Build::of_operator(Release::new(1, minor)))
     }
 
     #[test]

@@ -1,6 +1,9 @@
 //! Kueue's objects and tables.
 
+pub(crate) mod capabilities;
 pub mod config;
+pub(crate) mod configuration;
+pub(crate) mod deployment;
 pub mod framework;
 pub(crate) mod integrations;
 pub(crate) mod job;

@@ -14,6 +14,7 @@ use prometheus_client::{
 };
 
 use crate::{
+    admission,
     api::status::{Condition, Decision, Outcome, Truth},
     cluster::{
         source::Source,
@@ -37,6 +38,7 @@ pub struct Metrics {
     watches: By<1, Gauge>,
     leader: Gauge,
     settled: Gauge,
+    pub(crate) webhooks: admission::Metrics,
 }
 
 impl Default for Metrics {
@@ -62,6 +64,7 @@ impl Default for Metrics {
             watches: add(to, "watch_healthy", "0 while a watch is failing"),
             leader: add(to, "leader", "1 on the replica that writes"),
             settled: add(to, "settled", "1 while the leader has nothing under way"),
+            webhooks: admission::Metrics::register(to),
             registry,
         };
         // A counter that first appears at 1 hides that increase from Prometheus.

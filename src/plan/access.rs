@@ -17,6 +17,7 @@ use crate::{
     },
     k8s::meta::Key,
     kueue::names::BATCH_USER_LABEL,
+    text::shell_word,
 };
 
 const EVERYBODY: [&str; 4] = [
@@ -31,6 +32,10 @@ pub fn plan(context: &Context<'_>, report: &mut Report) -> impl Iterator<Item = 
 }
 
 fn admin_binding(context: &Context<'_>, report: &mut Report) -> Option<Desired> {
+    // Kueue's chart begins every name with the release's.
+    let helm = context.capabilities.plain().filter(|plain| plain.deployment.helm.is_some());
+    let prefix = helm.and_then(|plain| plain.key.name.strip_suffix("-controller-manager"));
+    let role = prefix.map_or(BATCH_ADMIN_ROLE.to_owned(), |it| format!("{it}-batch-admin-role"));
     let mut subjects = Vec::new();
     for group in context.asked.admin_groups.iter().collect::<BTreeSet<_>>() {
         let refusal = match group.trim() {
@@ -38,6 +43,14 @@ fn admin_binding(context: &Context<'_>, report: &mut Report) -> Option<Desired> 
             name if EVERYBODY.contains(&name) => why!(
                 GroupTooWide,
                 "{name} would make everybody a queue administrator; take it out of adminGroups"
+            ),
+            _ if role != BATCH_ADMIN_ROLE => why!(
+                DependencyMissing,
+                "this Kueue's role is {role}, and queue-steward may bind only {BATCH_ADMIN_ROLE}. Take \
+                 the group out of adminGroups, and run: kubectl create clusterrolebinding {0} \
+                 --clusterrole={0} --group={1}",
+                shell_word(&role),
+                shell_word(group),
             ),
             _ => {
                 subjects.push(Subject { kind: "Group".to_owned(), name: group.clone() });

@@ -1,24 +1,30 @@
-//! What this cluster can take. A setting needs both the operator's version and the CRD's schema.
+//! What this cluster can take. Under kueue-operator a setting needs both the operator's version and
+//! the CRD's schema; without it, Kueue's version and its feature gates.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     report::{Report, Why, why},
+    rivals,
     versions::{Installed, Operators},
 };
 use crate::{
     api::names::KUEUE_OPERATOR,
     cluster::{
         Cluster,
+        plain_kueue::PlainKueue,
         source::Source,
         table::{AnyTable, Health},
     },
     k8s::{release::Release, schema::Schema},
-    kueue::config::{FRAMEWORKS, MAPPINGS},
+    kueue::{
+        capabilities::{Availability, Feature},
+        config::{FRAMEWORKS, KueueSpec, MAPPINGS},
+        framework::{Framework, OnWhen},
+    },
 };
 
 const FIRST_RELEASE: Release = Release::new(1, 0);
-const MAPPINGS_SINCE: Release = Release::new(1, 4);
 const LONGER_FRAMEWORK_LIST_SINCE: Release = Release::new(1, 4);
 const DRA_SINCE_KUBERNETES: Release = Release::new(1, 34);
 
@@ -55,8 +61,14 @@ pub fn unreadable(source: Source) -> Why {
 #[derive(Debug)]
 pub struct Capabilities<'a> {
     cluster: &'a Cluster,
-    operator: &'a Installed,
+    backend: Backend<'a>,
     schema: Option<&'a Schema>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Backend<'a> {
+    Operator(&'a Installed),
+    Plain(&'a PlainKueue),
 }
 
 impl<'a> Capabilities<'a> {
@@ -66,13 +78,17 @@ impl<'a> Capabilities<'a> {
         operators: &'a Operators,
         report: &mut Report,
     ) -> Result<Self, Why> {
+        // Creating the Kueue resource beside a Kueue that we cannot see would start a second one.
+        let decided = operators.get(KUEUE_OPERATOR).is_some() && cluster.kueue.only().is_some();
         let known = [
             (Source::Stack, cluster.stacks.is_known()),
             (Source::Crds, cluster.crds.is_known()),
             (Source::Csvs, cluster.csvs.is_known()),
             (Source::OperatorConditions, cluster.operator_conditions.is_known()),
+            (Source::ClusterExtensions, cluster.cluster_extensions.is_known()),
             (Source::KueueCrd, cluster.kueue_crd.is_known()),
             (Source::Kueue, cluster.kueue.is_known()),
+            (Source::KueueDeployments, decided || cluster.kueue_deployments.is_known()),
         ];
         if let Some((source, _)) = known.into_iter().find(|(_, known)| !known) {
             return Err(why!(
@@ -81,20 +97,31 @@ impl<'a> Capabilities<'a> {
                 unreadable(source).message
             ));
         }
+        rivals::check(cluster, operators, report)?;
+        if let Some(plain) = operators.plain() {
+            let capabilities = Self { cluster, backend: Backend::Plain(plain), schema: None };
+            return match capabilities.feature("queue-steward", Feature::OLDEST_PLAIN) {
+                Support::No(why) => Err(why),
+                _ => Ok(capabilities),
+            };
+        }
         let Some(operator) = operators.get(KUEUE_OPERATOR) else {
             if cluster.offline {
                 report.note(
-                    "The input has no OperatorCondition with its CSV for kueue-operator. Add them, \
-                     or pass --assume kueue-operator=VERSION.",
+                    "The input has no Deployment of Kueue and, for kueue-operator, neither an \
+                     OperatorCondition with its CSV nor a ClusterExtension. Add them, or pass \
+                     --assume kueue-operator=VERSION.",
                 );
             }
             return Err(why!(
                 KueueOperatorNotInstalled,
-                "kueue-operator is not installed. Install the Red Hat build of Kueue (OLM package \
-                 kueue-operator) from OperatorHub, and cert-manager, which it needs"
+                "kueue-operator is not installed, and no other Kueue runs. On OpenShift, install the \
+                 Red Hat build of Kueue (OLM package kueue-operator) from OperatorHub, and \
+                 cert-manager, which it needs. Elsewhere, install Kueue with Helm or from its \
+                 release manifests"
             ));
         };
-        let mut capabilities = Self { cluster, operator, schema: None };
+        let mut capabilities = Self { cluster, backend: Backend::Operator(operator), schema: None };
         if let Support::No(why) = capabilities.release("queue-steward", FIRST_RELEASE) {
             return Err(why);
         }
@@ -123,13 +150,92 @@ impl<'a> Capabilities<'a> {
         Ok(capabilities)
     }
 
-    pub fn has(&self, release: Release) -> bool {
-        self.operator.version.is_some_and(|version| version >= release)
+    /// The Kueue, if kueue-operator does not run it.
+    pub fn plain(&self) -> Option<&'a PlainKueue> {
+        match self.backend {
+            Backend::Plain(plain) => Some(plain),
+            Backend::Operator(_) => None,
+        }
     }
 
+    /// What Kueue runs with now, if it runs and that is known.
+    pub fn live_spec(&self) -> Option<&'a KueueSpec> {
+        self.plain().map_or(self.cluster.kueue_spec(), PlainKueue::spec)
+    }
+
+    /// Whether this is that kueue-operator or a later one, or a Kueue as new as theirs.
+    pub fn has(&self, release: Release) -> bool {
+        match self.backend {
+            Backend::Operator(operator) => operator.version.is_some_and(|it| it >= release),
+            Backend::Plain(plain) => plain.build.has(Feature::of_operator(release)),
+        }
+    }
+
+    pub fn feature(&self, what: &str, feature: Feature) -> Support {
+        let Some(PlainKueue { key, build, deployment, .. }) = self.plain() else {
+            return match feature.first_operator() {
+                Some(since) => self.release(what, since),
+                None => {
+                    Support::No(why!(VersionTooOld, "no kueue-operator is known to offer {what}"))
+                }
+            };
+        };
+        let needs = format!("{what} needs Kueue {} or later", feature.since.series());
+        match build.availability(feature) {
+            Availability::Yes => Support::Yes,
+            Availability::TooOld => {
+                let found = build.version.unwrap_or(build.oldest);
+                Support::No(why!(VersionTooOld, "{needs}; found {found}"))
+            }
+            Availability::GateOff(gate) => {
+                let place = match deployment.gates {
+                    Some(_) => "its flag --feature-gates",
+                    None => "featureGates in its configuration",
+                };
+                Support::No(why!(
+                    DependencyMissing,
+                    "{what} needs Kueue's feature gate {gate}, which is off; turn it on in {place}"
+                ))
+            }
+            Availability::VersionUnknown => {
+                Support::Unknown(why!(VersionUnknown, "{needs}; the version of {key} is unknown"))
+            }
+            Availability::GatesUnknown => Support::unreadable(Source::KueueConfig),
+        }
+    }
+
+    /// Whether Kueue can have the framework in its list.
+    pub fn framework(&self, framework: Framework) -> Support {
+        let row = framework.row();
+        let Some(plain) = self.plain() else {
+            let path = format!("{FRAMEWORKS}.*");
+            return self.versioned(row.name, row.since, &path, Some(&json!(row.name)));
+        };
+        let obstacle = plain.obstacle_to(framework).map_or(Support::Yes, |obstacle| {
+            Support::No(why!(
+                WouldStopKueue,
+                "Kueue does not start with {framework} while, in its configuration, {obstacle}"
+            ))
+        });
+        self.feature(row.name, framework.feature()).and(obstacle)
+    }
+
+    /// Only kueue-operator asks for a job operator's resource, or loses a framework's name.
+    pub fn on_when(&self, framework: Framework) -> OnWhen {
+        match (self.backend, framework.row().on_when) {
+            (Backend::Plain(_), OnWhen::OperatorConfigured(_) | OnWhen::Never) => {
+                OnWhen::CrdInstalled
+            }
+            (_, on_when) => on_when,
+        }
+    }
+
+    /// `since` is a kueue-operator. Without one, it stands for the Kueue that it runs.
     pub fn release(&self, what: &str, since: Release) -> Support {
+        let Backend::Operator(Installed { version, highest, source }) = self.backend else {
+            return self.feature(what, Feature::of_operator(since));
+        };
         let needs = format!("{what} needs kueue-operator {} or later", since.series());
-        let Installed { version, highest, csv } = self.operator;
         match version {
             Some(version) if *version >= since => Support::Yes,
             // Every release that serves the v1 resource has what the first one had.
@@ -137,7 +243,7 @@ impl<'a> Capabilities<'a> {
             None => Support::Unknown(why!(
                 VersionUnknown,
                 "{needs}; the version of {} does not parse",
-                csv.name
+                source.name
             )),
             Some(version) if highest.is_none_or(|highest| highest >= since) => Support::Unknown(
                 why!(VersionTooOld, "{needs}; found {version}, with an upgrade under way"),
@@ -165,6 +271,9 @@ impl<'a> Capabilities<'a> {
 
     /// An upgrade brings the CRD first. Waiting for the version too keeps it to one restart.
     pub fn most_frameworks(&self) -> usize {
+        if self.plain().is_some() {
+            return usize::MAX;
+        }
         let by_release = if self.has(LONGER_FRAMEWORK_LIST_SINCE) { 18 } else { 14 };
         let by_schema = self.schema.and_then(|root| root.at(FRAMEWORKS)?.max_items);
         by_schema.unwrap_or(by_release).min(by_release)
@@ -185,10 +294,20 @@ impl<'a> Capabilities<'a> {
             )),
             None => Support::unreadable(Source::DeviceClasses),
         };
-        self.versioned(what, MAPPINGS_SINCE, MAPPINGS, None).and(api)
+        match self.feature(what, Feature::MAPPINGS) {
+            Support::Yes => self.schema(what, MAPPINGS, None),
+            objection => objection,
+        }
+        .and(api)
     }
 
     pub fn counters(&self) -> Support {
+        if self.plain().is_some() {
+            return match self.feature("a counter source", Feature::COUNTERS) {
+                Support::No(why) => Support::No(why!(CountersUnsupported, "{}", why.message)),
+                other => other,
+            };
+        }
         let feature_gate = &self.cluster.feature_gate;
         let gate = match feature_gate.only() {
             _ if !feature_gate.is_known() => Support::unreadable(Source::FeatureGate),

@@ -7,7 +7,8 @@ use super::{
 };
 use crate::{
     api::status::{Condition, Reason, Truth},
-    cluster::{Cluster, facts::Stack},
+    cluster::{Cluster, facts::Stack, plain_kueue::PlainKueue},
+    kueue::deployment::State,
 };
 
 pub const READY: &str = "Ready";
@@ -59,7 +60,11 @@ pub fn once_applied(
             trouble(report, |topic, _| topics.contains(&topic)).map(|why| (Truth::False, why));
         unplanned.clone().or(amiss).unwrap_or((Truth::True, why!(InStep, "{fine}")))
     };
-    let available = availability(cluster);
+    let available = operators.plain().map_or_else(|| availability(cluster), plain_availability);
+    let configured = match operators.plain() {
+        Some(_) => "Kueue's configuration matches the cluster",
+        None => "the Kueue resource matches the cluster",
+    };
     let queues = match stack.spec.components.kueue.auto_create_queues {
         true => {
             let topics = [Topic::ClusterQueue, Topic::Flavor, Topic::Quota, Topic::LocalQueue];
@@ -68,7 +73,7 @@ pub fn once_applied(
         false => (Truth::True, why!(DisabledByUser, "autoCreateQueues is off")),
     };
     let mut all = vec![
-        (KUEUE_CONFIGURED, area(&[Topic::Kueue], "the Kueue resource matches the cluster")),
+        (KUEUE_CONFIGURED, area(&[Topic::Kueue], configured)),
         (KUEUE_AVAILABLE, available.clone()),
         (
             DEVICES_MAPPED,
@@ -136,7 +141,9 @@ fn of_component(
             cause(framework.name()).unwrap_or(why!(DependencyMissing, "it is off"));
         Why { reason, message: format!("{component} needs {framework}: {message}") }
     });
-    let absent = need.operator.filter(|package| operators.get(package).is_none());
+    // Without kueue-operator, the CRDs that a framework needs are all there is to look for.
+    let absent =
+        need.operator.filter(|it| operators.plain().is_none() && operators.get(it).is_none());
     let absent = absent.map(|operator| {
         let package = package_of(operator);
         why!(
@@ -171,5 +178,22 @@ fn availability(cluster: &Cluster) -> Judgement {
         (Truth::True, why!(InStep, "Kueue is available"))
     } else {
         (Truth::Unknown, unreported)
+    }
+}
+
+fn plain_availability(PlainKueue { key, deployment, .. }: &PlainKueue) -> Judgement {
+    let down =
+        |state| why!(KueueUnavailable, "Kueue is not available: the Deployment {key} {state}");
+    match &deployment.state {
+        State::Available => (Truth::True, why!(InStep, "Kueue is available")),
+        State::Unreported => {
+            (Truth::Unknown, why!(NotReported, "the Deployment {key} has no status yet"))
+        }
+        State::Stalled(message) => (
+            Truth::False,
+            why!(KueueDegraded, "Kueue is degraded: the rollout of {key} is stuck: {message}"),
+        ),
+        State::Unavailable => (Truth::False, down("has no ready pod")),
+        State::ScaledToZero => (Truth::False, down("is scaled to zero")),
     }
 }

@@ -11,15 +11,13 @@ use crate::{
         facts::Namespace,
         questions::{Answer, Example, LONG_RUNNING, Question, Sample},
     },
-    k8s::{meta::Key, release::Release},
+    k8s::meta::Key,
     kueue::{
-        framework::{Framework, OnWhen, POD_IMPLIED_SINCE},
-        names::CATCH_ALL_QUEUE,
+        capabilities::Feature,
+        framework::{Framework, OnWhen},
+        names::{CATCH_ALL_QUEUE, MANAGED_LABEL},
     },
 };
-
-/// Before it, Kueue takes a job that names a queue in any namespace.
-const ONLY_MANAGED_NAMESPACES_SINCE: Release = Release::new(1, 3);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {
@@ -81,6 +79,8 @@ struct Conditions {
     default_queue: bool,
     takes_unlabelled: bool,
     takes_any_namespace: bool,
+    /// A default queue takes effect even in a namespace that Kueue does not manage.
+    defaults_anywhere: bool,
 }
 
 impl Conditions {
@@ -97,6 +97,7 @@ impl Conditions {
         }
         // These are taken by webhooks, which kueue-operator limits to managed namespaces.
         match labelled {
+            false if self.default_queue && self.defaults_anywhere => Some(Harm::Frozen),
             _ if !self.managed => None,
             true => (framework != Framework::Deployment).then_some(Harm::Pinned),
             false if self.default_queue => Some(Harm::Frozen),
@@ -112,6 +113,7 @@ pub struct Guard<'a> {
     takes_unlabelled: bool,
     only_managed_namespaces: Support,
     pod_is_implied: bool,
+    defaults_anywhere: bool,
 }
 
 impl<'a> Guard<'a> {
@@ -121,24 +123,41 @@ impl<'a> Guard<'a> {
         frameworks: impl IntoIterator<Item = Framework>,
         takes_unlabelled: bool,
     ) -> Self {
-        let pod_is_implied = context.capabilities.has(POD_IMPLIED_SINCE);
-        // Kueue does not start with one that is never on, and we have no right to list its kind.
-        let mut on: BTreeSet<Framework> =
-            frameworks.into_iter().filter(|one| one.row().on_when != OnWhen::Never).collect();
+        let capabilities = &context.capabilities;
+        let pod_is_implied = capabilities.feature("", Feature::POD_IMPLIED) == Support::Yes;
+        // Kueue does not start with one that is never on.
+        let mut on: BTreeSet<Framework> = frameworks
+            .into_iter()
+            .filter(|&one| capabilities.on_when(one) != OnWhen::Never)
+            .collect();
         if pod_is_implied && on.iter().any(|one| one.row().needs_pod) {
             on.insert(Framework::Pod);
         }
-        let only_managed_namespaces =
-            context.capabilities.release("", ONLY_MANAGED_NAMESPACES_SINCE);
-        Self { context, on, takes_unlabelled, only_managed_namespaces, pod_is_implied }
+        let only_managed_namespaces = capabilities.feature("", Feature::ONLY_SELECTED_NAMESPACES);
+        let defaults_anywhere =
+            capabilities.plain().is_some_and(|it| it.defaults_in_any_namespace());
+        Self {
+            context,
+            on,
+            takes_unlabelled,
+            only_managed_namespaces,
+            pod_is_implied,
+            defaults_anywhere,
+        }
     }
 
     /// For a write that may race with one to the `Kueue`: whatever is on, or could come on, counts.
     pub fn for_any_framework(context: &'a Context<'a>, takes_unlabelled: bool) -> Self {
-        let live = context.cluster.kueue_spec();
+        let live = context.capabilities.live_spec();
         let possible = Framework::ALL.iter().copied().filter(|framework| {
-            !context.asked.frameworks.disable.contains(framework)
-                || live.is_some_and(|live| live.lists(*framework))
+            let listed = live.map(|live| live.lists(*framework));
+            match context.capabilities.plain() {
+                // No write of ours turns one on there.
+                Some(_) => listed != Some(false),
+                None => {
+                    listed == Some(true) || !context.asked.frameworks.disable.contains(framework)
+                }
+            }
         });
         Self::new(context, possible, takes_unlabelled)
     }
@@ -152,6 +171,17 @@ impl<'a> Guard<'a> {
                 change.describe()
             )
         };
+        match change {
+            Change::Manage(name) if !self.label_brings_in(name) => return Ok(Vec::new()),
+            Change::CreateDefaultQueue(name) if self.strands_new_jobs(name) => {
+                return Err(format!(
+                    "Kueue does not manage this namespace, and {} would still make it suspend \
+                     every new job there, for good",
+                    change.describe()
+                ));
+            }
+            _ => {}
+        }
         let at_risk = |framework: &Framework| {
             [true, false]
                 .iter()
@@ -238,9 +268,39 @@ impl<'a> Guard<'a> {
 
     /// A namespace that is about to be migrated counts, because that write may land first.
     fn is_managed(&self, namespace: &str) -> bool {
+        let found = self.context.cluster.namespaces.named(namespace);
+        let migrating = found.is_some_and(|found| found.fact == Namespace::ToMigrate);
+        if self.context.capabilities.plain().is_some() {
+            return self.is_selected(namespace, false) != Some(false)
+                || (migrating && self.is_selected(namespace, true) != Some(false));
+        }
         let namespaces = &self.context.cluster.namespaces;
         let found = namespaces.get(&Key::named(namespace));
         !namespaces.is_known() || found.is_none_or(|found| found.fact != Namespace::Unmanaged)
+    }
+
+    /// By the selector of a Kueue without kueue-operator, if that is known. `migrated` adds our label.
+    fn is_selected(&self, namespace: &str, migrated: bool) -> Option<bool> {
+        let known = &self.context.cluster.namespace_labels;
+        let found = known.named(namespace).filter(|_| known.is_known());
+        let mut labels = found.map(|found| found.fact.0.clone());
+        if let (true, Some(labels)) = (migrated, &mut labels) {
+            labels.insert(MANAGED_LABEL.to_owned(), "true".to_owned());
+        }
+        self.context.capabilities.plain()?.manages(namespace, labels.as_ref())
+    }
+
+    /// Whether the managed label may be what makes Kueue manage the namespace.
+    fn label_brings_in(&self, namespace: &str) -> bool {
+        self.is_selected(namespace, false) != Some(true)
+            && self.is_selected(namespace, true) != Some(false)
+    }
+
+    /// Kueue's webhook would put new jobs in the default queue, and its controller would ignore them.
+    fn strands_new_jobs(&self, namespace: &str) -> bool {
+        self.defaults_anywhere
+            && !self.only_managed_namespaces.is_no()
+            && !self.is_managed(namespace)
     }
 
     fn conditions(&self, framework: Framework, managed: bool, default_queue: bool) -> Conditions {
@@ -250,6 +310,7 @@ impl<'a> Guard<'a> {
             default_queue,
             takes_unlabelled: self.takes_unlabelled,
             takes_any_namespace: self.only_managed_namespaces.is_no(),
+            defaults_anywhere: self.defaults_anywhere,
         }
     }
 

@@ -20,9 +20,11 @@ mod namespaces;
 pub(crate) mod observed;
 mod omissions;
 mod origins;
+mod plain_kueue;
 mod queues;
 pub mod render;
 mod report;
+mod rivals;
 mod settings;
 mod typos;
 mod versions;
@@ -32,6 +34,7 @@ use std::collections::BTreeSet;
 use capabilities::Capabilities;
 use context::Context;
 use desired::Desired;
+pub use plain_kueue::KueueConfig;
 use report::{Report, Topic, Verdict, why};
 use versions::Operators;
 
@@ -62,6 +65,8 @@ pub struct Plan {
     pub questions: BTreeSet<Question>,
     /// Checks that could not be made.
     pub notes: BTreeSet<String>,
+    /// For a Kueue without kueue-operator, the file that it should have, or why that is unknown.
+    pub kueue_config: Option<Result<KueueConfig, String>>,
 }
 
 impl Plan {
@@ -111,7 +116,14 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
             let inventory = Inventory::take(cluster);
             let context =
                 Context { cluster, components, asked: &components.kueue, capabilities, inventory };
-            let kueue = backend::plan(&context, &mut report);
+            let kueue = match operators.plain() {
+                None => backend::plan(&context, &mut report),
+                Some(plain) => {
+                    let (kueue, file) = plain_kueue::plan(&context, plain, &mut report);
+                    plan.kueue_config = Some(file);
+                    kueue
+                }
+            };
             plan.objects.extend(kueue.object);
             plan.objects.extend(namespaces::plan(&context, kueue.in_force.as_ref(), &mut report));
             plan.objects.extend(queues::plan(&context, kueue.in_force.as_ref(), &mut report));
@@ -129,7 +141,7 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     observed::report_terminating(&components.kueue, cluster, &mut report);
     report_stuck_writes(&plan, cluster, &mut report);
     if cluster.offline {
-        omissions::note(cluster, &components.kueue, &mut report);
+        omissions::note(cluster, operators.plain(), &components.kueue, &mut report);
     }
     plan.conditions = conditions::once_applied(
         stack,

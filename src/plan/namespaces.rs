@@ -8,6 +8,7 @@ use super::{
     report::{Report, Topic, Verdict, why},
 };
 use crate::{
+    api::status::Reason,
     cluster::{facts::Namespace, source::Source},
     kueue::{
         config::{KueueSpec, takes_unlabelled},
@@ -23,10 +24,11 @@ pub fn plan(
     report: &mut Report,
 ) -> Vec<Desired> {
     let cluster = context.cluster;
-    let live = cluster.kueue_spec();
+    let live = context.capabilities.live_spec();
     // The label may land before or after a change to the spec.
     let specs = || live.into_iter().chain(in_force);
-    let unlabelled = specs().any(|spec| takes_unlabelled(&spec.settings));
+    let unread = context.capabilities.plain().is_some() && live.is_none();
+    let unlabelled = unread || specs().any(|spec| takes_unlabelled(&spec.settings));
     let guard = match live {
         Some(_) => {
             let names = specs().flat_map(|spec| &spec.frameworks);
@@ -56,10 +58,30 @@ pub fn plan(
             }
         }
     }
+    report_unselected(context, report);
     objects
+}
+
+/// Without kueue-operator, our label gives a namespace its queue and does not make Kueue manage it.
+fn report_unselected(context: &Context<'_>, report: &mut Report) {
+    let (cluster, Some(kueue)) = (context.cluster, context.capabilities.plain()) else { return };
+    let Ok(config) = &kueue.config else { return };
+    let labelled = cluster.namespaces.iter().filter(|(_, it)| it.fact == Namespace::Managed);
+    for (key, _) in labelled {
+        let labels = cluster.namespace_labels.get(key).map(|entry| &entry.fact.0);
+        if kueue.manages(&key.name, labels) == Some(false) {
+            let why = why!(
+                NamespaceNotSelected,
+                "it has the label {MANAGED_LABEL}=true, but Kueue manages only namespaces with {}; \
+                 label it so, or widen managedJobsNamespaceSelector",
+                config.selector
+            );
+            report.add(Topic::Namespace, &key.name, Verdict::conflict(why));
+        }
+    }
 }
 
 /// Whether [`plan`] has left the namespace without the managed label.
 pub fn is_held_back(report: &Report, namespace: &str) -> bool {
-    report.get(Topic::Namespace, namespace).is_some()
+    report.get(Topic::Namespace, namespace).is_some_and(|it| it.why.reason == Reason::WouldDisrupt)
 }

@@ -60,7 +60,8 @@ impl Plan {
         if stack.spec.components.kueue.management_state == ManagementState::Removed {
             return;
         }
-        if cluster.kueue.is_known() {
+        let is_plain = self.kueue_config.is_some();
+        if cluster.kueue.is_known() && !is_plain {
             self.frameworks = cluster.kueue_spec().map_or(Vec::new(), |it| it.frameworks.clone());
         }
         let mut unmet = pending.unmet.clone();
@@ -80,7 +81,8 @@ impl Plan {
             .iter()
             .any(|it| it.r#type == KUEUE_AVAILABLE && it.status == Truth::Unknown);
         if unreported {
-            let why = why!(NotReported, "kueue-operator has not yet reported Kueue available");
+            let reporter = if is_plain { "its Deployment" } else { "kueue-operator" };
+            let why = why!(NotReported, "{reporter} has not yet reported Kueue available");
             unmet.push((READY, why));
         }
         for (name, why) in unmet {

@@ -3,12 +3,17 @@
 use super::report::Report;
 use crate::{
     api::stack::KueueComponent,
-    cluster::{Cluster, table::AnyTable},
+    cluster::{Cluster, plain_kueue::PlainKueue, table::AnyTable},
     kueue::framework::{Framework, OnWhen},
 };
 
-pub fn note(cluster: &Cluster, asked: &KueueComponent, report: &mut Report) {
-    let live = cluster.kueue_spec();
+pub fn note(
+    cluster: &Cluster,
+    plain: Option<&PlainKueue>,
+    asked: &KueueComponent,
+    report: &mut Report,
+) {
+    let live = plain.map_or(cluster.kueue_spec(), PlainKueue::spec);
     let requested = asked.dra.device_class_mappings.iter().map(|requested| &requested.mapping);
     let mut mappings = live.into_iter().flat_map(|spec| &spec.mappings).chain(requested);
 
@@ -17,6 +22,9 @@ pub fn note(cluster: &Cluster, asked: &KueueComponent, report: &mut Report) {
         report.note(
             "Not checked: which devices exist. The input has no ResourceSlice, so none is counted.",
         );
+    }
+    if plain.is_some() {
+        return;
     }
     if cluster.feature_gate.is_empty() && mappings.any(|mapping| !mapping.sources.is_empty()) {
         report.note("Not checked: whether counters are supported. The input has no FeatureGate, so they count as unsupported.");

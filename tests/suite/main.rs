@@ -14,6 +14,7 @@ mod faults;
 mod imports;
 mod legacy;
 mod ownership;
+mod plain_kueue;
 mod plan_files;
 mod planner;
 mod quantities;

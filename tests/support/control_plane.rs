@@ -29,18 +29,20 @@ pub fn repository() -> &'static Path {
 /// A program from `KUBEBUILDER_ASSETS`, or else from the cache that `scripts/control-plane` fills.
 pub fn program(name: &str) -> PathBuf {
     static DIRECTORY: OnceLock<Result<PathBuf, String>> = OnceLock::new();
-    let directory = DIRECTORY.get_or_init(|| {
-        if let Some(directory) = std::env::var_os("KUBEBUILDER_ASSETS") {
-            return Ok(directory.into());
-        }
+    let installed = || {
         let mut script = Command::new(repository().join("scripts/control-plane"));
         let output = script.stdin(Stdio::null()).output().map_err(|error| error.to_string())?;
         match output.status.success() {
             true => Ok(String::from_utf8_lossy(&output.stdout).trim().into()),
             false => Err(String::from_utf8_lossy(&output.stderr).into_owned()),
         }
+    };
+    let given = std::env::var_os("KUBEBUILDER_ASSETS").map(|given| Path::new(&given).join(name));
+    // The directories that setup-envtest makes have no helm.
+    let path = given.filter(|path| name != "helm" || path.is_file()).unwrap_or_else(|| {
+        let directory = DIRECTORY.get_or_init(installed);
+        directory.as_ref().unwrap_or_else(|error| panic!("{error}")).join(name)
     });
-    let path = directory.as_ref().unwrap_or_else(|error| panic!("{error}")).join(name);
     assert!(
         path.is_file(),
         "{} is missing. Point KUBEBUILDER_ASSETS at a directory that has {name}, or unset it to \

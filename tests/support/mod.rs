@@ -7,6 +7,7 @@ pub mod install;
 pub mod notebooks;
 pub mod objects;
 pub mod operator;
+pub mod plain_kueue;
 pub mod process;
 pub mod proxy;
 pub mod random;

@@ -98,7 +98,7 @@ spec:
         path: conditions
         x-descriptors:
         - urn:alm:descriptor:io.kubernetes.conditions
-      - description: The job frameworks in force in the Kueue resource.
+      - description: The job frameworks in force in Kueue.
         displayName: Frameworks in force
         path: frameworks
       - description: The installed operators that decisions depend on.
@@ -159,6 +159,19 @@ spec:
           - operatorconditions
           verbs:
           - list
+          - watch
+        - apiGroups:
+          - olm.operatorframework.io
+          resources:
+          - clusterextensions
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - apps
+          resources:
+          - deployments
+          verbs:
           - watch
         - apiGroups:
           - operator.openshift.io
@@ -309,6 +322,7 @@ spec:
         - apiGroups:
           - kubeflow.org
           resources:
+          - jaxjobs
           - mpijobs
           - paddlejobs
           - pytorchjobs

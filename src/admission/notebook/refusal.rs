@@ -5,16 +5,12 @@
 use super::model::{Notebook, Placement};
 use crate::{
     admission::kueue::Kueue,
-    k8s::release::Release,
     kueue::{
-        config::takes_unlabelled, framework::Framework, names::CATCH_ALL_QUEUE, pod_shape::PodShape,
+        capabilities::Feature, config::takes_unlabelled, framework::Framework,
+        names::CATCH_ALL_QUEUE, pod_shape::PodShape,
     },
     text::shell_word,
 };
-
-/// From here a running StatefulSet may go from one priority class to another, and the requests of
-/// its pod as a whole may be fixed.
-const KUEUE_0_16: Release = Release::new(1, 3);
 
 /// An update of a Notebook, as far as Kueue's StatefulSet webhook has a say in it.
 pub struct Change<'a> {
@@ -29,24 +25,23 @@ pub struct Change<'a> {
 pub struct Policy {
     pub has_default_queue: bool,
     pub manages_unlabelled: bool,
-    pub release: Release,
+    pub has_newer_rules: bool,
 }
 
 impl Policy {
     /// `None` if Kueue is known not to see them.
     pub async fn of(namespace: &str, kueue: &Kueue) -> Option<Self> {
-        let (managed, config, default_queue, release) = tokio::join!(
-            kueue.manages(namespace),
-            kueue.config(),
-            kueue.has_default_queue(namespace),
-            kueue.release(namespace),
-        );
-        let enabled = config.as_ref().map(|it| it.spec.lists(Framework::StatefulSet));
-        (managed != Some(false) && enabled != Some(false)).then(|| Self {
+        let ((installation, managed), default_queue) =
+            tokio::join!(kueue.for_namespace(namespace), kueue.has_default_queue(namespace));
+        let spec = installation.spec();
+        if managed == Some(false) || spec.is_some_and(|it| !it.lists(Framework::StatefulSet)) {
+            return None;
+        }
+        let build = kueue.build(&installation, namespace).await;
+        Some(Self {
             has_default_queue: default_queue == Some(true),
-            manages_unlabelled: config
-                .is_some_and(|config| takes_unlabelled(&config.spec.settings)),
-            release,
+            manages_unlabelled: spec.is_some_and(|spec| takes_unlabelled(&spec.settings)),
+            has_newer_rules: build.has(Feature::NEWER_STATEFUL_SET_RULES),
         })
     }
 
@@ -102,11 +97,11 @@ impl<'a> Change<'a> {
                 "it cannot gain a priority class while it runs",
             ),
             (
-                running && reprioritised && policy.release < KUEUE_0_16,
+                running && reprioritised && !policy.has_newer_rules,
                 "its priority class cannot change while it runs",
             ),
             (
-                queued && self.pod_requests && policy.release >= KUEUE_0_16,
+                queued && self.pod_requests && policy.has_newer_rules,
                 "from kueue-operator 1.4, the requests of the pod as a whole cannot change",
             ),
         ]

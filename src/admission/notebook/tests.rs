@@ -14,7 +14,6 @@ use crate::{
     api::names::{
         HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION, INJECTED_ANNOTATION,
     },
-    k8s::release::Release,
     kueue::names::QUEUE_NAME_LABEL,
 };
 
@@ -24,7 +23,7 @@ struct Admitted {
 }
 
 const NEWEST: Policy =
-    Policy { has_default_queue: false, manages_unlabelled: false, release: Release::new(1, 5) };
+    Policy { has_default_queue: false, manages_unlabelled: false, has_newer_rules: true };
 const BESIDE_DEFAULT: Policy = Policy { has_default_queue: true, ..NEWEST };
 
 /// `spec` is that of whichever profile the notebook names.
@@ -331,7 +330,7 @@ fn beside_a_default_queue_no_label_is_the_same_as_default() {
 
 #[test]
 fn through_kueue_0_14_a_running_notebook_keeps_its_priority_class() {
-    let old = Policy { release: Release::new(1, 2), ..NEWEST };
+    let old = Policy { has_newer_rules: false, ..NEWEST };
     let switch = (&queue("a", "low"), &queue("a", "high"));
 
     assert_foreseen(old, switch, 1, Some("priority class cannot change while it runs"));

@@ -1,8 +1,10 @@
 //! What we keep of operators, namespaces, nodes and the other plain kinds.
 
+pub(crate) mod cluster_extension;
 pub(crate) mod device_class;
 pub(crate) mod node;
 pub(crate) mod ownership;
+pub(crate) mod plain_kueue;
 pub(crate) mod queues;
 
 use std::collections::BTreeMap;

@@ -99,6 +99,7 @@ pub async fn read(
         None => listed.push(NAMESPACE),
     }
     reader.get(KUEUE, "", SINGLETON_NAME).await;
+    reader.read_installation(KUEUE).await;
     reader.get(STACK, "", STACK_NAME).await;
     reader.list(&listed, namespace).await;
     if let (Some(served), Some(target)) = (&subject, target) {

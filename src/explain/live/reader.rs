@@ -68,6 +68,18 @@ impl<'c> Reader<'c> {
         self.note(kind.1, outcome);
     }
 
+    /// Looks for a Kueue that kueue-operator does not run, unless its `resource` may exist.
+    pub async fn read_installation(&mut self, resource: Kind<'_>) {
+        let unserved = matches!(self.directory.find(resource.0, resource.1), Ok(None));
+        let absent = self.snapshot.kueue().is_absent();
+        if (unserved || absent)
+            && !self.snapshot.no_queue_api
+            && let Err((what, error)) = self.snapshot.installation.read(self.client, unserved).await
+        {
+            self.note(what, Err(why(&error)));
+        }
+    }
+
     /// Lists each kind once.
     pub async fn list(&mut self, kinds: &[Kind<'_>], namespace: Option<&str>) {
         let mut wanted = Vec::new();

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::plain_kueue;
 use super::{mentions, quote};
 use crate::{
     api::names::STACK_NAME,
@@ -171,9 +172,14 @@ fn awaiting_restart(explainer: &Explainer<'_>, class: &str, mapping: &str) -> Fi
     let message = format!(
         "DeviceClass {class} is already mapped, to {mapping}, but Kueue has yet to restart: it reads mappings only when it starts."
     );
-    Finding::new(Reason::DeviceClassUnmapped, format!("DeviceClass {class}"), message)
-        .outlook(Outlook::Clears)
-        .fix("Follow the restart", explainer.kubectl.describe(KUEUE))
+    let finding =
+        Finding::new(Reason::DeviceClassUnmapped, format!("DeviceClass {class}"), message);
+    match explainer.snapshot.plain_kueue() {
+        Some(kueue) => plain_kueue::restart(explainer, kueue, finding),
+        None => finding
+            .outlook(Outlook::Clears)
+            .fix("Follow the restart", explainer.kubectl.describe(KUEUE)),
+    }
 }
 
 fn unmapped(explainer: &Explainer<'_>, class: &str, verb: &str) -> Finding {
@@ -189,6 +195,9 @@ fn unmapped(explainer: &Explainer<'_>, class: &str, verb: &str) -> Finding {
         return finding
             .and("No such class exists.")
             .fix("Recreate the claim template with one of these", list);
+    }
+    if snapshot.is_plain() {
+        return plain_kueue::reconfigure(explainer, finding);
     }
     let mapping = json!({"name": class, "deviceClassNames": [class]});
     if let Some(stack) = snapshot.managed_stack() {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{nearest, notebook::renamed_queue, queues, service::framework_disabled};
+use super::{nearest, notebook::renamed_queue, plain_kueue, queues, service::framework_disabled};
 use crate::{
     explain::{
         Explainer,
@@ -74,8 +74,25 @@ pub fn despite_workload(
 
 fn namespace_unmanaged(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
     let name = unit.id.namespace;
-    let namespace =
-        explainer.snapshot.namespaces.named(name).found().filter(|it| !it.is_managed())?;
+    if explainer.snapshot.manages(name) != Some(false) {
+        return None;
+    }
+    let finding =
+        |message| Finding::new(Reason::NamespaceNotManaged, format!("Namespace {name}"), message);
+    const ADVICE: &str =
+        "An administrator can opt it in, which suspends its running jobs that name a queue";
+    if let Some(kueue) = explainer.snapshot.plain_kueue() {
+        return Some(match plain_kueue::unselected(explainer, kueue, name)? {
+            (message, Some(label)) => {
+                finding(message).fix(ADVICE, then_touch(explainer, unit, label))
+            }
+            (message, None) => finding(message).fix(
+                "Use another namespace, or have the selector widened. These have queues",
+                explainer.kubectl.run(&["get", "localqueues", "-A"]),
+            ),
+        });
+    }
+    let namespace = explainer.snapshot.namespaces.named(name).found()?;
     let message =
         format!("Kueue does not manage namespace {name}: it lacks the label {MANAGED_LABEL}=true.");
     let old = namespace
@@ -83,9 +100,8 @@ fn namespace_unmanaged(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Fin
         .label(OLD_MANAGED_LABEL)
         .map(|_| format!("The older {OLD_MANAGED_LABEL} does not count."));
     let id = Id { namespace: "", group: "", kind: "Namespace", name };
-    let finding = Finding::new(Reason::NamespaceNotManaged, format!("Namespace {name}"), message);
-    Some(finding.and(old.unwrap_or_default()).fix(
-        "An administrator can opt it in, which suspends its running jobs that name a queue",
+    Some(finding(message).and(old.unwrap_or_default()).fix(
+        ADVICE,
         then_touch(explainer, unit, explainer.kubectl.label(id, MANAGED_LABEL, "true")),
     ))
 }

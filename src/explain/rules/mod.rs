@@ -9,6 +9,7 @@ mod kueue_message;
 mod kueue_reason;
 mod lifecycle;
 mod notebook;
+mod plain_kueue;
 mod pods;
 mod queues;
 mod service;

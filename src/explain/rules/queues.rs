@@ -12,7 +12,7 @@ use crate::{
         kubectl::queue_object,
         snapshot::Lookup,
     },
-    k8s::meta::Id,
+    k8s::{label_selector::labels_to_match, meta::Id, names::NAMESPACE_NAME_LABEL},
     kueue::{
         names::{QUEUE_GROUP, QUEUE_NAME_LABEL},
         queues::{ClusterQueue, LocalQueue, StopPolicy, managed_namespaces},
@@ -258,26 +258,16 @@ fn not_selected(
     let mut labels =
         explainer.snapshot.namespaces.named(namespace).found()?.metadata.labels.clone();
     // The server sets it, but a manifest need not have it.
-    const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-    labels.insert(NAME_LABEL.to_owned(), namespace.to_owned());
+    labels.insert(NAMESPACE_NAME_LABEL.to_owned(), namespace.to_owned());
     let selector = Selector::try_from(wanted.clone()).ok().filter(|it| !it.matches(&labels))?;
     let finding = refused(&format!("its namespaceSelector is {selector}"));
 
-    let mut changes = wanted.match_labels.clone().unwrap_or_default();
-    for rule in wanted.match_expressions.iter().flatten().filter(|rule| rule.operator == "In") {
-        let values = rule.values.as_deref().unwrap_or_default();
-        if !labels.get(&rule.key).is_some_and(|value| values.contains(value)) {
-            changes.extend(values.first().map(|value| (rule.key.clone(), value.clone())));
-        }
-    }
-    changes.retain(|key, value| key != NAME_LABEL && labels.get(key) != Some(value));
-    labels.extend(changes.clone());
-    if !selector.matches(&labels) {
+    let Some(changes) = labels_to_match(wanted, namespace, &labels) else {
         return Some(finding.fix(
             "An administrator can widen the selector",
             explainer.kubectl.on("edit", id, &[]),
         ));
-    }
+    };
     let id = Id { namespace: "", group: "", kind: "Namespace", name: namespace };
     let patch = explainer.kubectl.patch(id, &json!({"metadata": {"labels": changes}}));
     Some(

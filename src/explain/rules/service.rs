@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::quote;
+use super::{plain_kueue, quote};
 use crate::{
     api::{names::STACK_NAME, status},
     explain::{
@@ -14,7 +14,7 @@ use crate::{
     },
     kueue::{
         framework::Framework,
-        integrations::{JobKind, NotQueued, oldest_release},
+        integrations::{JobKind, NotQueued},
         workload::Workload,
     },
 };
@@ -36,6 +36,9 @@ pub fn unavailable(
         finding.fix("With kueue-operator installed, an administrator can have it set up", patch)
     };
     let finding = match explainer.snapshot.kueue() {
+        _ if explainer.snapshot.is_plain() => {
+            plain_kueue::unavailable(explainer, explainer.snapshot.plain_kueue()?)?
+        }
         Lookup::Found(kueue) if kueue.spec.management_state.as_deref() == Some("Removed") => {
             let patch =
                 explainer.kubectl.patch(KUEUE, &json!({"spec": {"managementState": "Managed"}}));
@@ -81,9 +84,6 @@ pub fn unavailable(
 pub fn framework_disabled(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
     let (snapshot, kind) = (explainer.snapshot, unit.id.kind);
     let spec = &snapshot.kueue().found()?.spec;
-    let reported =
-        snapshot.stacks.named(STACK_NAME).found().and_then(|it| it.status.kueue_operator());
-    let release = reported.unwrap_or(oldest_release(!snapshot.old_queue_api));
     let job = match unit.job {
         // With the label in its template alone, its pods are queued as bare ones.
         Some(job) if job.queue_label().is_none() && job.queue().is_some() => {
@@ -97,7 +97,7 @@ pub fn framework_disabled(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<
         }
     };
     let finding = |cause: String, message| Finding::new(Reason::FrameworkDisabled, cause, message);
-    let (off, consequence) = match spec.not_queued(job, release)? {
+    let (off, consequence) = match spec.not_queued(job, &snapshot.build())? {
         NotQueued::NoFramework => {
             let message = format!(
                 "Kueue has no framework for {kind}, so the queue label on it does nothing. Put the label on the Jobs or pods that it makes."
@@ -130,6 +130,9 @@ pub fn framework_disabled(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<
 
 fn enable(explainer: &Explainer<'_>, off: &[&str], finding: Finding) -> Finding {
     const ADVICE: &str = "An administrator can turn it on, which restarts Kueue and suspends such jobs that name a queue";
+    if explainer.snapshot.is_plain() {
+        return plain_kueue::reconfigure(explainer, finding);
+    }
     let Some(stack) = explainer.snapshot.managed_stack() else {
         let additions = off.iter().map(|&name| add("/spec/config/integrations/frameworks/-", name));
         return finding.fix(ADVICE, explainer.kubectl.patch(KUEUE, &additions.collect()));

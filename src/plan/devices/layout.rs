@@ -3,32 +3,33 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    cluster::facts::LiveKueue,
     kueue::{
         config::mapping_path,
         mapping::{MOST_CLASSES, MOST_MAPPINGS, Mapping},
     },
     plan::{
         commands,
+        draft::Draft,
         report::{Verdict, why},
     },
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Layout<'a> {
-    live: &'a LiveKueue,
+    draft: &'a Draft<'a>,
     pub mappings: Vec<Mapping>,
     /// By name, the owners of the mappings of which someone else owns any part. Those stay as they are.
     frozen: BTreeMap<&'a str, String>,
 }
 
 impl<'a> Layout<'a> {
-    pub fn of(live: &'a LiveKueue) -> Self {
+    pub fn of(draft: &'a Draft<'a>) -> Self {
+        let live = draft.live;
         let owner = |mapping: &'a Mapping| {
             Some((mapping.name.as_str(), live.ownership.theirs(&mapping_path(&mapping.name, &[]))?))
         };
         Self {
-            live,
+            draft,
             mappings: live.spec.mappings.clone(),
             frozen: live.spec.mappings.iter().filter_map(owner).collect(),
         }
@@ -79,7 +80,7 @@ impl<'a> Layout<'a> {
                 OwnedByOther,
                 "the mapping {} is in the way, and is owned by {owner}. To remove it: {}",
                 theirs.name,
-                commands::remove_mapping(&self.live.spec, &theirs.name)
+                commands::remove_mapping(self.draft, &theirs.name)
             )));
         }
 

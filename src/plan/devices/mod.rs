@@ -52,7 +52,7 @@ pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Devices {
     let (mappings, counters) = (capabilities.mappings(), capabilities.counters());
     let mut inputs = Inputs { draft, mappings, counters, requests: Vec::new(), gone: Vec::new() };
     inputs.requests = requested::resolve(&inputs, report);
-    let mut layout = Layout::of(draft.live);
+    let mut layout = Layout::of(draft);
     layout.release(|mapping, class| requested::is_withdrawn(&inputs, mapping, class));
     inputs.gone = discovered::gone(&inputs, &layout);
     if draft.restarts {
@@ -180,7 +180,7 @@ fn report_foreign(inputs: &Inputs<'_>, layout: &Layout<'_>, report: &mut Report)
             Some(hazard) => Verdict::conflict(why!(
                 OwnedByOther,
                 "this mapping would stop Kueue ({hazard}), but it is owned by {owner}. To remove it: {}",
-                commands::remove_mapping(&inputs.draft.live.spec, &mapping.name)
+                commands::remove_mapping(inputs.draft, &mapping.name)
             ))
             .blocking(),
             None => Verdict::enabled(why!(Retained, "{owner} wrote it")),

@@ -1,13 +1,12 @@
 //! What speaks for and against each framework, taken alone.
 
-use serde_json::json;
-
 use super::served;
 use crate::{
     api::status::Reason,
     kueue::{
-        config::{FRAMEWORKS, framework_path},
-        framework::{Framework, OnWhen, POD_IMPLIED_SINCE},
+        capabilities::Feature,
+        config::framework_path,
+        framework::{Framework, OnWhen},
     },
     plan::{
         capabilities::Support,
@@ -84,7 +83,8 @@ fn eligibility(
     request: Request,
     report: &mut Report,
 ) -> Eligibility {
-    let (cluster, row) = (draft.context.cluster, framework.row());
+    let (cluster, capabilities) = (draft.context.cluster, &draft.context.capabilities);
+    let on_when = capabilities.on_when(framework);
     if request == Request::Disabled {
         // Taking Pod away from a release that does not imply it would stop Kueue.
         if framework == Framework::Pod
@@ -95,7 +95,7 @@ fn eligibility(
         }
         return Eligibility::Refused(why!(DisabledByUser, "{framework} is in frameworks.disable"));
     }
-    let operator = match row.on_when {
+    let operator = match on_when {
         OnWhen::Never => {
             return Eligibility::Refused(why!(
                 WouldStopKueue,
@@ -116,16 +116,10 @@ fn eligibility(
         }
         OnWhen::Always | OnWhen::CrdInstalled => Support::Yes,
     };
-    let versioned = draft.context.capabilities.versioned(
-        row.name,
-        row.since,
-        &format!("{FRAMEWORKS}.*"),
-        Some(&json!(row.name)),
-    );
     let missing_crd = framework
         .crd()
-        .filter(|crd| row.on_when == OnWhen::CrdInstalled && cluster.crds.named(crd).is_none());
-    let mut support = versioned.and(operator);
+        .filter(|crd| on_when == OnWhen::CrdInstalled && cluster.crds.named(crd).is_none());
+    let mut support = capabilities.framework(framework).and(operator);
     if !support.is_no() {
         support = match served::check(draft.context, framework, report) {
             Support::No(why) if why.reason == Reason::DependencyMissing => {
@@ -149,7 +143,7 @@ pub fn pod_is_implied(draft: &Draft<'_>) -> Support {
     draft
         .context
         .capabilities
-        .release("leaving Pod out beside Deployment or StatefulSet", POD_IMPLIED_SINCE)
+        .feature("leaving Pod out beside Deployment or StatefulSet", Feature::POD_IMPLIED)
 }
 
 /// Pod counts as asked for as strongly as any wanted framework that needs it.

@@ -102,7 +102,7 @@ impl List<'_> {
     pub fn verdict(&self, candidate: &Candidate) -> Verdict {
         let Candidate { framework, request, eligibility, owner, .. } = candidate;
         let by_name = matches!(request, Request::Named(_) | Request::Disabled);
-        let removal = |name: &str| commands::remove_framework(&self.draft.live.spec, name);
+        let removal = |name: &str| commands::remove_framework(self.draft, name);
         let verdict = match (self.has(*framework), eligibility, owner) {
             (true, Eligibility::Refused(why) | Eligibility::Unserved(why), Some(owner)) => {
                 Verdict::conflict(why!(
@@ -141,8 +141,8 @@ impl List<'_> {
                 Retained,
                 "its CRD has gone; it is removed when Kueue has to restart for another reason"
             )),
-            (true, Eligibility::Wanted, _) => {
-                Verdict::enabled(match (request, framework.row().on_when) {
+            (true, Eligibility::Wanted, _) => Verdict::enabled(
+                match (request, self.draft.context.capabilities.on_when(*framework)) {
                     (Request::Named(place), _) => why!(Requested, "asked for in {place}"),
                     (Request::Needed(component), _) => why!(Requested, "{component} needs it"),
                     (_, OnWhen::CrdInstalled) => why!(Discovered, "its CRD is installed"),
@@ -150,8 +150,8 @@ impl List<'_> {
                         why!(Discovered, "{}/cluster exists", operator.kind())
                     }
                     _ => why!(Default, "on wherever it is supported"),
-                })
-            }
+                },
+            ),
             (false, Eligibility::Refused(why), _) if *request == Request::Disabled => {
                 let needs_pod =
                     |name: &String| Framework::named(name).is_some_and(|one| one.row().needs_pod);

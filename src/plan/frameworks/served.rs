@@ -36,7 +36,7 @@ pub fn check(context: &Context<'_>, framework: Framework, report: &mut Report) -
     };
     framework.watches().iter().fold(own, |support, watched| {
         let (crd, version) = (watched.crd, watched.version);
-        let release = context.capabilities.release(framework.name(), watched.since);
+        let release = context.capabilities.feature(framework.name(), watched.since);
         if release.is_no() {
             return support;
         }

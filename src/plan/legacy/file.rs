@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::kueue::mapping::Cel;
+use crate::kueue::configuration::FileMapping;
 
 /// The fields of a section that we have no translation for.
 pub type Rest = BTreeMap<String, Value>;
@@ -67,32 +67,6 @@ sections! {
 #[derive(Debug, Deserialize)]
 pub struct Named {
     pub name: String,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct FileMapping {
-    pub name: String,
-    pub device_class_names: Vec<String>,
-    pub sources: Option<Vec<FileSource>>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct FileSource {
-    pub counter: Option<FileCounter>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct FileCounter {
-    pub name: String,
-    pub driver: String,
-    pub device_selector: Option<FileSelector>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct FileSelector {
-    pub cel: Option<Cel>,
 }
 
 /// A duration such as `1h30m`, rounded up.

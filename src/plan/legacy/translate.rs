@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::{
     file::{
-        AdmissionFairSharing, FairSharing, File, FileMapping, Integrations, MultiKueue, Requeuing,
-        Seconds, WaitForPodsReady,
+        AdmissionFairSharing, FairSharing, File, Integrations, MultiKueue, Requeuing, Seconds,
+        WaitForPodsReady,
     },
     translation::{GANG_POLICY, GANG_TIMEOUT, Translation},
 };
@@ -13,9 +13,8 @@ use crate::{
     client::yaml,
     k8s::names::{is_dns_label, is_dns_subdomain, is_qualified_name},
     kueue::{
-        config::SettingValue,
-        framework::Framework,
-        mapping::{MOST_MAPPINGS, Mapping, Source},
+        config::SettingValue, configuration::FileMapping, framework::Framework,
+        mapping::MOST_MAPPINGS,
     },
 };
 
@@ -230,19 +229,10 @@ impl Translation {
 
     fn mapping(&mut self, mapping: FileMapping) {
         let from = format!("resources.deviceClassMappings.{}", mapping.name);
-        let sources = mapping.sources.into_iter().flatten().map(|source| {
-            let counter = source.counter?;
-            let selector = counter.device_selector.and_then(|selector| selector.cel);
-            let selector = selector.as_ref().map_or("true", |cel| &cel.expression);
-            Some(Source::counter(&counter.name, &counter.driver, selector))
-        });
-        let Some(sources) =
-            sources.collect::<Option<Vec<_>>>().filter(|sources| sources.len() <= 1)
-        else {
+        if !mapping.is_countable() {
             return self.drop(&from, "the Kueue resource takes one source, and only a counter");
-        };
-        let mapping =
-            Mapping { name: mapping.name, device_class_names: mapping.device_class_names, sources };
+        }
+        let mapping = mapping.to_mapping();
         match mapping.defect() {
             Some(defect) => self.drop(&from, &defect),
             None if self.mappings.len() >= MOST_MAPPINGS => {

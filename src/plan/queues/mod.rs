@@ -75,7 +75,9 @@ fn apis(
 ) -> Result<Apis, Why> {
     let cluster = context.cluster;
     if kueue.is_none() {
-        return Err(why!(DependencyMissing, "queues wait for the Kueue resource"));
+        let awaited =
+            context.capabilities.plain().map_or("the Kueue resource", |_| "Kueue's configuration");
+        return Err(why!(DependencyMissing, "queues wait for {awaited}"));
     }
     if !cluster.cluster_queues.is_known() {
         return Err(unreadable(Source::ClusterQueues));
@@ -95,7 +97,7 @@ fn apis(
         }
         None => Err(why!(
             DependencyMissing,
-            "queues wait for the {} CRD, which kueue-operator installs once the Kueue resource exists",
+            "queues wait for the {} CRD, which comes with Kueue; kueue-operator installs it once the Kueue resource exists",
             source.kind().kind
         )),
     };

@@ -2,8 +2,10 @@
 
 mod devices;
 mod disruption;
+mod extensions;
 mod frameworks;
 mod legacy;
+mod plain_kueue;
 mod properties;
 mod queues;
 mod quota;

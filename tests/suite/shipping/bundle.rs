@@ -5,7 +5,7 @@ use std::fs;
 use queue_steward::client::yaml;
 use serde_json::{Value, json};
 
-use super::{base, bundle, csv, generate, olm, only};
+use super::{base, bundle, chart, csv, generate, olm, only};
 use crate::support::{
     control_plane::repository,
     process::Scratch,
@@ -23,6 +23,7 @@ fn base_with(kind: &str, change: impl FnOnce(&mut Value)) -> Vec<Value> {
 fn generated_files_match_their_sources() {
     let mut files = generate::crds().unwrap();
     files.extend(olm::files(repository(), base()).unwrap());
+    files.extend(chart::files(repository(), base()).unwrap());
 
     let outdated = generate::outdated(repository(), &files);
     let leftovers = generate::leftovers(repository(), &files).unwrap();

@@ -1,4 +1,4 @@
-//! What is shipped: the base, the bundle, their permissions, and the binary outside the checkout.
+//! What is shipped: the base, the bundle, the chart, their permissions, and the binary outside the checkout.
 
 use std::{fs, path::PathBuf, sync::OnceLock};
 
@@ -10,6 +10,8 @@ use crate::support::{
     rig::{items, text},
 };
 
+#[path = "../../../examples/manifests/chart.rs"]
+mod chart;
 #[path = "../../../examples/manifests/generate.rs"]
 mod generate;
 #[path = "../../../examples/manifests/olm.rs"]
@@ -17,6 +19,7 @@ mod olm;
 
 mod bundle;
 mod cli;
+mod helm;
 mod install;
 mod permissions;
 

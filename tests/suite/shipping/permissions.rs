@@ -9,7 +9,7 @@ use crate::support::rig::{items, text};
 
 /// One verb on one resource.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Right {
+pub struct Right {
     everywhere: bool,
     group: String,
     resource: String,
@@ -17,7 +17,7 @@ struct Right {
     names: Vec<String>,
 }
 
-fn rights_in(objects: &[Value]) -> BTreeSet<Right> {
+pub fn rights_in(objects: &[Value]) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
     for object in objects {
         // For all namespaces, OLM makes a ClusterRole of `permissions` too.

@@ -2,6 +2,7 @@
 
 mod continuity;
 mod generated;
+mod plain_kueue;
 mod profiles;
 mod releases;
 mod serving;

@@ -29,12 +29,12 @@ async fn objects_that_name_a_queue_are_warned_and_never_denied() {
     assert_eq!(plane.writes_by(OPERATOR), []);
 }
 
-fn job(namespace: &str, queue: &str) -> Value {
+pub fn job(namespace: &str, queue: &str) -> Value {
     labelled(objects::running_job(&format!("{namespace}/job")), json!({QUEUE: queue}))
 }
 
 /// For a change that reaches the webhook through a watch.
-async fn comes_to_warn_of(plane: &ControlPlane, object: &Value, parts: &[&str]) {
+pub async fn comes_to_warn_of(plane: &ControlPlane, object: &Value, parts: &[&str]) {
     let what = format!("the warnings {parts:?}");
     let answer = until(&what, async || plane.dry_run(object).await, |it| it.warns_of(parts)).await;
     assert!(answer.accepted, "{answer:#?}");

@@ -122,7 +122,7 @@ properties:
           path: conditions
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.conditions
-        - description: The job frameworks in force in the Kueue resource.
+        - description: The job frameworks in force in Kueue.
           displayName: Frameworks in force
           path: frameworks
         - description: The installed operators that decisions depend on.

@@ -1,0 +1,27 @@
+{{/*
+No name here has the release's in it. A cluster takes one queue-steward, and kueue-operator deletes
+roles and webhooks that have "kueue" in their name.
+*/}}
+
+{{- define "queue-steward.labels" -}}
+app.kubernetes.io/name: queue-steward
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes the root context and a name. */}}
+{{- define "queue-steward.metadata" -}}
+name: {{ index . 1 }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "queue-steward.labels" (first .) | nindent 2 }}
+{{- end }}
+
+{{- define "queue-steward.image" -}}
+{{- if .Values.image.digest -}}
+{{ .Values.image.repository }}@{{ .Values.image.digest }}
+{{- else -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end -}}
+{{- end }}

@@ -1,0 +1,44 @@
+image:
+  # No image is published. docs/install.md says how to build one.
+  repository: example.com/queue-steward
+  # The chart's appVersion, if empty.
+  tag: ""
+  # Such as sha256:4f2a..., in the place of the tag.
+  digest: ""
+  # Kubernetes' default, if empty.
+  pullPolicy: ""
+imagePullSecrets: []
+
+kueue:
+  # Kueue's ConfigMap, where it is not kueue-manager-config: a Helm release named batch has
+  # batch-kueue-manager-config. The operator gets the right to read ConfigMaps of this one name.
+  configMapName: ""
+
+webhooks:
+  # Warnings about queues, and HardwareProfiles for notebooks. They need cert-manager.
+  enabled: false
+
+monitoring:
+  # A ServiceMonitor and the alerts. They need the Prometheus Operator.
+  enabled: false
+  # For a Prometheus that selects both by label.
+  labels: {}
+
+crds:
+  # The DataScienceStack CRD is upgraded with the release, and stays when that is uninstalled.
+  install: true
+
+replicas: 2
+# No CPU limit: a throttled webhook holds up whoever is creating a job.
+resources:
+  requests: {cpu: 10m, memory: 64Mi}
+  limits: {memory: 256Mi}
+# More flags of `queue-steward run`, such as --settle=5s.
+extraArgs: []
+# More variables, such as RUST_LOG.
+env: []
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []

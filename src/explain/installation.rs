@@ -1,0 +1,87 @@
+//! How Kueue was installed, which decides what it manages and where its settings are changed.
+
+use std::sync::OnceLock;
+
+use kube::Client;
+use serde_json::value::RawValue;
+
+use crate::{
+    client::requests::{CallError, Collection},
+    cluster::{
+        facts::plain_kueue::{KueueConfigMap, KueueDeployment},
+        plain_kueue::{PlainKueue, candidates, config_map, deployments},
+        table::{AnyTable, Health, Table},
+    },
+    kueue::config::Kueue,
+};
+
+/// The objects of a Kueue that kueue-operator does not run. Add them all before asking anything.
+#[derive(Debug, Default)]
+pub struct Installation {
+    deployments: Table<KueueDeployment>,
+    config_maps: Table<KueueConfigMap>,
+    /// The server has no `Kueue` kind, so whichever Kueue runs is not kueue-operator's.
+    without_operator: bool,
+    found: OnceLock<(Option<PlainKueue>, Option<Kueue>)>,
+}
+
+impl Installation {
+    /// Takes an object from a file, if it is one of these.
+    pub(crate) fn add(&mut self, kind: (&str, &str), json: &RawValue) -> Result<(), String> {
+        let table: &mut dyn AnyTable = match kind {
+            ("apps", "Deployment") if json.get().contains("control-plane") => &mut self.deployments,
+            ("", "ConfigMap") => &mut self.config_maps,
+            _ => return Ok(()),
+        };
+        table.set_health(Health::Ready);
+        table.load(json)
+    }
+
+    /// An error is the kind that could not be read, with the cause.
+    pub(crate) async fn read(
+        &mut self,
+        client: &Client,
+        without_operator: bool,
+    ) -> Result<(), (&'static str, CallError)> {
+        self.without_operator = without_operator;
+        let listed = list(client, deployments(), &mut self.deployments).await;
+        listed.map_err(|error| ("Kueue's Deployment", error))?;
+        let found = PlainKueue::find(&self.deployments, &self.config_maps);
+        let Some(key) = found.and_then(|kueue| kueue.config_map()) else { return Ok(()) };
+        let listed = list(client, config_map(&key), &mut self.config_maps).await;
+        listed.map_err(|error| ("Kueue's ConfigMap", error))
+    }
+
+    /// Whether there is such a Kueue, or could be one that the reader may not see.
+    pub(crate) fn is_plain(&self) -> bool {
+        !candidates(&self.deployments).is_empty()
+            || (self.without_operator && !self.deployments.is_known())
+    }
+
+    pub(crate) fn plain(&self) -> Option<&PlainKueue> {
+        self.found().0.as_ref()
+    }
+
+    /// Its configuration, as a `Kueue` resource would have it.
+    pub(crate) fn as_resource(&self) -> Option<&Kueue> {
+        self.found().1.as_ref()
+    }
+
+    fn found(&self) -> &(Option<PlainKueue>, Option<Kueue>) {
+        self.found.get_or_init(|| {
+            let plain = PlainKueue::find(&self.deployments, &self.config_maps);
+            let spec = plain.as_ref().and_then(PlainKueue::spec).cloned();
+            (plain, spec.map(|spec| Kueue { spec, ..Kueue::default() }))
+        })
+    }
+}
+
+async fn list(client: &Client, what: Collection, into: &mut dyn AnyTable) -> Result<(), CallError> {
+    let listed = what.list(client, |json| {
+        into.listed(json);
+        Ok(())
+    });
+    let version = listed.await?;
+    into.end_list(&version);
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! What each version of Kueue can do. The planner, `explain` and the webhooks all ask here.
+
+use std::collections::BTreeMap;
+
+use crate::k8s::release::Release;
+
+/// Each kueue-operator, and the Kueue that it runs.
+const OPERATORS: [(Release, Release); 6] = [
+    (Release::new(1, 0), Release::new(0, 11)),
+    (Release::new(1, 1), Release::new(0, 12)),
+    (Release::new(1, 2), Release::new(0, 14)),
+    (Release::new(1, 3), Release::new(0, 16)),
+    (Release::new(1, 4), Release::new(0, 18)),
+    (Release::new(1, 5), Release::new(0, 19)),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Feature {
+    /// The first Kueue that has it.
+    pub since: Release,
+    /// Its feature gate under each of its names, the oldest first.
+    gates: &'static [Gate],
+}
+
+#[derive(Debug)]
+struct Gate {
+    name: &'static str,
+    since: Release,
+    on_by_default_since: Option<Release>,
+}
+
+const fn gate(name: &'static str, since: u64, on_by_default_since: Option<u64>) -> Gate {
+    let on_by_default_since = match on_by_default_since {
+        Some(minor) => Some(Release::new(0, minor)),
+        None => None,
+    };
+    Gate { name, since: Release::new(0, since), on_by_default_since }
+}
+
+impl Feature {
+    /// The first Kueue that queue-steward works with, where kueue-operator does not run it.
+    pub const OLDEST_PLAIN: Self = Self::since(0, 12);
+    pub const V1BETA2: Self = Self::since(0, 15);
+    /// A framework that needs Pod brings it along, listed or not.
+    pub const POD_IMPLIED: Self = Self::since(0, 15);
+    /// Without it, Kueue takes a job that names a queue in any namespace.
+    pub const ONLY_SELECTED_NAMESPACES: Self =
+        Self::behind(&[gate("ManagedJobsNamespaceSelectorAlwaysRespected", 13, Some(15))]);
+    /// Without it, a LocalQueue named `default` labels new jobs even where Kueue manages none.
+    pub const DEFAULT_QUEUE_ONLY_IF_SELECTED: Self =
+        Self { since: Release::new(0, 19).with_patch(1), gates: &[] };
+    /// A running StatefulSet may go from one priority class to another, and the requests of its pod
+    /// as a whole may be fixed.
+    pub const NEWER_STATEFUL_SET_RULES: Self = Self::since(0, 16);
+    pub const MAPPINGS: Self = Self::behind(&[
+        gate("DynamicResourceAllocation", 14, None),
+        gate("KueueDRAIntegration", 18, Some(18)),
+    ]);
+    pub const COUNTERS: Self =
+        Self::behind(&[gate("KueueDRAIntegrationPartitionableDevices", 18, Some(19))]);
+    pub const SPARK: Self = Self::behind(&[gate("SparkApplicationIntegration", 17, None)]);
+
+    pub const fn since(major: u64, minor: u64) -> Self {
+        Self { since: Release::new(major, minor), gates: &[] }
+    }
+
+    const fn behind(gates: &'static [Gate]) -> Self {
+        Self { since: gates[0].since, gates }
+    }
+
+    /// All that the Kueue of this kueue-operator has.
+    pub fn of_operator(release: Release) -> Self {
+        let row = OPERATORS.iter().rfind(|(operator, _)| *operator <= release);
+        Self { since: row.unwrap_or(&OPERATORS[0]).1, gates: &[] }
+    }
+
+    /// The first kueue-operator whose Kueue has it without a feature gate being set.
+    pub fn first_operator(self) -> Option<Release> {
+        let mut operators = OPERATORS.into_iter().map(|(operator, _)| operator);
+        operators.find(|&operator| Build::of_operator(operator).has(self))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Availability {
+    Yes,
+    TooOld,
+    GateOff(&'static str),
+    VersionUnknown,
+    /// It depends on a gate, and the gates are in a file that could not be read.
+    GatesUnknown,
+}
+
+/// One Kueue: its version and its feature gates, as far as they are known.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Build {
+    pub version: Option<Release>,
+    /// What it is at least, where `version` is unknown.
+    pub oldest: Release,
+    /// Those that are set.
+    pub gates: Option<BTreeMap<String, bool>>,
+}
+
+impl Build {
+    pub fn of_operator(release: Release) -> Self {
+        let version = Feature::of_operator(release).since;
+        Self { version: Some(version), oldest: version, gates: Some(BTreeMap::new()) }
+    }
+
+    /// The oldest that kueue-operator runs with this queue API, for those who may not read OLM's objects.
+    pub fn of_queue_api(serves_v1beta2: bool) -> Self {
+        Self::of_operator(if serves_v1beta2 { Release::new(1, 3) } else { Release::new(1, 0) })
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.availability(feature) == Availability::Yes
+    }
+
+    pub fn availability(&self, feature: Feature) -> Availability {
+        let set = |gate: &Gate| self.gates.as_ref()?.get(gate.name).copied();
+        let version = self.version.unwrap_or(self.oldest);
+        let in_use = match self.version {
+            Some(_) if version < feature.since => return Availability::TooOld,
+            Some(_) => feature.gates.iter().rfind(|gate| gate.since <= version),
+            // Kueue does not start with a gate that it does not know.
+            None => feature.gates.iter().rfind(|gate| set(gate).is_some()).or(feature.gates.last()),
+        };
+        let Some(gate) = in_use else {
+            let old_enough = version >= feature.since;
+            return if old_enough { Availability::Yes } else { Availability::VersionUnknown };
+        };
+        let by_default = gate.on_by_default_since.is_some_and(|since| version >= since);
+        match set(gate) {
+            _ if self.gates.is_none() => Availability::GatesUnknown,
+            Some(true) => Availability::Yes,
+            None if by_default => Availability::Yes,
+            None if self.version.is_none() => Availability::VersionUnknown,
+            Some(false) | None => Availability::GateOff(gate.name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Availability::*, *};
+
+    fn build(minor: Option<u64>, gates: &[(&str, bool)]) -> Build {
+        let gates = gates.iter().map(|&(name, on)| (name.to_owned(), on)).collect();
+        let version = minor.map(|minor| Release::new(0, minor));
+        Build { version, oldest: Feature::OLDEST_PLAIN.since, gates: Some(gates) }
+    }
+
+    #[test]
+    fn mappings_follow_their_gate_through_its_change_of_name() {
+        let (old, new) = ("DynamicResourceAllocation", "KueueDRAIntegration");
+        let mappings = |minor, gates| build(minor, gates).availability(Feature::MAPPINGS);
+        let (old_on, new_off) = ([(old, true)], [(new, false)]);
+
+        assert_eq!(mappings(Some(13), &[]), TooOld);
+        assert_eq!(mappings(Some(17), &[]), GateOff(old));
+        assert_eq!(mappings(Some(14), &old_on), Yes);
+        assert_eq!(mappings(Some(18), &[]), Yes);
+        assert_eq!(mappings(Some(19), &new_off), GateOff(new));
+        assert_eq!(mappings(None, &[]), VersionUnknown);
+        assert_eq!(mappings(None, &old_on), Yes);
+    }
+
+    #[test]
+    fn a_feature_arrives_with_the_first_operator_whose_kueue_has_it_on() {
+        let first = |feature: Feature| feature.first_operator().map(Release::series);
+
+        assert_eq!(first(Feature::POD_IMPLIED).as_deref(), Some("1.3"));
+        assert_eq!(first(Feature::ONLY_SELECTED_NAMESPACES).as_deref(), Some("1.3"));
+        assert_eq!(first(Feature::MAPPINGS).as_deref(), Some("1.4"));
+        assert_eq!(first(Feature::SPARK), None);
+    }
+}

@@ -1,0 +1,145 @@
+//! The operator and the commands beside a Kueue that kueue-operator does not run, and the moves
+//! between ways of installing.
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    control_plane::{ADMIN, ControlPlane, OPERATOR, USER},
+    crds,
+    objects::{
+        self, CLUSTER_QUEUE, DEPLOYMENT, FLAVOR, KUEUE, LOCAL_QUEUE, NAMESPACE, object, stack,
+    },
+    operator::Operator,
+    plain_kueue::{MANAGER, USUAL_FRAMEWORKS, config_file, config_map, extension, extension_crd},
+    steward,
+    wait::until,
+};
+
+const PREFIX: &str = "kueue-system/kueue";
+
+async fn uids(plane: &ControlPlane) -> Vec<Value> {
+    let mut uids = Vec::new();
+    for kind in [FLAVOR, CLUSTER_QUEUE, LOCAL_QUEUE] {
+        uids.extend(plane.list(kind).await.iter().map(|it| it["metadata"]["uid"].clone()));
+    }
+    uids
+}
+
+async fn wait_for_operators(plane: &ControlPlane, expected: Value) {
+    let what = format!("the operators {expected}");
+    plane.wait_for_status(&what, |status| status["operators"] == expected).await;
+}
+
+#[tokio::test]
+async fn queues_outlive_the_moves_from_helm_to_kueue_operator_to_olm_v1() {
+    let plane = ControlPlane::start().await;
+    plane.install_steward().await;
+    plane
+        .apply_all(&[objects::managed_namespace("team"), objects::node("a", json!({"cpu": "4"}))])
+        .await;
+    plane.apply(&objects::deployment("default/unrelated", 1)).await;
+    let operator = Operator::start(&plane, &[]).await;
+    plane.apply(&stack(json!({"autoCreateQueues": true}))).await;
+    plane.wait_for_condition("Ready", "False/KueueOperatorNotInstalled").await;
+
+    plane.install_plain_kueue(PREFIX, "").await;
+    plane.wait_for_decision("kueue/cluster", "Conflict/Drift").await;
+    plane.apply(&config_map(PREFIX, &config_file("v1beta2", USUAL_FRAMEWORKS))).await;
+    plane.wait_for_condition("KueueConfigured", "True/InStep").await;
+    plane.wait_for_condition("Ready", "True/InStep").await;
+    wait_for_operators(
+        &plane,
+        json!([{"name": "kueue", "version": "0.19.2", "namespace": "kueue-system"}]),
+    )
+    .await;
+    let before = uids(&plane).await;
+    assert_eq!(before.len(), 3);
+
+    plane.install_olm().await;
+    plane.install_kueue_operator(4).await;
+    let advice = plane.wait_for_decision("kueue/cluster", "Conflict/MultipleKueues").await;
+    operator.settled().await;
+    assert!(plane.kueue().await.is_null(), "a second Kueue was started");
+    plane.follow_advice(&advice);
+    let kueue = plane.wait_for(KUEUE, "cluster", |it| !it.is_null()).await;
+    plane.wait_for_condition("Ready", "True/InStep").await;
+
+    plane.remove_csv("kueue-operator.v1.4.0").await;
+    plane.delete(DEPLOYMENT, MANAGER).await;
+    plane.wait_for_condition("Ready", "False/KueueOperatorNotInstalled").await;
+    plane.install_crds(&[extension_crd()]).await;
+    plane.apply(&extension("kueue-operator", "1.4.1", "Succeeded")).await;
+    wait_for_operators(
+        &plane,
+        json!([{"name": "kueue-operator", "version": "1.4.1", "namespace": "extensions"}]),
+    )
+    .await;
+    plane.wait_for_condition("Ready", "True/InStep").await;
+
+    assert_eq!(uids(&plane).await, before);
+    assert_eq!(
+        plane.kueue().await["metadata"]["resourceVersion"],
+        kueue["metadata"]["resourceVersion"]
+    );
+    for request in plane.requests_by(OPERATOR) {
+        let narrowed = match request.resource.as_str() {
+            "configmaps" => request.uri.contains("kueue-manager-config"),
+            // The guard's one-off lists keep nothing.
+            "deployments" => request.verb == "list" || request.uri.contains("controller-manager"),
+            _ => continue,
+        };
+        assert!(narrowed && ["list", "watch"].contains(&request.verb.as_str()), "{request:?}");
+    }
+}
+
+#[tokio::test]
+async fn explain_goes_by_kueues_own_selector_and_configuration() {
+    let plane = ControlPlane::start().await;
+    plane.install_crds(&crds::queue_kinds("v1beta2", &["Workload"])).await;
+    plane.install_plain_kueue(PREFIX, "").await;
+    let mut job = objects::running_job("team/job");
+    job["spec"]["suspend"] = json!(true);
+    plane.apply_all(&[objects::namespace("team"), job]).await;
+    let explain = async |user: &str| {
+        let kubeconfig = plane.kubeconfig(user);
+        let args = ["explain", "job/job", "-n", "team", "-o", "json", "--kubeconfig"];
+        steward::run(args.into_iter().chain(kubeconfig.to_str()), "").stdout
+    };
+    let configure = async |settings: &str| {
+        plane.apply(&config_map(PREFIX, &config_file("v1beta2", settings))).await;
+    };
+
+    let said =
+        until("discovery", async || explain(ADMIN).await, |it| it.contains("LocalQueue")).await;
+    assert!(!said.contains("NamespaceNotManaged") && !said.contains("KueueUnavailable"), "{said}");
+
+    let rules = json!([{"apiGroups": ["", "batch", "kueue.x-k8s.io"], "resources": ["namespaces", "jobs", "workloads", "localqueues"], "verbs": ["get", "list"]}]);
+    plane.apply(&object(objects::CLUSTER_ROLE, "user", json!({"rules": rules}))).await;
+    assert!(
+        plane
+            .shell("kubectl create rolebinding user -n team --clusterrole=user --user=user")
+            .status
+            .success()
+    );
+    let said = until(
+        "the user's rights",
+        async || explain(USER).await,
+        |it| it.contains("LocalQueueMissing"),
+    )
+    .await;
+    assert!(!said.contains("NamespaceNotManaged") && said.contains("Kueue's Deployment"), "{said}");
+
+    configure("managedJobsNamespaceSelector: {matchLabels: {batch: 'on'}}").await;
+    let said = explain(ADMIN).await;
+    assert!(said.contains("managedJobsNamespaceSelector is batch=on"), "{said}");
+    assert!(said.contains("kubectl patch namespace/team"), "{said}");
+    plane.edit(NAMESPACE, "team", &json!({"metadata": {"labels": {"batch": "on"}}})).await;
+    assert!(!explain(ADMIN).await.contains("NamespaceNotManaged"));
+
+    configure("integrations: {frameworks: [pod]}").await;
+    let said = explain(ADMIN).await;
+    assert!(said.contains("FrameworkDisabled") && said.contains("plan -o kueue-config"), "{said}");
+
+    plane.scale(MANAGER, 0).await;
+    assert!(explain(ADMIN).await.contains("is scaled to zero"));
+}

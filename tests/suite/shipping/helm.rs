@@ -1,0 +1,150 @@
+//! The chart, and the base in another namespace.
+
+use std::{path::Path, process::Command};
+
+use queue_steward::client::yaml;
+use serde_json::{Value, json};
+
+use super::{base, generate, only, permissions::rights_in};
+use crate::support::{
+    control_plane::{ADMIN, ControlPlane, program, repository},
+    crds,
+    objects::{self, CLUSTER_QUEUE, CLUSTER_ROLE, DEPLOYMENT, FLAVOR, LOCAL_QUEUE, STACK, stack},
+    operator::Operator,
+    plain_kueue::USUAL_FRAMEWORKS,
+    process::Scratch,
+    rig::{quota, text},
+};
+
+/// Whether it succeeded, and what it printed.
+fn helm(home: &Scratch, kubeconfig: &Path, line: &str) -> (bool, String) {
+    let mut helm = Command::new(program("helm"));
+    helm.args(line.split(' ')).current_dir(repository()).env_clear();
+    let output =
+        helm.env("HOME", home.path("home")).env("KUBECONFIG", kubeconfig).output().unwrap();
+    let printed = if output.status.success() {
+        output.stdout
+    } else {
+        [output.stdout, output.stderr].concat()
+    };
+    (output.status.success(), String::from_utf8(printed).unwrap())
+}
+
+fn without_cluster(line: &str) -> (bool, String) {
+    helm(&Scratch::create(), Path::new("/dev/null"), line)
+}
+
+fn rendered(flags: &str) -> Vec<Value> {
+    let (done, text) =
+        without_cluster(&format!("template any deploy/chart --kube-version=1.29.4-eks-1 {flags}"));
+    assert!(done, "{text}");
+    yaml::documents(&text).map(Result::unwrap).filter(|object| !object.is_null()).collect()
+}
+
+fn base_in(namespace: &str) -> Vec<Value> {
+    let scratch = Scratch::create();
+    scratch.write(
+        "overlay/kustomization.yaml",
+        format!("namespace: {namespace}\nresources: [../base]\n"),
+    );
+    std::os::unix::fs::symlink(repository().join("deploy/base"), scratch.path("base")).unwrap();
+    generate::kustomize(&program("kubectl"), &scratch.path("overlay")).unwrap()
+}
+
+#[test]
+fn the_chart_lints_and_refuses_a_misspelt_value() {
+    let all = "--set webhooks.enabled=true,monitoring.enabled=true,kueue.configMapName=a";
+    for flags in ["--strict", &format!("--strict {all}")] {
+        let (done, text) = without_cluster(&format!("lint deploy/chart {flags}"));
+        assert!(done, "{text}");
+    }
+    let (done, text) = without_cluster("lint deploy/chart --set webhook.enabled=true");
+    assert!(!done && text.contains("webhook"), "{text}");
+}
+
+#[test]
+fn the_chart_grants_exactly_what_the_base_grants_and_needs_cert_manager_only_for_webhooks() {
+    let chart = rendered("-n chosen");
+
+    assert_eq!(rights_in(&chart), rights_in(base()));
+    let text = json!(chart).to_string();
+    assert!(!text.contains("cert-manager.io") && !text.contains("webhook-cert"));
+}
+
+#[test]
+fn in_any_namespace_the_chart_with_webhooks_is_the_base() {
+    let content = |objects: Vec<Value>| {
+        let mut objects: Vec<Value> =
+            objects.into_iter().filter(|it| it["kind"] != "Namespace").collect();
+        for metadata in objects.iter_mut().map(|object| &mut object["metadata"]) {
+            let ca = &metadata["annotations"]["cert-manager.io/inject-ca-from"];
+            *metadata = json!([metadata["namespace"], metadata["name"], ca]);
+        }
+        objects.sort_by_key(|object| format!("{}{}", object["kind"], object["metadata"]));
+        objects
+    };
+    let base = base_in("chosen");
+    let names: Vec<_> = base.iter().map(|it| text(&it["spec"]["dnsNames"][0])).collect();
+    assert!(names.contains(&"queue-steward-webhook.chosen.svc".to_owned()));
+    assert_eq!(only(&base, "Namespace")["metadata"]["name"], "chosen");
+
+    let (chart, base) = (content(rendered("-n chosen --set webhooks.enabled=true")), content(base));
+
+    assert_eq!(chart.len(), base.len());
+    chart.iter().zip(&base).for_each(|(chart, base)| assert_eq!(chart, base));
+}
+
+#[tokio::test]
+async fn the_chart_installs_upgrades_and_uninstalls_and_the_queues_and_the_stack_stay() {
+    let plane = ControlPlane::start().await;
+    plane.install_plain_kueue("batch/batch-kueue", USUAL_FRAMEWORKS).await;
+    plane
+        .apply_all(&[objects::managed_namespace("team"), objects::node("a", json!({"cpu": "4"}))])
+        .await;
+    let run = |line: &str| {
+        let (done, text) =
+            helm(&plane.scratch, &plane.kubeconfig(ADMIN), &format!("{line} -n chosen"));
+        assert!(done, "{line}: {text}");
+    };
+
+    run("install steward deploy/chart --create-namespace");
+    let token = plane.shell("kubectl create token queue-steward -n chosen").stdout;
+    let mut config: Value =
+        serde_json::from_slice(&std::fs::read(plane.kubeconfig(ADMIN)).unwrap()).unwrap();
+    config["users"][0]["user"]["token"] = String::from_utf8(token).unwrap().trim().into();
+    config["contexts"][0]["context"]["namespace"] = "chosen".into();
+    let kubeconfig = plane.scratch.write("kubeconfig-chart", config.to_string());
+    assert!(plane.shell("kubectl wait --for=condition=Established crd --all").status.success());
+    let mut operator = Operator::start_with(&plane, &kubeconfig, &["--leader-elect"]).await;
+    plane.apply(&stack(json!({"autoCreateQueues": true}))).await;
+    let advice = plane.wait_for_decision("kueue/cluster", "Withheld/ReadFailed").await;
+
+    run(&format!("upgrade steward deploy/chart {}", &advice[advice.find("--set").unwrap()..]));
+    plane.wait_for_condition("Ready", "True/InStep").await;
+    assert_eq!(quota(&plane.get(CLUSTER_QUEUE, "default").await, "cpu"), "4");
+
+    let stand_in = |kind| crds::open("cert-manager.io", kind, "Namespaced", &["v1"]);
+    plane.install_crds(&["Issuer", "Certificate"].map(stand_in)).await;
+    run("upgrade steward deploy/chart --reuse-values --set webhooks.enabled=true");
+    let webhook = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    assert!(!plane.get(webhook, "queue-steward").await.is_null());
+
+    operator.process.terminate().await;
+    run("uninstall steward");
+    for (kind, name) in [
+        (webhook, "queue-steward"),
+        (CLUSTER_ROLE, "queue-steward"),
+        (DEPLOYMENT, "chosen/queue-steward"),
+    ] {
+        assert!(plane.get(kind, name).await.is_null(), "{kind:?} is left");
+    }
+    for (kind, name) in [
+        (STACK, "default"),
+        (CLUSTER_QUEUE, "default"),
+        (FLAVOR, "default-flavor"),
+        (LOCAL_QUEUE, "team/default"),
+    ] {
+        assert!(!plane.get(kind, name).await.is_null(), "{kind:?} has gone");
+    }
+    run("install steward deploy/chart");
+}
