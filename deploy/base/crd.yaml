@@ -463,11 +463,18 @@ spec:
                         - reclaim
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      viewerGroups:
+                        description: Groups that may read ClusterQueues, flavors and priority classes, and nothing of other namespaces. It may name system:authenticated.
+                        items:
+                          maxLength: 256
+                          type: string
+                        maxItems: 64
+                        type: array
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: 'managementState is required with these settings: Managed, Unmanaged or Removed'
-                      rule: has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities))
+                      rule: has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.viewerGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities))
                   ray:
                     description: 'KubeRay: needs RayJob and RayCluster.'
                     nullable: true
@@ -584,7 +591,7 @@ spec:
                 x-kubernetes-list-type: map
               decisions:
                 default: []
-                description: Why each setting is what it is. Long runs are summarised; `queue-steward plan` lists them all.
+                description: Why each setting is what it is. Long runs are summarised; `queue-steward plan -v` lists them all.
                 items:
                   properties:
                     message:

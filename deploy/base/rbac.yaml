@@ -69,14 +69,15 @@ rules:
     resources: [namespaces]
     verbs: [get, list, watch, patch]
 
-  # adminGroups, and the viewer role's label. Labelling a role takes holding its rules.
+  # adminGroups, viewerGroups, and the label of Kueue's viewer role.
+  # Labelling a role takes holding its rules.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
-    resourceNames: [queue-steward-batch-admins]
+    resourceNames: [queue-steward-batch-admins, queue-steward-viewers]
     verbs: [list, watch, create, patch]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
-    resourceNames: [kueue-batch-admin-role]
+    resourceNames: [kueue-batch-admin-role, queue-steward-viewer]
     verbs: [bind]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
@@ -171,3 +172,22 @@ subjects:
   - kind: ServiceAccount
     name: queue-steward
     namespace: queue-steward
+---
+# For the stack's viewerGroups, and bound to nobody else. Every kind in it is cluster-scoped.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: queue-steward-viewer
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - resourceflavors
+      - topologies
+      - workloadpriorityclasses
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     generate::{Files, Result, read, render},
-    olm::only,
+    olm::{is_viewer_role, only, operator_role},
 };
 
 const WEBHOOK_KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
@@ -24,7 +24,8 @@ pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
         "kubeVersion": ">=1.29.0-0",
     });
     let rules = json!({
-        "cluster": only(base, "ClusterRole")?["rules"],
+        "cluster": operator_role(base)?["rules"],
+        "viewer": base.iter().find(|it| is_viewer_role(it)).ok_or("no viewer role")?["rules"],
         "namespace": only(base, "Role")?["rules"],
     });
     let mut webhooks = json!({});

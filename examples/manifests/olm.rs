@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use queue_steward::api::names::STEWARD;
+use queue_steward::api::names::{STEWARD, VIEWER_ROLE};
 use serde_json::{Value, json};
 
 use super::generate::{Files, MANIFESTS, NOTICE, Result, read, render};
@@ -33,6 +33,7 @@ pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
     let repository = repository(text(&csv["metadata"]["annotations"]["containerImage"]));
     let rest = [
         ("bundle/Dockerfile", dockerfile),
+        ("pipeline/role.yaml", render(&[planner_role(base)?])?),
         ("bundle/metadata/annotations.yaml", render(&[json!({"annotations": annotations})])?),
         ("catalog/configs/queue-steward/catalog.yaml", render(&catalog(&csv, repository))?),
         ("olm/subscription.yaml", render(&subscription(only(base, "Namespace")?, repository))?),
@@ -68,7 +69,7 @@ fn csv(root: &Path, base: &[Value]) -> Result<Value> {
     spec["install"] = json!({"strategy": "deployment", "spec": {
         "clusterPermissions": [{
             "serviceAccountName": pod["serviceAccountName"],
-            "rules": only(base, "ClusterRole")?["rules"],
+            "rules": operator_role(base)?["rules"],
         }],
         "deployments": [{
             "name": deployment["metadata"]["name"],
@@ -81,6 +82,25 @@ fn csv(root: &Path, base: &[Value]) -> Result<Value> {
     Ok(csv)
 }
 
+pub fn is_viewer_role(object: &Value) -> bool {
+    object["metadata"]["name"] == VIEWER_ROLE
+}
+
+pub fn operator_role(base: &[Value]) -> Result<Value> {
+    let others = Vec::from_iter(base.iter().filter(|object| !is_viewer_role(object)).cloned());
+    only(&others, "ClusterRole").cloned()
+}
+
+/// For `plan` in a pipeline: it may list what the operator may list, and do nothing else.
+fn planner_role(base: &[Value]) -> Result<Value> {
+    let mut role = operator_role(base)?;
+    role["metadata"]["name"] = json!(format!("{STEWARD}-planner"));
+    let rules = list_mut(&mut role, "rules").ok_or("the operator's ClusterRole has no rules")?;
+    rules.retain(|rule| items(&rule["verbs"]).contains(&json!("list")));
+    rules.iter_mut().for_each(|rule| rule["verbs"] = json!(["list"]));
+    Ok(role)
+}
+
 /// The objects that OLM installs as they are, into whichever namespace was chosen.
 fn plain_manifests(base: &[Value]) -> Result<Vec<Value>> {
     let called: Vec<_> =
@@ -88,6 +108,7 @@ fn plain_manifests(base: &[Value]) -> Result<Vec<Value>> {
     let mut manifests = Vec::new();
     for object in base {
         match text(&object["kind"]) {
+            "ClusterRole" if is_viewer_role(object) => manifests.push(object.clone()),
             // OLM makes these from the CSV.
             "ServiceAccount" | "ClusterRole" | "ClusterRoleBinding" | "Deployment" => {}
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {}

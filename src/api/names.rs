@@ -51,6 +51,9 @@ pub const BATCH_ADMIN_ROLE: &str = "kueue-batch-admin-role";
 pub const QUEUE_VIEWER_ROLE: &str = "kueue-clusterqueue-viewer-role";
 // kueue-operator deletes bindings that have "kueue" in their name.
 pub const ADMIN_BINDING: &str = "queue-steward-batch-admins";
+pub const VIEWER_BINDING: &str = "queue-steward-viewers";
+/// The ClusterRole that we ship for `viewerGroups`.
+pub const VIEWER_ROLE: &str = "queue-steward-viewer";
 
 #[doc(hidden)]
 pub use crate::released::names::*;

@@ -87,7 +87,7 @@ pub enum ManagementState {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities))",
+    "rule": "has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.viewerGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities))",
     "message": "managementState is required with these settings: Managed, Unmanaged or Removed",
 }]))]
 pub struct KueueComponent {
@@ -127,6 +127,10 @@ pub struct KueueComponent {
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     #[schemars(length(max = 64), inner(length(max = 256)))]
     pub admin_groups: Vec<String>,
+    /// Groups that may read ClusterQueues, flavors and priority classes, and nothing of other namespaces. It may name system:authenticated.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64), inner(length(max = 256)))]
+    pub viewer_groups: Vec<String>,
     /// Carry over the settings of an earlier Kueue installation.
     pub legacy_config: Option<LegacyConfig>,
     /// What was meant to configure Kueue but is misspelt or misplaced, anywhere in the stack.

@@ -9,6 +9,7 @@ use super::names::KUEUE_OPERATOR;
 use crate::k8s::{quantity::Quantity, release::Release};
 
 // What is stored is text rather than our enums, so that any release can read any other's status.
+// A status in a file may have been trimmed, so reading it needs fewer fields than the schema does.
 
 /// What queue-steward found and decided.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,7 +30,7 @@ pub struct StackStatus {
     /// Each team's nominal quota.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub teams: Vec<TeamStatus>,
-    /// Why each setting is what it is. Long runs are summarised; `queue-steward plan` lists them all.
+    /// Why each setting is what it is. Long runs are summarised; `queue-steward plan -v` lists them all.
     #[serde(default)]
     pub decisions: Vec<Decision>,
     /// Ready, KueueConfigured, KueueAvailable, DevicesMapped, QueuesReady, and one for each Managed component.
@@ -136,7 +137,9 @@ pub struct TeamStatus {
     pub quota: BTreeMap<String, Quantity>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(!default)]
 pub struct OperatorStatus {
     /// The name with which its ClusterServiceVersions begin, or "kueue" for a Kueue without kueue-operator.
     pub name: String,
@@ -146,7 +149,9 @@ pub struct OperatorStatus {
     pub namespace: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(!default)]
 pub struct Decision {
     /// What was considered, such as framework/TrainJob or mapping/gpu.memory.
     pub subject: String,
@@ -156,6 +161,17 @@ pub struct Decision {
     pub reason: String,
     /// What was found, and what would change the outcome.
     pub message: String,
+}
+
+impl Decision {
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.outcome == Outcome::Enabled.to_string()
+    }
+
+    /// Whether the two differ in their subjects and messages at most.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        (&self.outcome, &self.reason) == (&other.outcome, &other.reason)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,6 +5,7 @@ use kube::Client;
 
 use super::{
     Cluster,
+    overlay::Overlay,
     questions::{Question, live::Batch},
     source::{Location, Source},
     table::Health,
@@ -12,11 +13,16 @@ use super::{
 
 /// A source that cannot be read is marked as failed, as it would be in the operator.
 pub async fn read(client: &Client) -> Cluster {
+    read_under(client, &Overlay::default()).await
+}
+
+pub(crate) async fn read_under(client: &Client, overlay: &Overlay) -> Cluster {
     let mut cluster = Cluster::default();
     // Each source comes after those that say where it is.
     for &source in Source::ALL {
         let location = source.locate(&cluster);
         let table = cluster.table_mut(source);
+        let may_be_unserved = source.may_be_unserved() || overlay.has_crds();
         let health = match location {
             Location::Unneeded => Health::Unread,
             Location::Absent => Health::Absent,
@@ -27,14 +33,16 @@ pub async fn read(client: &Client) -> Cluster {
                 });
                 match listed.await {
                     Ok(_) => Health::Ready,
-                    Err(error) if error.is_not_found() && source.may_be_unserved() => {
-                        Health::Absent
-                    }
+                    Err(error) if error.is_not_found() && may_be_unserved => Health::Absent,
                     Err(error) => Health::Failed(error.to_string()),
                 }
             }
         };
+        let is_needed = health != Health::Unread;
         table.set_health(health);
+        if is_needed && let Err(problem) = overlay.lay_over(source, &mut cluster) {
+            cluster.table_mut(source).set_health(Health::Failed(problem));
+        }
     }
     cluster
 }

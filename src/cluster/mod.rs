@@ -6,6 +6,7 @@
 pub mod facts;
 pub mod live;
 pub mod offline;
+pub(crate) mod overlay;
 pub(crate) mod plain_kueue;
 pub mod questions;
 pub mod selector;
@@ -26,11 +27,15 @@ use facts::{
 };
 use plain_kueue::PlainKueue;
 use questions::{Answer, Question};
+use serde_json::value::RawValue;
 use slices::Slice;
 use table::{AnyTable, Table};
 
 use crate::{
-    api::names::{PLAIN_KUEUE, STACK_NAME},
+    api::{
+        names::{PLAIN_KUEUE, STACK_NAME},
+        status::StackStatus,
+    },
     k8s::{meta::Key, release::Release},
     kueue::{config::KueueSpec, framework::JobOperator, queues::QueueApi},
 };
@@ -93,6 +98,7 @@ cluster! {
     ClusterQueues => cluster_queues: ClusterQueue,
     LocalQueues => local_queues: LocalQueue,
     AdminBinding => admin_binding: AdminBinding,
+    ViewerBinding => viewer_binding: AdminBinding,
     ViewerRole => viewer_role: ViewerRole,
 }
 
@@ -115,6 +121,18 @@ pub struct Assumptions {
 impl Cluster {
     pub fn stack(&self) -> Option<&Stack> {
         self.stacks.named(STACK_NAME).map(|entry| &entry.fact)
+    }
+
+    /// Takes an object from a file. As on the API server, a stack's manifest leaves its status alone.
+    fn load(&mut self, source: Source, json: &RawValue) -> Result<(), String> {
+        let stored = self.stack().filter(|_| source == Source::Stack).map(|it| it.status.clone());
+        self.table_mut(source).load(json)?;
+        if let (Some(stored), Some(stack)) = (stored, self.stacks.only_mut())
+            && stack.status == StackStatus::default()
+        {
+            stack.status = stored;
+        }
+        Ok(())
     }
 
     /// The spec of the `Kueue` resource, if there is one.

@@ -57,13 +57,11 @@ impl Snapshot {
         let (group, kind) = (document.group(), document.kind);
         let version = document.api_version.rsplit('/').next().unwrap_or_default();
         match (group, kind) {
-            ("resource.k8s.io", _) if version != "v1" => return Ok(()),
-            ("resource.k8s.io", _) => {
+            ("resource.k8s.io", _) if version == "v1" => {
                 for source in [Source::DeviceClasses, Source::Slices] {
                     self.cluster.table_mut(source).set_health(Health::Ready);
                 }
             }
-            ("kueue.openshift.io", _) if version != "v1" => return Ok(()),
             ("queue-steward.io", "DataScienceStack") => {
                 stack::validate(&document.parse()?).map_err(invalid)?;
             }
@@ -90,13 +88,8 @@ impl Snapshot {
                 false => running.remove(&job.key),
             };
         }
-        for &source in Source::ALL {
-            let wanted = source.kind();
-            if (wanted.kind, wanted.group()) == (kind, group)
-                && wanted.name.is_none_or(|name| name == document.name)
-            {
-                self.cluster.table_mut(source).load(document.json).map_err(invalid)?;
-            }
+        for source in sources_of(document) {
+            self.cluster.load(source, document.json).map_err(invalid)?;
         }
         Ok(())
     }
@@ -130,7 +123,7 @@ impl Snapshot {
     }
 
     /// Files without a single object of a kind probably leave the kind out.
-    fn answer_one(&self, question: &Question) -> Answer {
+    pub(super) fn answer_one(&self, question: &Question) -> Answer {
         match question {
             Question::Selector(text) => match Selector::new(text).syntax_error() {
                 Some(error) => Answer::DoesNotCompile(error.to_owned()),
@@ -170,6 +163,19 @@ impl Snapshot {
             }
         }
     }
+}
+
+/// The tables that hold this object.
+pub(super) fn sources_of(document: &Document<'_>) -> impl Iterator<Item = Source> {
+    // Their other versions have another shape.
+    let is_unread = matches!(document.group(), "resource.k8s.io" | "kueue.openshift.io")
+        && !document.api_version.ends_with("/v1");
+    Source::ALL.iter().copied().filter(move |source| {
+        let wanted = source.kind();
+        !is_unread
+            && (wanted.kind, wanted.group()) == (document.kind, document.group())
+            && wanted.name.is_none_or(|name| name == document.name)
+    })
 }
 
 fn sample<'a>(kind: &str, keys: impl Iterator<Item = &'a Key>) -> Answer {

@@ -4,7 +4,10 @@ pub use super::Source;
 use super::{Cluster, facts::Definition, plain_kueue, table::Table};
 use crate::{
     api::{
-        names::{ADMIN_BINDING, LEGACY_CONFIG_MAP, QUEUE_VIEWER_ROLE, SINGLETON_NAME, STACK_NAME},
+        names::{
+            ADMIN_BINDING, LEGACY_CONFIG_MAP, QUEUE_VIEWER_ROLE, SINGLETON_NAME, STACK_NAME,
+            VIEWER_BINDING,
+        },
         stack::{self, Discovery, ManagementState},
     },
     client::requests::Collection,
@@ -50,6 +53,7 @@ impl Source {
         let singleton =
             |api_version, kind, plural| one(all(api_version, kind, plural), SINGLETON_NAME);
         let (operators, rbac) = ("operator.openshift.io/v1", "rbac.authorization.k8s.io/v1");
+        let binding = all(rbac, "ClusterRoleBinding", "clusterrolebindings");
         match self {
             Self::Crds => crd,
             Self::Stack => {
@@ -87,9 +91,8 @@ impl Source {
             Self::Flavors => all(QUEUE_GROUP, "ResourceFlavor", "resourceflavors"),
             Self::ClusterQueues => all(QUEUE_GROUP, "ClusterQueue", "clusterqueues"),
             Self::LocalQueues => all(QUEUE_GROUP, "LocalQueue", "localqueues"),
-            Self::AdminBinding => {
-                one(all(rbac, "ClusterRoleBinding", "clusterrolebindings"), ADMIN_BINDING)
-            }
+            Self::AdminBinding => one(binding, ADMIN_BINDING),
+            Self::ViewerBinding => one(binding, VIEWER_BINDING),
             Self::ViewerRole => one(all(rbac, "ClusterRole", "clusterroles"), QUEUE_VIEWER_ROLE),
         }
     }
@@ -102,6 +105,7 @@ impl Source {
             Kind { kind: "CustomResourceDefinition", name: Some(name), .. } => {
                 format!("crd.{name}")
             }
+            _ if self == Self::ViewerBinding => "viewerbinding".to_owned(),
             kind => kind.plural.to_owned(),
         }
     }
@@ -180,7 +184,8 @@ impl Source {
             | Self::LocalQueueCrd
             | Self::Nodes
             | Self::DeviceClasses
-            | Self::AdminBinding => built_in(collection),
+            | Self::AdminBinding
+            | Self::ViewerBinding => built_in(collection),
         }
     }
 

@@ -83,6 +83,10 @@ impl<F> Table<F> {
         self.entries.values().next()
     }
 
+    pub(super) fn only_mut(&mut self) -> Option<&mut F> {
+        self.entries.values_mut().next().map(|entry| &mut entry.fact)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Entry<F>)> {
         self.entries.iter()
     }
@@ -203,8 +207,11 @@ impl<F: Fact> AnyTable for Table<F> {
     }
 
     fn load(&mut self, json: &RawValue) -> Result<(), String> {
-        self.put(identify(json)?, json);
-        self.unreadable.pop_first().map_or(Ok(()), |(_, problem)| Err(problem))
+        let identity = identify(json)?;
+        let key = identity.0.clone();
+        self.unreadable.remove(&key);
+        self.put(identity, json);
+        self.unreadable.remove(&key).map_or(Ok(()), Err)
     }
 
     fn begin_list(&mut self) {

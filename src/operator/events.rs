@@ -1,6 +1,9 @@
 //! An Event for each decision that changes.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    collections::BTreeSet,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
@@ -11,7 +14,7 @@ use super::metrics::Metrics;
 use crate::{
     api::{
         names::{STACK_NAME, STEWARD},
-        status::{Decision, Outcome},
+        status::{Decision, Reason},
     },
     client::requests::{CallError, Collection, timely},
     cluster::{source::Source, table::Revision},
@@ -21,28 +24,38 @@ use crate::{
 const MOST_AT_ONCE: usize = 32;
 const LONGEST_NOTE: usize = 1024;
 
-/// The decisions whose outcome or reason is new, those that are not `Enabled` first.
-pub fn news(old: &[Decision], new: &[Decision]) -> Vec<Decision> {
+/// A decision whose outcome or reason is new, or that has come to matter.
+pub struct News {
+    decision: Decision,
+    is_warning: bool,
+}
+
+/// Decisions, and the subjects that they withhold with nothing amiss.
+type Decided<'a> = (&'a [Decision], &'a BTreeSet<String>);
+
+/// Warnings come first.
+pub fn news((old, was_harmless): Decided<'_>, (new, harmless): Decided<'_>) -> Vec<News> {
+    // Asking for a framework that was already withheld changes neither its outcome nor its reason.
     let is_known = |new: &Decision| {
-        old.iter().any(|old| {
-            (&old.subject, &old.outcome, &old.reason) == (&new.subject, &new.outcome, &new.reason)
-        })
+        (harmless.contains(&new.subject) || !was_harmless.contains(&new.subject))
+            && old.iter().any(|old| old.subject == new.subject && old.agrees_with(new))
     };
-    let mut news: Vec<Decision> =
-        new.iter().filter(|decision| !is_known(decision)).cloned().collect();
-    news.sort_by_key(is_enabled);
+    let expected = [Reason::DisabledByUser, Reason::Pending].map(|reason| reason.to_string());
+    let news = new.iter().filter(|decision| !is_known(decision)).map(|decision| News {
+        decision: decision.clone(),
+        is_warning: !decision.is_enabled()
+            && !harmless.contains(&decision.subject)
+            && !expected.contains(&decision.reason),
+    });
+    let mut news = Vec::from_iter(news);
+    news.sort_by_key(|it| (!it.is_warning, it.decision.is_enabled()));
     news.truncate(MOST_AT_ONCE);
     news
 }
 
-fn is_enabled(decision: &Decision) -> bool {
-    decision.outcome == Outcome::Enabled.to_string()
-}
-
 /// An Event that cannot be sent is dropped: the status says the same.
-pub async fn publish(client: &Client, stack: &Revision, news: Vec<Decision>, metrics: &Metrics) {
-    let mut sent =
-        stream::iter(news).map(|decision| send(client, stack, decision)).buffer_unordered(8);
+pub async fn publish(client: &Client, stack: &Revision, news: Vec<News>, metrics: &Metrics) {
+    let mut sent = stream::iter(news).map(|news| send(client, stack, news)).buffer_unordered(8);
     while let Some(result) = sent.next().await {
         match result {
             Ok(()) => metrics.wrote("Event", false),
@@ -55,22 +68,20 @@ pub async fn publish(client: &Client, stack: &Revision, news: Vec<Decision>, met
     }
 }
 
-async fn send(client: &Client, stack: &Revision, decision: Decision) -> Result<(), CallError> {
-    let Decision { subject, outcome, reason, message } = &decision;
+async fn send(client: &Client, stack: &Revision, news: News) -> Result<(), CallError> {
+    let Decision { subject, outcome, reason, message } = &news.decision;
     tracing::info!(subject, outcome, reason, detail = message, "decided");
     // The same change gets the same name, so a retry or another replica cannot repeat it.
     let mut name = DefaultHasher::new();
     (&stack.uid, stack.version, subject, outcome, reason).hash(&mut name);
     let kind = Source::Stack.kind();
-    let expected =
-        is_enabled(&decision) || ["DisabledByUser", "Pending"].contains(&reason.as_str());
     let event = json!({
         "apiVersion": "events.k8s.io/v1",
         "kind": "Event",
         "metadata": {"name": format!("{STACK_NAME}.{:016x}", name.finish())},
         "eventTime": format!("{:.6}", Timestamp::now()),
         "regarding": {"apiVersion": kind.api_version, "kind": kind.kind, "name": STACK_NAME, "uid": stack.uid},
-        "type": if expected { "Normal" } else { "Warning" },
+        "type": if news.is_warning { "Warning" } else { "Normal" },
         "action": outcome,
         "reason": reason,
         "note": clipped(&format!("{subject} is {outcome}: {message}"), LONGEST_NOTE),

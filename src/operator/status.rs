@@ -1,6 +1,10 @@
 //! Writing the stack's status, when it has changed and says what is really in force.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::{
@@ -50,6 +54,8 @@ pub struct Publisher {
     retry_at: Option<Instant>,
     /// The last status sent. Needing it again means that it did not land, or did not last.
     sent: Option<StackStatus>,
+    /// The subjects that the stored status withholds with nothing amiss.
+    harmless: BTreeSet<String>,
     alarm: Option<Instant>,
     task: JoinSet<Done>,
 }
@@ -66,6 +72,7 @@ impl Publisher {
             repeats: Backoff::default(),
             retry_at: None,
             sent: None,
+            harmless: BTreeSet::new(),
             alarm: None,
             task: JoinSet::new(),
         }
@@ -104,8 +111,13 @@ impl Publisher {
             return;
         }
         self.metrics.set_status(&plan.decisions, &plan.conditions);
+        let harmless = plan.harmless.clone();
         let status = status_of(plan, &stack.fact);
-        if status == stack.fact.status || !self.task.is_empty() || !cluster.stacks.is_known() {
+        if status == stack.fact.status {
+            self.harmless = harmless;
+            return;
+        }
+        if !self.task.is_empty() || !cluster.stacks.is_known() {
             return;
         }
         if self.sent.as_ref().is_some_and(|sent| !says_the_same(sent, &status)) && !self.failing {
@@ -116,9 +128,10 @@ impl Publisher {
             return;
         }
         let (client, metrics) = (self.client.clone(), self.metrics.clone());
-        let (of, news) =
-            (stack.revision.clone(), events::news(&stack.fact.status.decisions, &status.decisions));
-        self.sent = Some(status.clone());
+        let of = stack.revision.clone();
+        let news =
+            events::news((&stored.decisions, &self.harmless), (&status.decisions, &harmless));
+        (self.sent, self.harmless) = (Some(status.clone()), harmless);
         self.task.spawn(async move {
             // Events go first, so that whoever sees the new status finds its Events too.
             events::publish(&client, &of, news, &metrics).await;
@@ -203,7 +216,8 @@ fn bounded(decisions: Vec<Decision>) -> Vec<Decision> {
     }
     let summaries = runs.into_iter().filter(|(_, (_, hidden))| *hidden > 0).map(
         |((topic, outcome, reason), (_, hidden))| {
-            let message = format!("and {hidden} more like it; `queue-steward plan` lists them all");
+            let message =
+                format!("and {hidden} more like it; `queue-steward plan -v` lists them all");
             Decision { subject: format!("{topic}/*"), outcome, reason, message }
         },
     );

@@ -9,47 +9,83 @@ use super::{
     report::{Report, Topic, Verdict, why},
 };
 use crate::{
-    api::names::{ADMIN_BINDING, BATCH_ADMIN_ROLE, QUEUE_VIEWER_ROLE},
+    api::names::{ADMIN_BINDING, BATCH_ADMIN_ROLE, QUEUE_VIEWER_ROLE, VIEWER_BINDING, VIEWER_ROLE},
     cluster::{
         facts::{AdminBinding, Subject},
-        source::Source,
-        table::Entry,
+        table::{Entry, Table},
     },
     k8s::meta::Key,
     kueue::names::BATCH_USER_LABEL,
     text::shell_word,
 };
 
-const EVERYBODY: [&str; 4] = [
-    "system:authenticated",
-    "system:authenticated:oauth",
-    "system:unauthenticated",
-    "system:serviceaccounts",
-];
+const ANONYMOUS: &str = "system:unauthenticated";
+const EVERYBODY: [&str; 4] =
+    ["system:authenticated", "system:authenticated:oauth", ANONYMOUS, "system:serviceaccounts"];
 
-pub fn plan(context: &Context<'_>, report: &mut Report) -> impl Iterator<Item = Desired> + use<> {
-    admin_binding(context, report).into_iter().chain(viewer_role(context, report))
+/// A list of groups in the stack, and the ClusterRoleBinding that gives them a role.
+struct Grant<'a> {
+    setting: &'a str,
+    groups: &'a [String],
+    topic: Topic,
+    role: &'a str,
+    /// The name that the role has in this cluster. We may bind it only if that is `role`.
+    actual_role: &'a str,
+    binding: &'a str,
+    live: &'a Table<AdminBinding>,
+    content: fn(Vec<Subject>) -> Content,
+    /// Groups that are never bound, and what binding one would do.
+    too_wide: (&'a [&'a str], &'a str),
 }
 
-fn admin_binding(context: &Context<'_>, report: &mut Report) -> Option<Desired> {
+pub fn plan(context: &Context<'_>, report: &mut Report) -> impl Iterator<Item = Desired> + use<> {
     // Kueue's chart begins every name with the release's.
     let helm = context.capabilities.plain().filter(|plain| plain.deployment.helm.is_some());
     let prefix = helm.and_then(|plain| plain.key.name.strip_suffix("-controller-manager"));
-    let role = prefix.map_or(BATCH_ADMIN_ROLE.to_owned(), |it| format!("{it}-batch-admin-role"));
+    let renamed = prefix.map(|it| format!("{it}-batch-admin-role"));
+    let admins = Grant {
+        setting: "adminGroups",
+        groups: &context.asked.admin_groups,
+        topic: Topic::AdminGroup,
+        role: BATCH_ADMIN_ROLE,
+        actual_role: renamed.as_deref().unwrap_or(BATCH_ADMIN_ROLE),
+        binding: ADMIN_BINDING,
+        live: &context.cluster.admin_binding,
+        content: Content::AdminBinding,
+        too_wide: (&EVERYBODY, "make everybody a queue administrator"),
+    };
+    let viewers = Grant {
+        setting: "viewerGroups",
+        groups: &context.asked.viewer_groups,
+        topic: Topic::ViewerGroup,
+        role: VIEWER_ROLE,
+        actual_role: VIEWER_ROLE,
+        binding: VIEWER_BINDING,
+        live: &context.cluster.viewer_binding,
+        content: Content::ViewerBinding,
+        too_wide: (&[ANONYMOUS], "show the queues to anonymous requests"),
+    };
+    [bind(admins, report), bind(viewers, report), viewer_role(context, report)]
+        .into_iter()
+        .flatten()
+}
+
+fn bind(grant: Grant<'_>, report: &mut Report) -> Option<Desired> {
+    let Grant { setting, groups, topic, role, actual_role, binding, live, content, too_wide } =
+        grant;
     let mut subjects = Vec::new();
-    for group in context.asked.admin_groups.iter().collect::<BTreeSet<_>>() {
+    for group in groups.iter().collect::<BTreeSet<_>>() {
         let refusal = match group.trim() {
             "" => why!(GroupTooWide, "an empty group name is never bound"),
-            name if EVERYBODY.contains(&name) => why!(
-                GroupTooWide,
-                "{name} would make everybody a queue administrator; take it out of adminGroups"
-            ),
-            _ if role != BATCH_ADMIN_ROLE => why!(
+            name if too_wide.0.contains(&name) => {
+                why!(GroupTooWide, "{name} would {}; take it out of {setting}", too_wide.1)
+            }
+            _ if actual_role != role => why!(
                 DependencyMissing,
-                "this Kueue's role is {role}, and queue-steward may bind only {BATCH_ADMIN_ROLE}. Take \
-                 the group out of adminGroups, and run: kubectl create clusterrolebinding {0} \
+                "this Kueue's role is {actual_role}, and queue-steward may bind only {role}. Take \
+                 the group out of {setting}, and run: kubectl create clusterrolebinding {0} \
                  --clusterrole={0} --group={1}",
-                shell_word(&role),
+                shell_word(actual_role),
                 shell_word(group),
             ),
             _ => {
@@ -57,38 +93,34 @@ fn admin_binding(context: &Context<'_>, report: &mut Report) -> Option<Desired> 
                 continue;
             }
         };
-        report.add(Topic::AdminGroup, group, Verdict::withheld(refusal).blocking());
+        report.add(topic, group, Verdict::withheld(refusal).blocking());
     }
 
-    let (bindings, key) = (&context.cluster.admin_binding, Key::named(ADMIN_BINDING));
-    let action = match bindings.only() {
-        _ if !bindings.is_known() => return None,
+    let (key, wanted) = (Key::named(binding), content(subjects.clone()));
+    let action = match live.only() {
+        _ if !live.is_known() => return None,
         None if subjects.is_empty() => return None,
         None => Action::Create,
         Some(live) if live.terminating => return None,
-        Some(live) if live.fact.role == BATCH_ADMIN_ROLE && live.fact.subjects == subjects => {
-            Action::Keep
-        }
+        Some(live) if live.fact.role == role && live.fact.subjects == subjects => Action::Keep,
         Some(Entry { fact: AdminBinding { theirs: Some(owner), .. }, .. }) => {
-            let fix = commands::kubectl("delete", Source::AdminBinding, &key);
+            let fix = commands::kubectl("delete", wanted.source(), &key);
             let why = why!(
                 OwnedByOther,
-                "the binding differs from adminGroups and is owned by {owner}. To have it made anew: {fix}"
+                "the binding differs from {setting} and is owned by {owner}. To have it made anew: {fix}"
             );
             let verdict = Verdict::conflict(why).vital_if(!subjects.is_empty());
-            report.add(Topic::Access, ADMIN_BINDING, verdict);
+            report.add(Topic::Access, binding, verdict);
             return None;
         }
         Some(live) => {
-            let before = Content::AdminBinding(live.fact.subjects.clone());
-            Action::update(&live.revision, false, Some(before))
+            Action::update(&live.revision, false, Some(content(live.fact.subjects.clone())))
         }
     };
     for subject in &subjects {
-        let why = why!(Requested, "bound to {BATCH_ADMIN_ROLE}");
-        report.add(Topic::AdminGroup, &subject.name, Verdict::enabled(why));
+        report.add(topic, &subject.name, Verdict::enabled(why!(Requested, "bound to {role}")));
     }
-    Some(Desired::new(key, Content::AdminBinding(subjects), action))
+    Some(Desired::new(key, wanted, action))
 }
 
 fn viewer_role(context: &Context<'_>, report: &mut Report) -> Option<Desired> {

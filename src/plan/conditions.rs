@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     api::status::{Condition, Reason, Truth},
-    cluster::{Cluster, facts::Stack, plain_kueue::PlainKueue},
+    cluster::{Cluster, facts::Stack, plain_kueue::PlainKueue, source::Source},
     kueue::deployment::State,
 };
 
@@ -100,6 +100,52 @@ pub fn once_applied(
         });
     all.insert(0, (READY, ready));
     all.into_iter().map(|(name, judgement)| condition(stack, name, judgement)).collect()
+}
+
+/// The decisions that make `Ready` false, but for queues that wait for Kueue to bring their CRDs.
+pub fn blocking(report: &Report, cluster: &Cluster) -> impl Iterator<Item = String> {
+    let queue_kinds = [Source::Flavors, Source::ClusterQueues, Source::LocalQueues];
+    let lacks_crds = queue_kinds.iter().any(|source| source.queue_api(cluster).is_none());
+    let awaits_kueue = move |topic: Topic, why: &Why| {
+        lacks_crds && (topic, why.reason) == (Topic::ClusterQueue, Reason::DependencyMissing)
+    };
+    report.verdicts.iter().filter_map(
+        move |((topic, name), Verdict { trouble, vital, why, .. })| {
+            let blocks = *trouble && *vital && !awaits_kueue(*topic, why);
+            blocks.then(|| {
+                tidy(&format!("{}: {}: {}", subject(*topic, name), why.reason, why.message))
+            })
+        },
+    )
+}
+
+/// Why `Ready` would stay false even once Kueue has started.
+pub fn unmet(
+    stack: &Stack,
+    cluster: &Cluster,
+    conditions: &[Condition],
+    restarts_kueue: bool,
+    report: &Report,
+) -> Vec<String> {
+    // kueue-operator reports `Degraded` during every rollout too, with one of these reasons.
+    const STARTING: [&str; 2] = ["UnavailableReplicas", "NoReplicasReady"];
+    let mut reported = cluster.kueue.facts().flat_map(|kueue| &kueue.conditions);
+    let stays_degraded = !restarts_kueue
+        && reported.any(|it| {
+            (it.r#type.as_str(), it.status) == ("Degraded", Truth::True)
+                && it.reason.as_deref().is_some_and(|reason| !STARTING.contains(&reason))
+        });
+    let needs = needs(&stack.spec.components);
+    let counts = |it: &&Condition| match it.r#type.as_str() {
+        KUEUE_AVAILABLE => stays_degraded,
+        name => needs.iter().any(|need| need.condition == name),
+    };
+    let failing = conditions
+        .iter()
+        .filter(counts)
+        .filter(|it| it.status == Truth::False && it.reason != Reason::DisabledByUser.to_string());
+    let failing = failing.map(|it| format!("{}: {}: {}", it.r#type, it.reason, it.message));
+    blocking(report, cluster).chain(failing).collect()
 }
 
 /// The first trouble among those that count, vital ones first, with how many others there are.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     api::names::{
         ADOPT_ANNOTATION, BATCH_ADMIN_ROLE, MANAGED_BY_LABEL, MIGRATED_ANNOTATION,
-        ORIGINS_ANNOTATION, STEWARD,
+        ORIGINS_ANNOTATION, STEWARD, VIEWER_ROLE,
     },
     cluster::{
         facts::{Subject, ownership::ADOPTED, queues::QuotaOrigins},
@@ -106,6 +106,7 @@ pub enum Content {
     },
     ManagedNamespace,
     AdminBinding(Vec<Subject>),
+    ViewerBinding(Vec<Subject>),
     ViewerRole,
 }
 
@@ -146,6 +147,7 @@ impl Content {
             Self::LocalQueue { .. } => Source::LocalQueues,
             Self::ManagedNamespace => Source::Namespaces,
             Self::AdminBinding(_) => Source::AdminBinding,
+            Self::ViewerBinding(_) => Source::ViewerBinding,
             Self::ViewerRole => Source::ViewerRole,
         }
     }
@@ -202,16 +204,8 @@ impl Content {
                 "labels": {MANAGED_LABEL: "true"},
                 "annotations": {MIGRATED_ANNOTATION: "true"},
             }}),
-            Self::AdminBinding(subjects) => {
-                let of_rbac = |kind: &str, name: &str| json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});
-                let subjects: Vec<Value> =
-                    subjects.iter().map(|one| of_rbac(&one.kind, &one.name)).collect();
-                json!({
-                    "metadata": {"labels": {MANAGED_BY_LABEL: STEWARD}},
-                    "roleRef": of_rbac("ClusterRole", BATCH_ADMIN_ROLE),
-                    "subjects": subjects,
-                })
-            }
+            Self::AdminBinding(subjects) => binding(BATCH_ADMIN_ROLE, subjects),
+            Self::ViewerBinding(subjects) => binding(VIEWER_ROLE, subjects),
             Self::ViewerRole => json!({"metadata": {"labels": {BATCH_USER_LABEL: "true"}}}),
         };
         object["apiVersion"] = json!(self.api_version());
@@ -222,6 +216,15 @@ impl Content {
         }
         object
     }
+}
+
+fn binding(role: &str, subjects: &[Subject]) -> Value {
+    let of_rbac = |kind: &str, name: &str| json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});
+    json!({
+        "metadata": {"labels": {MANAGED_BY_LABEL: STEWARD}},
+        "roleRef": of_rbac("ClusterRole", role),
+        "subjects": Value::from_iter(subjects.iter().map(|one| of_rbac(&one.kind, &one.name))),
+    })
 }
 
 impl Desired {

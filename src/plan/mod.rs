@@ -6,6 +6,7 @@
 mod access;
 mod backend;
 mod capabilities;
+mod changed;
 mod commands;
 mod components;
 mod conditions;
@@ -67,11 +68,20 @@ pub struct Plan {
     pub notes: BTreeSet<String>,
     /// For a Kueue without kueue-operator, the file that it should have, or why that is unknown.
     pub kueue_config: Option<Result<KueueConfig, String>>,
+    /// The subjects that are withheld with nothing amiss, such as a framework that nobody asked for.
+    pub harmless: BTreeSet<String>,
+    /// Why `Ready` would stay false even once Kueue has started.
+    pub unmet: Vec<String>,
 }
 
 impl Plan {
     pub fn changes(&self) -> impl Iterator<Item = &Desired> {
         self.objects.iter().filter(|desired| desired.is_change())
+    }
+
+    /// Whether the decision calls for nobody's attention.
+    pub(crate) fn is_expected(&self, decision: &Decision) -> bool {
+        decision.is_enabled() || self.harmless.contains(&decision.subject)
     }
 
     pub fn restarts_kueue(&self) -> bool {
@@ -100,7 +110,8 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     let spelling = typos::check_fields(&components.kueue, &mut report);
     if components.kueue.management_state == ManagementState::Removed {
         let conditions = conditions::when_removed(stack, &report);
-        return Plan { conditions, decisions: report.decisions(), ..Plan::default() };
+        let unmet = conditions::blocking(&report, cluster).collect();
+        return Plan { conditions, decisions: report.decisions(), unmet, ..Plan::default() };
     }
     let operators = Operators::discover(cluster);
     let mut plan = Plan { operators: operators.statuses(), ..Plan::default() };
@@ -151,7 +162,9 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
         held.as_ref(),
         &report,
     );
-    plan.decisions = report.decisions();
+    plan.unmet =
+        conditions::unmet(stack, cluster, &plan.conditions, plan.restarts_kueue(), &report);
+    (plan.decisions, plan.harmless) = (report.decisions(), report.harmless());
     if held.is_some_and(|why| why.reason == Reason::ReadFailed) {
         keep_last_decisions(stack, &mut plan);
     }

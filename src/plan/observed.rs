@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{
-        names::ADMIN_BINDING,
+        names::{ADMIN_BINDING, VIEWER_BINDING},
         stack::{KueueComponent, ManagementState},
         status::{Condition, Outcome, Reason, Truth},
     },
@@ -39,9 +39,13 @@ pub(super) fn report_terminating(asked: &KueueComponent, cluster: &Cluster, repo
             report.add(Topic::LocalQueue, &key.to_string(), verdict());
         }
     }
-    let binding = cluster.admin_binding.only();
-    if !asked.admin_groups.is_empty() && binding.is_some_and(|binding| binding.terminating) {
-        report.add(Topic::Access, ADMIN_BINDING, verdict());
+    for (name, groups, binding) in [
+        (ADMIN_BINDING, &asked.admin_groups, cluster.admin_binding.only()),
+        (VIEWER_BINDING, &asked.viewer_groups, cluster.viewer_binding.only()),
+    ] {
+        if !groups.is_empty() && binding.is_some_and(|binding| binding.terminating) {
+            report.add(Topic::Access, name, verdict());
+        }
     }
 }
 

@@ -6,10 +6,16 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::{
-    Plan, commands,
+    Plan,
+    changed::{self, Changed},
+    commands,
     desired::{Action, Content, Desired},
 };
-use crate::{api::status::Truth, client::yaml, text::printable};
+use crate::{
+    api::status::{Decision, Truth},
+    client::yaml,
+    text::printable,
+};
 
 /// Diffs shown for one kind: those of thousands of LocalQueues would all be alike.
 const MOST_DIFFS: usize = 10;
@@ -32,6 +38,11 @@ fn title(desired: &Desired) -> String {
 }
 
 pub fn json(plan: &Plan) -> serde_json::Result<String> {
+    json_against(plan, &[])
+}
+
+/// `stored` is the decisions in the stack's status.
+pub(crate) fn json_against(plan: &Plan, stored: &[Decision]) -> serde_json::Result<String> {
     let change = |desired: &Desired| {
         let mut change = json!({"action": desired.verb(), "kind": desired.content.source().kind().kind, "name": desired.key.name});
         if !desired.key.namespace.is_empty() {
@@ -44,6 +55,8 @@ pub fn json(plan: &Plan) -> serde_json::Result<String> {
         "decisions": plan.decisions,
         "conditions": plan.conditions,
         "changes": plan.changes().map(change).collect::<Vec<_>>(),
+        "changedDecisions": Vec::from_iter(changed::decisions(stored, &plan.decisions).into_values()),
+        "unmet": plan.unmet,
         "restartsKueue": plan.restarts_kueue(),
         "notes": plan.notes,
     });
@@ -81,6 +94,16 @@ pub fn remarks_on_yaml(plan: &Plan) -> String {
 }
 
 pub fn text(plan: &Plan) -> Result<String, yaml::Error> {
+    text_against(plan, &[], true)
+}
+
+/// Marks the decisions that differ from the `stored` ones. Unless `verbose`, a plan that changes no
+/// object leaves out whatever is as it was and as it should be.
+pub(crate) fn text_against(
+    plan: &Plan,
+    stored: &[Decision],
+    verbose: bool,
+) -> Result<String, yaml::Error> {
     let mut out = String::new();
     let changes: Vec<&Desired> = plan.changes().collect();
     for alike in changes.chunk_by(|a, b| a.content.source() == b.content.source()) {
@@ -95,18 +118,24 @@ pub fn text(plan: &Plan) -> Result<String, yaml::Error> {
         out += if abridged { "\n" } else { "" };
     }
 
-    let decisions = plan.decisions.iter().map(|one| {
-        [one.subject.clone(), one.outcome.clone(), one.reason.clone(), one.message.clone()]
-    });
-    table(&mut out, "Decisions", &decisions.collect::<Vec<_>>());
-    let conditions = plan.conditions.iter().map(|one| {
-        [one.r#type.clone(), one.status.to_string(), one.reason.clone(), one.message.clone()]
+    let in_full = verbose || !changes.is_empty();
+    let (decisions, left_out) = decision_rows(plan, stored, in_full);
+    table(&mut out, "Decisions", &decisions);
+    let conditions = plan.conditions.iter();
+    let conditions = conditions.filter(|one| in_full || one.status != Truth::True).map(|one| {
+        let cells =
+            [one.r#type.clone(), one.status.to_string(), one.reason.clone(), one.message.clone()];
+        (' ', cells)
     });
     table(&mut out, "Conditions once applied", &conditions.collect::<Vec<_>>());
     for note in &plan.notes {
         out += &(printable(note) + "\n");
     }
     out += if plan.notes.is_empty() { "" } else { "\n" };
+
+    if left_out > 0 {
+        out += &format!("Left out: {left_out} decisions that need no attention; -v lists them.\n");
+    }
 
     let count = |verb: &str| changes.iter().filter(|desired| desired.verb() == verb).count();
     out += &match changes.len() {
@@ -122,6 +151,33 @@ pub fn text(plan: &Plan) -> Result<String, yaml::Error> {
         out += &format!("{RESTART}\n");
     }
     Ok(out)
+}
+
+/// A mark, and four cells.
+type Row = (char, [String; 4]);
+
+/// With the number of decisions that were left out.
+fn decision_rows(plan: &Plan, stored: &[Decision], in_full: bool) -> (Vec<Row>, usize) {
+    // The status is anybody's text.
+    let row = |mark: char, one: &Decision, message: &str| {
+        (mark, [&*one.subject, &*one.outcome, &*one.reason, message].map(printable))
+    };
+    let changed = changed::decisions(stored, &plan.decisions);
+    let mut rows = Vec::new();
+    for one in &plan.decisions {
+        rows.push(match changed.get(one.subject.as_str()) {
+            Some(Changed { before: Some(old), .. }) => {
+                row('~', one, &format!("{} (was {}, {})", one.message, old.outcome, old.reason))
+            }
+            Some(_) => row('+', one, &one.message),
+            None if in_full || !plan.is_expected(one) => row(' ', one, &one.message),
+            None => continue,
+        });
+    }
+    let left_out = plan.decisions.len() - rows.len();
+    let gone = changed.values().filter(|it| it.after.is_none()).filter_map(|it| it.before);
+    rows.extend(gone.map(|old| row('-', old, "it no longer applies")));
+    (rows, left_out)
 }
 
 fn diff(desired: &Desired) -> Result<String, yaml::Error> {
@@ -146,21 +202,22 @@ fn diff(desired: &Desired) -> Result<String, yaml::Error> {
     Ok(hunks.collect::<Vec<_>>().join("    ...\n"))
 }
 
-fn table(out: &mut String, heading: &str, rows: &[[String; 4]]) {
+fn table(out: &mut String, heading: &str, rows: &[Row]) {
     if rows.is_empty() {
         return;
     }
     let width = |column: usize| {
         rows.iter()
-            .map(|row| row[column].chars().count())
+            .map(|(_, cells)| cells[column].chars().count())
             .filter(|width| *width <= 40)
             .max()
             .unwrap_or(0)
     };
     let (first, second, third) = (width(0), width(1), width(2));
     let _ = writeln!(out, "{heading}");
-    for [subject, outcome, reason, message] in rows {
-        let _ = writeln!(out, "  {subject:first$}  {outcome:second$}  {reason:third$}  {message}");
+    for (mark, [subject, outcome, reason, message]) in rows {
+        let _ =
+            writeln!(out, "{mark} {subject:first$}  {outcome:second$}  {reason:third$}  {message}");
     }
     out.push('\n');
 }

@@ -47,6 +47,7 @@ pub enum Topic {
     LocalQueue,
     Namespace,
     AdminGroup,
+    ViewerGroup,
     Access,
 }
 
@@ -168,6 +169,12 @@ impl Report {
             Some(Answer::Failed(cause)) => Err(cause),
             Some(answer) => Ok(answer),
         }
+    }
+
+    pub fn harmless(&self) -> BTreeSet<String> {
+        let all = self.verdicts.iter();
+        let harmless = all.filter(|(_, it)| it.outcome == Outcome::Withheld && !it.trouble);
+        harmless.map(|((topic, name), _)| subject(*topic, name)).collect()
     }
 
     pub fn decisions(&self) -> Vec<Decision> {

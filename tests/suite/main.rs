@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 mod adoption;
 mod agreement;
 mod cases;
@@ -14,6 +15,7 @@ mod faults;
 mod imports;
 mod legacy;
 mod ownership;
+mod pipeline;
 mod plain_kueue;
 mod plan_files;
 mod planner;

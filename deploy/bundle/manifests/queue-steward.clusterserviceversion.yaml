@@ -104,7 +104,7 @@ spec:
       - description: The installed operators that decisions depend on.
         displayName: Operators found
         path: operators
-      - description: Why each setting is what it is. Long runs are summarised; `queue-steward plan` lists them all.
+      - description: Why each setting is what it is. Long runs are summarised; `queue-steward plan -v` lists them all.
         displayName: Decisions
         path: decisions
       version: v1alpha1
@@ -263,6 +263,7 @@ spec:
           - rbac.authorization.k8s.io
           resourceNames:
           - queue-steward-batch-admins
+          - queue-steward-viewers
           resources:
           - clusterrolebindings
           verbs:
@@ -274,6 +275,7 @@ spec:
           - rbac.authorization.k8s.io
           resourceNames:
           - kueue-batch-admin-role
+          - queue-steward-viewer
           resources:
           - clusterroles
           verbs:

@@ -138,6 +138,7 @@ cluster:
   - rbac.authorization.k8s.io
   resourceNames:
   - queue-steward-batch-admins
+  - queue-steward-viewers
   resources:
   - clusterrolebindings
   verbs:
@@ -149,6 +150,7 @@ cluster:
   - rbac.authorization.k8s.io
   resourceNames:
   - kueue-batch-admin-role
+  - queue-steward-viewer
   resources:
   - clusterroles
   verbs:
@@ -273,3 +275,25 @@ namespace:
   - resourceclaimtemplates
   verbs:
   - create
+viewer:
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - admissionchecks
+  - clusterqueues
+  - cohorts
+  - resourceflavors
+  - topologies
+  - workloadpriorityclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+  - list
+  - watch

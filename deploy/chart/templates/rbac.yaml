@@ -43,3 +43,12 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: queue-steward}
 subjects:
   - {kind: ServiceAccount, name: queue-steward, namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: queue-steward-viewer
+  labels:
+    {{- include "queue-steward.labels" . | nindent 4 }}
+rules:
+  {{- toYaml $rules.viewer | nindent 2 }}

@@ -247,6 +247,7 @@ pub struct Subject {
     pub name: String,
 }
 
+/// The ClusterRoleBinding of `adminGroups` or of `viewerGroups`.
 #[derive(Debug, PartialEq)]
 pub struct AdminBinding {
     pub role: String,

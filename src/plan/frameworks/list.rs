@@ -174,7 +174,8 @@ impl List<'_> {
             ),
         };
         let vital = verdict.vital || by_name;
-        verdict.vital_if(vital)
+        let unmissed = *request == Request::Unasked && !self.has(*framework);
+        verdict.vital_if(vital).harmless_if(unmissed)
     }
 }
 

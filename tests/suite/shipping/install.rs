@@ -169,7 +169,9 @@ async fn the_bundle_installs_in_any_namespace_and_its_role_stays_there() {
         if manifest["kind"] == "CustomResourceDefinition" {
             plane.install_crds(&[manifest]).await;
         } else {
-            manifest["metadata"]["namespace"] = json!("chosen");
+            if manifest["kind"] != "ClusterRole" {
+                manifest["metadata"]["namespace"] = json!("chosen");
+            }
             plane.apply(&manifest).await;
         }
     }

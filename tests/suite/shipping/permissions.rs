@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use queue_steward::api::names::{ADMIN_BINDING, VIEWER_BINDING};
 use serde_json::Value;
 
 use super::{base, bundle, csv, page, texts};
@@ -69,10 +70,10 @@ fn config_maps_roles_and_bindings_are_reached_only_by_name() {
     assert_eq!(
         Vec::from_iter(reached),
         [
-            "kueue-batch-admin-role",
+            "kueue-batch-admin-role+queue-steward-viewer",
             "kueue-clusterqueue-viewer-role",
             "kueue-manager-config",
-            "queue-steward-batch-admins"
+            "queue-steward-batch-admins+queue-steward-viewers"
         ]
     );
 }
@@ -99,9 +100,9 @@ fn no_cluster_role_binding_or_webhook_has_kueue_in_its_name() {
     // OLM derives the names of its roles, bindings and webhook configurations from these.
     let stems = [&csv["metadata"]["name"], &install["deployments"][0]["name"]];
     let webhooks = items(&csv["spec"]["webhookdefinitions"]).iter().map(|it| &it["generateName"]);
-    let made = queue_steward::api::names::ADMIN_BINDING.to_owned();
+    let made = [ADMIN_BINDING, VIEWER_BINDING].map(str::to_owned);
 
-    for name in ours.chain(stems).chain(webhooks).map(text).chain([made]) {
+    for name in ours.chain(stems).chain(webhooks).map(text).chain(made) {
         assert!(name.contains("queue-steward") && !name.contains("kueue"), "{name}");
     }
 }

@@ -128,7 +128,7 @@ properties:
         - description: The installed operators that decisions depend on.
           displayName: Operators found
           path: operators
-        - description: Why each setting is what it is. Long runs are summarised; `queue-steward plan` lists them all.
+        - description: Why each setting is what it is. Long runs are summarised; `queue-steward plan -v` lists them all.
           displayName: Decisions
           path: decisions
         version: v1alpha1
