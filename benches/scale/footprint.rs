@@ -9,7 +9,7 @@ use crate::{
     fleet,
     results::{Figure, Results},
     site::{Site, Size, in_bulk},
-    support::{control_plane::OPERATOR, objects::NODE, operator::Operator},
+    support::{control_plane::OPERATOR, objects::{DEPLOYMENT, NODE, deployment}, operator::Operator},
 };
 
 const IDLE: Duration = Duration::from_secs(5);
@@ -46,6 +46,29 @@ pub fn memory(site: &Site, operator: &Operator, results: &mut Results) {
         site.size,
         Figure { name: "Peak resident memory", value, unit: " MiB", at_most, detail },
     );
+}
+
+/// Only Kueue's own Deployment is watched, so the others must cost nothing.
+pub async fn beside_deployments(site: &Site, operator: &Operator, results: &mut Results) {
+    let (count, before) = (site.size.count(), mebibytes(operator, "RssAnon"));
+    in_bulk(count, async |number| {
+        site.create(&deployment(&format!("default/web-{number}"), 0)).await;
+    })
+    .await;
+    operator.settled().await;
+    let figure = Figure {
+        name: "Memory added by as many Deployments as nodes",
+        value: (mebibytes(operator, "RssAnon") - before).max(0.0),
+        unit: " MiB",
+        at_most: Some(0.5),
+        detail: format!("{count} Deployments"),
+    };
+    results.add(site.size, figure);
+    // The commands are measured on the same cluster.
+    in_bulk(count, async |number| {
+        site.plane.delete(DEPLOYMENT, &format!("default/web-{number}")).await;
+    })
+    .await;
 }
 
 fn add_writes(site: &Site, name: &str, before: usize, detail: String, results: &mut Results) {

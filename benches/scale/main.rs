@@ -83,6 +83,7 @@ async fn run(options: Options, results: &mut Results) {
         }
         if wanted(Measure::Memory) {
             footprint::memory(&site, &operator, results);
+            footprint::beside_deployments(&site, &operator, results).await;
         }
         operator.process.terminate().await;
         if wanted(Measure::Quiet) {
