@@ -10,7 +10,7 @@ RUN target=$(rustc --print host-tuple) \
 
 FROM scratch
 LABEL org.opencontainers.image.title="queue-steward" \
-      org.opencontainers.image.description="Keeps Kueue on OpenShift in step with the cluster" \
+      org.opencontainers.image.description="Keeps Kueue in step with the cluster" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY --chmod=0444 LICENSE /licenses/LICENSE
 COPY --from=build --chmod=0555 /queue-steward /queue-steward

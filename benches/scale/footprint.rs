@@ -9,7 +9,11 @@ use crate::{
     fleet,
     results::{Figure, Results},
     site::{Site, Size, in_bulk},
-    support::{control_plane::OPERATOR, objects::{DEPLOYMENT, NODE, deployment}, operator::Operator},
+    support::{
+        control_plane::OPERATOR,
+        objects::{DEPLOYMENT, NODE, deployment},
+        operator::Operator,
+    },
 };
 
 const IDLE: Duration = Duration::from_secs(5);

@@ -47,7 +47,7 @@ fn csv(root: &Path, base: &[Value]) -> Result<Value> {
     let deployment = only(base, "Deployment")?;
     let pod = &deployment["spec"]["template"]["spec"];
     let image = &pod["containers"][0]["image"];
-    let example = read(&root.join("deploy/samples/minimal.yaml"))?;
+    let example = read(&root.join("deploy/samples/gpu-cluster.yaml"))?;
 
     let mut csv = read(&root.join("deploy/olm/description.yaml"))?;
     csv["apiVersion"] = json!("operators.coreos.com/v1alpha1");

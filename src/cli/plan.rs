@@ -6,14 +6,25 @@ use clap::{Args, ValueEnum};
 
 use super::{Connection, Failure, print};
 use crate::{
-    api::{names::STACK_NAME, status::Decision},
+    api::{
+        names::{KUEUE_OPERATOR, PLAIN_KUEUE, STACK_NAME},
+        status::{Decision, Truth},
+    },
+    client::files::{self, Document},
     cluster::{
-        Assumptions, Cluster, facts::PACKAGES, live, offline::Snapshot, overlay::Overlay,
+        Assumptions, Cluster,
+        facts::PACKAGES,
+        live,
+        offline::Snapshot,
+        overlay::Overlay,
         source::Source,
+        table::{AnyTable, Health},
     },
     k8s::release::Release,
-    plan::{Plan, plan, render},
+    plan::{KueueConfig, Plan, plan, render},
 };
+
+const RECOMMENDED: &str = include_str!("../../deploy/samples/gpu-cluster.yaml");
 
 const WOULD_CHANGE: u8 = 2;
 const NOT_READY: u8 = 3;
@@ -26,7 +37,10 @@ pub struct PlanCommand {
     /// Read the cluster, with the objects of -f in the place of its own
     #[arg(long)]
     live: bool,
-    /// text is a diff with reasons; yaml is the objects, for `kubectl apply --server-side --field-manager=queue-steward`
+    /// Plan for the recommended stack, in the place of any other [default where queue-steward is not installed]
+    #[arg(long)]
+    recommended: bool,
+    /// text is a diff with reasons; yaml is the objects, for `kubectl apply --server-side --field-manager=queue-steward`; kueue-config is the file for a Kueue without kueue-operator
     #[arg(long, short, value_enum, default_value_t = Output::Text)]
     output: Output,
     /// Exit 2 if anything would change
@@ -38,16 +52,17 @@ pub struct PlanCommand {
     /// List every decision and condition, even if nothing changes
     #[arg(long, short)]
     verbose: bool,
-    /// Preview an install or upgrade: kueue-operator=1.4.0, jobset-operator=1.0.0, kubernetes=1.34
+    /// Preview an install or upgrade: kueue-operator=1.4.0, kueue=0.19.0, jobset-operator=1.0.0, kubernetes=1.34
     #[arg(long, value_parser = assumption, value_delimiter = ',', value_name = "NAME=VERSION")]
     assume: Vec<(String, Release)>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Output {
     Text,
     Yaml,
     Json,
+    KueueConfig,
 }
 
 struct Planned {
@@ -56,21 +71,37 @@ struct Planned {
     stored: Vec<Decision>,
     /// The first thing that could not be read.
     unread: Option<String>,
+    is_of_recommended: bool,
 }
 
 impl PlanCommand {
     pub async fn execute(self, connection: &Connection) -> Result<ExitCode, Failure> {
-        let Planned { plan, stored, unread } = if self.live || self.files.is_empty() {
-            self.live(connection).await?
-        } else {
-            self.offline()?
-        };
+        let Planned { mut plan, stored, unread, is_of_recommended } =
+            if self.live || self.files.is_empty() {
+                self.live(connection).await?
+            } else {
+                self.offline()?
+            };
+        if is_of_recommended {
+            let note = "This is the plan for the recommended stack. Nothing has been written.";
+            plan.notes.insert(note.to_owned());
+            if self.output == Output::Text {
+                print(&format!("{RECOMMENDED}\n"))?;
+            }
+        }
+        let mut changes = plan.changes().next().is_some();
         match self.output {
             Output::Text => print(&render::text_against(&plan, &stored, self.verbose)?)?,
             Output::Json => print(&render::json_against(&plan, &stored)?)?,
             Output::Yaml => {
                 print(&render::yaml(&plan)?)?;
                 eprint!("{}", render::remarks_on_yaml(&plan));
+            }
+            Output::KueueConfig => {
+                let config = kueue_config(&plan)?;
+                print(&config.text)?;
+                eprint!("{}", render::remarks_on_kueue_config(&plan, config));
+                changes = config.changed;
             }
         }
         match unread {
@@ -80,9 +111,7 @@ impl PlanCommand {
                 plan.unmet.iter().for_each(|cause| eprintln!("Not in force: {cause}"));
                 Ok(ExitCode::from(NOT_READY))
             }
-            None if self.check && plan.changes().next().is_some() => {
-                Ok(ExitCode::from(WOULD_CHANGE))
-            }
+            None if self.check && changes => Ok(ExitCode::from(WOULD_CHANGE)),
             None => Ok(ExitCode::SUCCESS),
         }
     }
@@ -94,26 +123,40 @@ impl PlanCommand {
 
     fn offline(&self) -> Result<Planned, Failure> {
         let mut snapshot = Snapshot::read(&self.files)?;
+        if self.recommended {
+            read_recommended(&mut |stack| snapshot.add(stack))?;
+        }
         self.assume(&mut snapshot.cluster.assumed);
         let missing = format!(
-            "the input has no DataScienceStack named {STACK_NAME}; add one with another -f"
+            "the input has no DataScienceStack named {STACK_NAME}; add one with another -f, or pass --recommended"
         );
         let plan = crate::plan::offline(&mut snapshot).ok_or(missing)?;
         let stored = snapshot.cluster.stack().map(|stack| stack.status.decisions.clone());
-        Ok(Planned { plan, stored: stored.unwrap_or_default(), unread: None })
+        let stored = stored.unwrap_or_default();
+        Ok(Planned { plan, stored, unread: None, is_of_recommended: self.recommended })
     }
 
     async fn live(&self, connection: &Connection) -> Result<Planned, Failure> {
-        let overlay = Overlay::read(&self.files)?;
+        let mut overlay = Overlay::read(&self.files)?;
         let client = connection.client().await?;
-        let mut cluster = live::read_under(&client, &overlay).await;
+        let mut is_of_recommended = self.recommended;
+        let mut cluster = loop {
+            if is_of_recommended {
+                read_recommended(&mut |stack| overlay.add(stack))?;
+            }
+            let cluster = live::read_under(&client, &overlay).await;
+            if is_of_recommended || !self.falls_back_to_recommended(&cluster) {
+                break cluster;
+            }
+            is_of_recommended = true;
+        };
         self.assume(&mut cluster.assumed);
         let describe =
             |(source, cause): (Source, String)| format!("cannot read {}: {cause}", source.label());
         let unread = |cluster: &Cluster| cluster.failures().next().map(describe);
         let Some(stack) = cluster.stack().cloned() else {
             let missing = format!(
-                "the cluster has no DataScienceStack named {STACK_NAME}; create one, or pass one with --live -f"
+                "the cluster has no DataScienceStack named {STACK_NAME}; create one, pass one with --live -f, or pass --recommended"
             );
             return Err(cluster.failures().last().map_or(missing, describe).into());
         };
@@ -124,7 +167,8 @@ impl PlanCommand {
                     let unread = unread(&cluster).or_else(|| {
                         plan.failed_look(&cluster).map(|cause| format!("a check failed: {cause}"))
                     });
-                    return Ok(Planned { plan, stored: stack.status.decisions, unread });
+                    let stored = stack.status.decisions;
+                    return Ok(Planned { plan, stored, unread, is_of_recommended });
                 }
                 open => live::answer(&client, &mut cluster, open).await,
             }
@@ -136,12 +180,44 @@ impl PlanCommand {
             }
         }
     }
+
+    /// A script that applies the objects, or gates on them, has the wrong cluster if ours is not installed.
+    fn falls_back_to_recommended(&self, cluster: &Cluster) -> bool {
+        let is_installed = *cluster.stacks.health() != Health::Absent;
+        let is_acted_on = self.output == Output::Yaml || self.require_ready;
+        cluster.stack().is_none() && !is_installed && !is_acted_on
+    }
+}
+
+fn read_recommended(
+    visit: &mut dyn FnMut(&Document<'_>) -> Result<(), files::Error>,
+) -> Result<(), files::Error> {
+    files::read_text("the recommended stack", RECOMMENDED, visit)
+}
+
+fn kueue_config(plan: &Plan) -> Result<&KueueConfig, String> {
+    let unready =
+        plan.conditions.iter().find(|it| it.r#type == "Ready" && it.status != Truth::True);
+    let has_operator = plan.operators.iter().any(|operator| operator.name == KUEUE_OPERATOR);
+    let cause = match (&plan.kueue_config, unready) {
+        (Some(Ok(config)), _) => return Ok(config),
+        (Some(Err(cause)), _) => cause,
+        (None, _) if has_operator => {
+            "kueue-operator makes it from the Kueue resource, which -o yaml prints"
+        }
+        (None, Some(condition)) => &condition.message,
+        (None, None) => "the stack's managementState is Removed",
+    };
+    Err(format!("Kueue's configuration cannot be printed: {cause}"))
 }
 
 fn assumption(text: &str) -> Result<(String, Release), String> {
     let (name, version) = text.split_once('=').ok_or("write it like kueue-operator=1.4.0")?;
-    if name != "kubernetes" && !PACKAGES.contains(&name) {
-        return Err(format!("only kubernetes, {} can be assumed", PACKAGES.join(", ")));
+    if name != "kubernetes" && name != PLAIN_KUEUE && !PACKAGES.contains(&name) {
+        return Err(format!(
+            "only kubernetes, {PLAIN_KUEUE}, {} can be assumed",
+            PACKAGES.join(", ")
+        ));
     }
     let release = Release::parse(version).or_else(|| Release::parse(&format!("{version}.0")));
     Ok((

@@ -11,6 +11,8 @@ use super::{
     table::Health,
 };
 
+const STACK_CRD: &str = "datasciencestacks.queue-steward.io";
+
 /// A source that cannot be read is marked as failed, as it would be in the operator.
 pub async fn read(client: &Client) -> Cluster {
     read_under(client, &Overlay::default()).await
@@ -20,7 +22,13 @@ pub(crate) async fn read_under(client: &Client, overlay: &Overlay) -> Cluster {
     let mut cluster = Cluster::default();
     // Each source comes after those that say where it is.
     for &source in Source::ALL {
-        let location = source.locate(&cluster);
+        // A user who may read all that the cluster serves is still forbidden a kind that it lacks.
+        let location = match source {
+            Source::Stack if cluster.crds.is_known() && cluster.crds.named(STACK_CRD).is_none() => {
+                Location::Absent
+            }
+            _ => source.locate(&cluster),
+        };
         let table = cluster.table_mut(source);
         let may_be_unserved = source.may_be_unserved() || overlay.has_crds();
         let health = match location {

@@ -9,7 +9,7 @@ use super::{
     offline::{Snapshot, sources_of},
     questions::{Answer, Question},
 };
-use crate::client::files::{self, Error};
+use crate::client::files::{self, Document, Error};
 
 #[derive(Default)]
 pub struct Overlay {
@@ -21,12 +21,14 @@ pub struct Overlay {
 impl Overlay {
     pub fn read(inputs: &[PathBuf]) -> Result<Self, Error> {
         let mut overlay = Self::default();
-        files::read(inputs, |document| {
-            let copies = sources_of(document).map(|source| (source, document.json.to_owned()));
-            overlay.objects.extend(copies);
-            overlay.files.add(document)
-        })?;
+        files::read(inputs, |document| overlay.add(document))?;
         Ok(overlay)
+    }
+
+    pub fn add(&mut self, document: &Document<'_>) -> Result<(), Error> {
+        let copies = sources_of(document).map(|source| (source, document.json.to_owned()));
+        self.objects.extend(copies);
+        self.files.add(document)
     }
 
     /// Whether the files bring CRDs, whose kinds the cluster may not serve yet.

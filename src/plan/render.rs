@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::{
-    Plan,
+    KueueConfig, Plan,
     changed::{self, Changed},
     commands,
     desired::{Action, Content, Desired},
@@ -90,6 +90,23 @@ pub fn remarks_on_yaml(plan: &Plan) -> String {
         )
         .chain(by_hand)
         .chain(plan.restarts_kueue().then(|| RESTART.to_owned()));
+    lines.map(|line| printable(&line) + "\n").collect()
+}
+
+/// What to do with the file, and what was left out of it.
+pub(crate) fn remarks_on_kueue_config(plan: &Plan, config: &KueueConfig) -> String {
+    let of_file = |one: &&Decision| {
+        ["framework/", "mapping/", "deviceclass/"].iter().any(|it| one.subject.starts_with(it))
+    };
+    let left_out = plan.decisions.iter().filter(of_file);
+    let left_out = left_out.filter(|one| one.outcome == "Withheld" && !plan.is_expected(one));
+    let last = match config.changed {
+        true => format!("Save this as {}. {}", commands::CONFIG_FILE, config.command),
+        false => "Nothing was added: Kueue has this configuration already.".to_owned(),
+    };
+    let lines = (plan.notes.iter().cloned())
+        .chain(left_out.map(|one| format!("Left out: {}: {}", one.subject, one.message)))
+        .chain([last]);
     lines.map(|line| printable(&line) + "\n").collect()
 }
 

@@ -4,13 +4,17 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    control_plane::{ADMIN, ControlPlane, OPERATOR, USER},
+    control_plane::{ADMIN, ControlPlane, OPERATOR, USER, repository},
     crds,
     objects::{
         self, CLUSTER_QUEUE, DEPLOYMENT, FLAVOR, KUEUE, LOCAL_QUEUE, NAMESPACE, object, stack,
     },
     operator::Operator,
-    plain_kueue::{MANAGER, USUAL_FRAMEWORKS, config_file, config_map, extension, extension_crd},
+    plain_kueue::{
+        MANAGER, USUAL_FRAMEWORKS, by_helm, config_file, config_map, extension, extension_crd,
+        manager,
+    },
+    rig::{find, quota},
     steward,
     wait::until,
 };
@@ -142,4 +146,88 @@ async fn explain_goes_by_kueues_own_selector_and_configuration() {
 
     plane.scale(MANAGER, 0).await;
     assert!(explain(ADMIN).await.contains("is scaled to zero"));
+}
+
+#[tokio::test]
+async fn where_we_are_not_installed_plan_previews_the_recommended_stack_with_read_rights() {
+    let plane = ControlPlane::start().await;
+    plane.install_plain_kueue(PREFIX, "").await;
+    plane.apply(&objects::node("a", json!({"cpu": "4"}))).await;
+    let mut role = crds::read_objects(&repository().join("deploy/pipeline/role.yaml")).remove(0);
+    let rules = role["rules"].as_array_mut().unwrap();
+    rules.retain(|rule| rule["apiGroups"] != json!(["queue-steward.io"]));
+    plane.apply(&role).await;
+    let bind =
+        "kubectl create clusterrolebinding a --clusterrole=queue-steward-planner --user=user";
+    assert!(plane.shell(bind).status.success());
+    let kubeconfig = plane.kubeconfig(USER);
+    let plan = |flags: &str| {
+        let words = ["plan", "--kubeconfig", kubeconfig.to_str().unwrap()];
+        steward::run(words.into_iter().chain(flags.split_whitespace()), "")
+    };
+
+    let shown = until("the user's rights", async || plan(""), |it| it.code == Some(0)).await.stdout;
+
+    let sample = std::fs::read_to_string(repository().join("deploy/samples/gpu-cluster.yaml"));
+    assert!(shown.starts_with(&sample.unwrap()), "{shown}");
+    let report = plan("-o json").json();
+    assert_eq!(quota(find(&report["objects"], "kind", "ClusterQueue"), "cpu"), "4");
+    assert!(report["notes"].to_string().contains("recommended stack"), "{report}");
+    assert!(plan("-o kueue-config").stdout.contains("- deployment\n"));
+    for flags in ["-o yaml", "--require-ready"] {
+        let refused = plan(flags);
+        assert!(refused.code == Some(1) && refused.stderr.contains("--recommended"), "{refused:?}");
+    }
+    assert!(plan("-o yaml --recommended").stdout.contains("kind: ClusterQueue"));
+    assert_eq!(plane.writes_by(USER), []);
+
+    plane.install_steward().await;
+    plane.apply(&stack(json!({}))).await;
+    assert!(!plane.plan(&[]).stdout.contains("create ClusterQueue"));
+    assert!(plane.plan(&["--recommended"]).stdout.contains("create ClusterQueue default"));
+}
+
+fn print_config(objects: &[Value], flags: &str) -> steward::Outcome {
+    let line = format!("plan -f - -o kueue-config {flags}");
+    steward::run(line.split_whitespace(), json!(objects).to_string())
+}
+
+#[test]
+fn kueue_config_prints_only_the_file_and_says_how_to_apply_it() {
+    let kueue = by_helm(manager(PREFIX, ":v0.14.8"), "kueue", "0.14.8");
+    let with = |text: &str| [kueue.clone(), config_map(PREFIX, text)];
+    let file = config_file("v1beta1", "# ours\n");
+
+    let first = print_config(&with(&file), "--recommended --check");
+    let again = print_config(&with(&first.stdout), "--recommended --check");
+
+    assert!(first.code == Some(2) && first.stdout.starts_with(&file), "{first:?}");
+    assert!(first.stderr.contains("helm upgrade kueue "), "{first:?}");
+    assert_eq!((again.code, &again.stdout), (Some(0), &first.stdout));
+    assert!(!again.stderr.contains("helm"), "{again:?}");
+
+    let asking = stack(json!({"frameworks": {"enable": ["RayService"]}}));
+    let files = [&with(&file)[..], &[asking]].concat();
+    let (now, later) = (print_config(&files, ""), print_config(&files, "--assume kueue=0.17"));
+    assert!(now.stderr.contains("Left out: framework/RayService"), "{now:?}");
+    assert!(!now.stdout.contains("rayservice") && later.stdout.contains("rayservice"), "{later:?}");
+}
+
+#[test]
+fn kueue_config_prints_nothing_where_there_is_no_file_to_start_from() {
+    let (asking, kueue) = (stack(json!({})), manager(PREFIX, ":v0.19.2"));
+    let removed = stack(json!({"managementState": "Removed"}));
+    let cases = [
+        (vec![asking.clone()], "", "no other Kueue runs"),
+        (vec![asking.clone()], "--assume kueue-operator=1.4.0", "from the Kueue resource"),
+        (vec![asking.clone(), kueue.clone()], "", "kueue-manager-config does not exist"),
+        (vec![asking, kueue.clone(), config_map(PREFIX, "a: [")], "", "is invalid"),
+        (vec![removed, kueue], "", "Removed"),
+    ];
+    for (objects, flags, cause) in cases {
+        let refused = print_config(&objects, flags);
+
+        assert_eq!((refused.code, refused.stdout.as_str()), (Some(1), ""));
+        assert!(refused.stderr.contains(cause), "{refused:?}");
+    }
 }

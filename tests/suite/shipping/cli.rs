@@ -49,7 +49,7 @@ fn kubectl_completes_the_plugins_commands_options_and_values() {
         ("--context plan cr", "crds :4"),
         ("plan --ch", "--check :4"),
         ("plan --check --kube", "--kubeconfig :4"),
-        ("plan -o ", "text yaml json :4"),
+        ("plan -o ", "text yaml json kueue-config :4"),
         ("plan --output=y", "yaml :4"),
         ("plan --file ", ":0"),
         ("run --leader-elect --log", "--log-format :4"),

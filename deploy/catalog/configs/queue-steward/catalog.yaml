@@ -40,6 +40,18 @@ properties:
             "spec": {
               "components": {
                 "kueue": {
+                  "autoCreateQueues": true,
+                  "capacity": {
+                    "followAutoscalers": true,
+                    "subtractDaemonSets": true,
+                    "subtractUnavailable": true
+                  },
+                  "flavors": {
+                    "by": "Pool",
+                    "topology": [
+                      "kubernetes.io/hostname"
+                    ]
+                  },
                   "managementState": "Managed"
                 }
               }
@@ -49,7 +61,7 @@ properties:
       capabilities: Basic Install
       categories: AI/Machine Learning
       containerImage: example.com/queue-steward:0.1.0
-      description: Keeps Kueue on OpenShift in step with the cluster, and explains why a workload waits
+      description: Keeps Kueue in step with the cluster, and explains why a workload waits
       features.operators.openshift.io/disconnected: 'false'
       features.operators.openshift.io/fips-compliant: 'false'
       features.operators.openshift.io/proxy-aware: 'false'
