@@ -1,74 +1,75 @@
 //! `queue-steward explain`.
 
-use std::{
-    io::{self, IsTerminal},
-    path::PathBuf,
-    process::ExitCode,
+use std::process::ExitCode;
+
+use kube::core::Selector;
+
+use super::{
+    Connection, Failure, print,
+    view::{Meter, Output, Scope, has_colour},
 };
-
-use clap::ValueEnum;
-
-use super::{Connection, Failure, print};
 use crate::{
     explain::{Explainer, Snapshot, Target, live, report},
-    k8s::names::is_dns_label,
+    k8s::label_selector,
 };
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("namespace", |it| it.help("The namespace [default: the context's; with --filename, all of them]")))]
 pub struct Explain {
     /// What you made, such as job/train or notebook/research [default: everything that waits]
     #[arg(value_name = "KIND/NAME")]
     target: Option<Target>,
-    /// The namespace [default: the context's; with --filename, all of them]
-    #[arg(short, long, value_parser = namespace)]
-    namespace: Option<String>,
-    /// Look in every namespace
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
-    all_namespaces: bool,
-    /// Read `kubectl get -o yaml|json` output instead of a cluster; may be repeated
-    #[arg(short, long = "filename", value_name = "FILE|DIR|-")]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    scope: Scope,
+    /// Only what has these labels, such as sweep=lr
+    #[arg(short = 'l', long, value_parser = label_selector::parse, conflicts_with = "target")]
+    selector: Option<Selector>,
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Output {
-    Text,
-    Json,
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    is_dns_label(text).then(|| text.to_owned()).ok_or("not a valid namespace name")
-}
-
 impl Explain {
     pub async fn execute(self, connection: &Connection) -> Result<ExitCode, Failure> {
-        let Self { target, mut namespace, all_namespaces, files, output } = self;
+        let Self {
+            target,
+            scope: Scope { mut namespace, all_namespaces, files },
+            selector,
+            output,
+        } = self;
+        let meter = Meter::start();
         let snapshot = if files.is_empty() {
             let client = connection.client().await?;
             if !all_namespaces {
                 namespace.get_or_insert_with(|| client.default_namespace().to_owned());
             }
-            live::read(&client, namespace.as_deref(), target.as_ref()).await?
+            live::read_to_explain(&client, namespace.as_deref(), target.as_ref(), &meter.progress)
+                .await?
         } else {
-            Snapshot::from_files(&files, namespace.as_deref().unwrap_or("default"))?
+            Snapshot::from_files_counting(
+                &files,
+                namespace.as_deref().unwrap_or("default"),
+                &meter.progress,
+            )?
         };
+        drop(meter);
         let namespace = namespace.as_deref();
-        let scene = Explainer::new(&snapshot, connection.context.clone());
+        let explainer = Explainer::new(&snapshot, connection.context.clone());
         let explanations = match &target {
-            Some(target) => vec![scene.explain(target, namespace)?],
+            Some(target) => vec![explainer.explain(target, namespace)?],
             None => {
-                namespace.map_or(Ok(()), |name| scene.require_namespace(name))?;
-                scene.survey(namespace)
+                namespace.map_or(Ok(()), |name| explainer.require_namespace(name))?;
+                explainer.survey_labelled(namespace, &selector.clone().unwrap_or_default())
             }
         };
-        let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let colour = io::stdout().is_terminal() && !no_colour;
-        print(&match (output, &target, &explanations[..]) {
-            (Output::Json, ..) => report::json(&scene, &explanations)?,
-            (Output::Text, Some(_), [one]) => report::one(&scene, one, colour),
-            (Output::Text, ..) => report::survey(&scene, &explanations, namespace, colour),
+        print(&match (output, &target, &explanations[..], selector) {
+            (Output::Json, ..) => report::json(&explainer, &explanations)?,
+            (Output::Text, Some(_), [one], _) => report::one(&explainer, one, has_colour()),
+            (Output::Text, _, [], Some(selector)) => {
+                format!("Nothing that matches {selector} waits.\n")
+            }
+            (Output::Text, ..) => {
+                report::survey(&explainer, &explanations, namespace, has_colour())
+            }
         })?;
         Ok(ExitCode::SUCCESS)
     }

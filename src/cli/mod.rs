@@ -1,10 +1,13 @@
 //! The command line: one file a subcommand.
 
+mod check;
 mod completions;
 mod crds;
 mod explain;
 mod plan;
 mod run;
+mod usage;
+mod view;
 
 use std::{
     env,
@@ -41,6 +44,10 @@ enum Command {
     Plan(plan::PlanCommand),
     /// Say why a workload is not running, and how to fix it
     Explain(explain::Explain),
+    /// Say whether manifests would start, wait or never run. Submits nothing
+    Check(check::Check),
+    /// Show who has which quota and hardware, what is idle, and who waits
+    Usage(usage::UsageCommand),
     /// Print the DataScienceStack CRD
     Crds,
     /// Print a shell's completion script
@@ -105,6 +112,8 @@ fn execute(Cli { connection, command }: Cli) -> Result<ExitCode, Failure> {
             Command::Run(command) => command.execute(&connection).await,
             Command::Plan(command) => command.execute(&connection).await,
             Command::Explain(command) => command.execute(&connection).await,
+            Command::Check(command) => command.execute(&connection).await,
+            Command::Usage(command) => command.execute(&connection).await,
             Command::Crds => crds::execute(),
             Command::Completions(command) => command.execute(definition()),
         }

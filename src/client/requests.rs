@@ -162,6 +162,19 @@ impl Collection {
         found(timely(client.request_text(request)).await)
     }
 
+    /// A subresource of an object. `path` is of our own, never a user's text.
+    pub(crate) async fn get_below<T: DeserializeOwned>(
+        &self,
+        client: &Client,
+        name: &str,
+        path: &str,
+    ) -> Result<Option<T>, CallError> {
+        let url = format!("{}/{}/{path}", self.request().url_path, segment(name));
+        let request = http::Request::get(url).body(Vec::new());
+        let request = request.map_err(kube::core::request::Error::BuildRequest)?;
+        found(timely(client.request_text(request)).await)
+    }
+
     /// Visits every object, a page at a time, and returns the list's resource version.
     /// The objects of Kubernetes' own kinds come without `apiVersion` and `kind`.
     pub async fn list(

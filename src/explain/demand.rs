@@ -12,26 +12,39 @@ use crate::{
     },
     kueue::{
         mapping::Mapping,
+        queues::ClusterQueue,
         workload::{PodSet, Workload},
     },
 };
 
 pub struct Demand<'a> {
     pub pod_set: &'a PodSet,
-    /// For the fewest pods that it can start with. None is zero.
+    pub count: i64,
+    /// For `count` pods. A request of zero is given a flavor too.
     pub amounts: Amounts,
+}
+
+/// Of a pod set that may be admitted with fewer pods than it asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Size {
+    Fewest,
+    Full,
 }
 
 pub fn demands<'a>(
     snapshot: &Snapshot,
     workload: &'a Workload,
     count_pods: bool,
+    size: Size,
 ) -> Vec<Demand<'a>> {
     let status = &workload.status;
     let demand = |pod_set: &'a PodSet| {
         let done = status.reclaimable_pods.iter().find(|done| done.name == pod_set.name);
         let left = pod_set.count.saturating_sub(done.map_or(0, |done| done.count)).max(0);
-        let count = pod_set.min_count.map_or(left, |fewest| fewest.min(left));
+        let count = pod_set
+            .min_count
+            .filter(|_| size == Size::Fewest)
+            .map_or(left, |fewest| fewest.min(left));
         // Kueue's own totals include transformations and device counters, which we cannot see.
         let stated = status.resource_requests.iter().find(|stated| stated.name == pod_set.name);
         let mut amounts = match stated.filter(|_| count == left) {
@@ -45,21 +58,36 @@ pub fn demands<'a>(
         if count_pods {
             amounts.insert("pods".to_owned(), Quantity::units(count));
         }
-        amounts.retain(|_, amount| amount.is_positive());
-        Demand { pod_set, amounts }
+        Demand { pod_set, count, amounts }
     };
     workload.spec.pod_sets.iter().map(demand).collect()
 }
 
-fn per_pod(snapshot: &Snapshot, namespace: &str, spec: &PodSpec) -> Amounts {
+/// What the namespace's LimitRanges give a container that says nothing.
+pub fn limit_defaults(snapshot: &Snapshot, namespace: &str) -> Requirements {
     let mut defaults = Requirements::default();
     for (_, range) in snapshot.limit_ranges.within(namespace) {
         let Requirements { requests, limits } = range.defaults();
         defaults.requests.extend(requests);
         defaults.limits.extend(limits);
     }
-    let runtime = spec.runtime_class_name.as_deref();
-    let runtime = runtime.and_then(|name| snapshot.runtime_classes.named(name).found());
+    defaults
+}
+
+/// What a queue has no quota for at all. Through Kueue 0.14 a request of zero counts.
+pub fn uncovered(snapshot: &Snapshot, queue: &ClusterQueue, demands: &[Demand<'_>]) -> Amounts {
+    let mut uncovered = Amounts::new();
+    for (name, &amount) in demands.iter().flat_map(|demand| &demand.amounts) {
+        if !queue.covers(name) && (amount.is_positive() || snapshot.old_queue_api) {
+            *uncovered.entry(name.clone()).or_default() += amount;
+        }
+    }
+    uncovered
+}
+
+pub fn per_pod(snapshot: &Snapshot, namespace: &str, spec: &PodSpec) -> Amounts {
+    let (defaults, runtime) =
+        (limit_defaults(snapshot, namespace), snapshot.runtime_class_of(spec));
     let mut amounts = Amounts::new();
     for (name, amount) in spec.requests(&defaults, runtime) {
         // A mapping that we cannot see may charge it under any name.
@@ -93,7 +121,7 @@ pub fn device_requests<'a>(
 }
 
 pub fn mapping_of<'a>(snapshot: &'a Snapshot, class: &str) -> Option<&'a Mapping> {
-    snapshot.kueue().found()?.spec.mapping_of(class)
+    snapshot.mappings().iter().find(|mapping| mapping.has_class(class))
 }
 
 /// The DeviceClass that stands behind an extended resource such as `nvidia.com/gpu`.

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::line::Place;
+
 /// In the order of the chain, so that sorting puts the root cause first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub enum Reason {
@@ -18,20 +20,29 @@ pub enum Reason {
     ClusterQueueMissing,
     FlavorMissing,
     QueueStopped,
+    CohortLoop,
     NamespaceNotSelected,
+    InvalidRequest,
     UnsupportedDeviceRequest,
     DeviceClassUnmapped,
     ResourceNotCovered,
     NoMatchingFlavor,
+    FitsNoNode,
     ExceedsQuota,
+    PodsRefused,
+    HeldByStuckWork,
     AdmissionCheckPending,
     Preempted,
     Evicted,
+    Fragmented,
     WaitingForQuota,
     Unschedulable,
     StaleQueueName,
+    StalePriority,
+    RunsSkipped,
     Unrecognized,
     Running,
+    Scheduled,
     Finished,
 }
 
@@ -80,7 +91,7 @@ impl Outlook {
 pub struct Fix {
     /// What the command does, and who may run it.
     pub advice: String,
-    /// One line for a POSIX shell.
+    /// One line for a POSIX shell. Empty where no command can make the change.
     pub command: String,
 }
 
@@ -92,13 +103,14 @@ pub struct Finding {
     pub message: String,
     pub outlook: Outlook,
     pub fix: Option<Fix>,
+    pub place: Option<Place>,
 }
 
 impl Finding {
     /// One that waiting will not cure.
     pub fn new(reason: Reason, cause: impl Into<String>, message: impl Into<String>) -> Self {
         let (cause, message) = (cause.into(), message.into());
-        Self { reason, cause, message, outlook: Outlook::Stuck, fix: None }
+        Self { reason, cause, message, outlook: Outlook::Stuck, fix: None, place: None }
     }
 
     pub fn outlook(self, outlook: Outlook) -> Self {
@@ -107,6 +119,17 @@ impl Finding {
 
     pub fn fix(self, advice: impl Into<String>, command: String) -> Self {
         Self { fix: Some(Fix { advice: advice.into(), command }), ..self }
+    }
+
+    /// A fix that no command can make.
+    pub fn advise(self, advice: impl Into<String>) -> Self {
+        self.fix(advice, String::new())
+    }
+
+    /// Withdraws a promise, for the reason that `sentence` gives.
+    pub fn doubt(self, sentence: impl AsRef<str>) -> Self {
+        let outlook = if self.outlook == Outlook::Clears { Outlook::Unsure } else { self.outlook };
+        self.and(sentence).outlook(outlook)
     }
 
     /// Adds a sentence to the message.

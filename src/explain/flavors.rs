@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{demand::Demand, snapshot::Snapshot};
 use crate::{
-    k8s::{quantity::Quantity, selector::satisfies, taint::Taint},
+    k8s::{pod::Requirements, quantity::Quantity, selector::satisfies, taint::Taint},
     kueue::{
         queues::{ClusterQueue, FlavorSpec},
         resource_groups::ResourceGroup,
@@ -16,14 +16,24 @@ use crate::{
 /// Why a pod set may not have a flavor.
 pub enum Mismatch<'a> {
     Taint(&'a Taint),
-    Selector { key: &'a str, wanted: &'a str, has: Option<&'a str> },
+    Selector {
+        key: &'a str,
+        wanted: &'a str,
+        has: Option<&'a str>,
+    },
     Affinity,
-    Topology,
+    /// It asks for a topology, and the flavor has none.
+    NoTopology,
+    /// The flavor's topology lacks this level.
+    NoLevel(&'a str),
+    /// It asks for no topology, and the flavor has one where others of the queue do not.
+    OnlyTopology,
 }
 
 /// One pod set's need for one flavor of one resource group.
 pub struct Choice<'a> {
     pub pod_set: &'a PodSet,
+    pub count: i64,
     pub needs: Vec<(&'a str, Quantity)>,
     pub allowed: Vec<&'a str>,
     pub ruled_out: Vec<(&'a str, Mismatch<'a>)>,
@@ -62,16 +72,20 @@ pub fn choices<'a>(
                 continue;
             }
             let group_keys = label_keys(snapshot, group);
-            let mut choice = Choice { pod_set, needs, allowed: Vec::new(), ruled_out: Vec::new() };
+            let count = demand.count;
+            let mut choice =
+                Choice { pod_set, count, needs, allowed: Vec::new(), ruled_out: Vec::new() };
             for name in group.flavors.iter().map(|flavor| flavor.name.as_str()) {
                 let by_group = snapshot.old_queue_api
                     || complaint.contains(&format!("flavor {name} doesn't match node affinity"));
                 let flavor = snapshot.flavors.named(name).found();
                 let found = flavor.and_then(|flavor| {
-                    mismatch(pod_set, &flavor.spec, |key| match by_group {
+                    let counts = |key: &str| match by_group {
                         true => group_keys.contains(key),
                         false => flavor.spec.node_labels.contains_key(key),
-                    })
+                    };
+                    topology_mismatch(snapshot, queue, group, pod_set, &flavor.spec)
+                        .or_else(|| mismatch(pod_set, &flavor.spec, counts))
                 });
                 match found {
                     Some(mismatch) => choice.ruled_out.push((name, mismatch)),
@@ -99,7 +113,7 @@ pub fn misfits<'a, 'c>(
                 let pool = FlavorResource { flavor, resource };
                 let needed = amount + taken.get(&pool).copied().unwrap_or_default();
                 let limit = limit(pool);
-                if needed > limit {
+                if needed > limit.max(Quantity::ZERO) {
                     shortfalls.push(Shortfall { pool, needed, limit });
                 }
             }
@@ -124,19 +138,44 @@ fn label_keys<'a>(snapshot: &'a Snapshot, group: &ResourceGroup) -> BTreeSet<&'a
     flavors.flat_map(|flavor| flavor.spec.node_labels.keys()).map(String::as_str).collect()
 }
 
+fn topology_mismatch<'a>(
+    snapshot: &Snapshot,
+    queue: &ClusterQueue,
+    group: &ResourceGroup,
+    pod_set: &'a PodSet,
+    flavor: &FlavorSpec,
+) -> Option<Mismatch<'a>> {
+    let request = &pod_set.topology_request;
+    match (&flavor.topology_name, request.is_explicit()) {
+        (None, false) => None,
+        // From Kueue 0.16, devices from DRA may be in a group of their own that has no topology.
+        (None, true) => {
+            let requests = pod_set.template.spec.requests(&Requirements::default(), None);
+            let is_requested = group.covered_resources.iter().any(|it| requests.contains_key(it));
+            (is_requested || snapshot.old_queue_api).then_some(Mismatch::NoTopology)
+        }
+        (Some(_), false) => {
+            let mut flavors = queue.flavors().filter_map(|it| snapshot.flavors.named(it).found());
+            flavors.any(|it| it.spec.topology_name.is_none()).then_some(Mismatch::OnlyTopology)
+        }
+        (Some(name), true) => {
+            let topology = snapshot.topologies.named(name).found()?;
+            request
+                .levels()
+                .find(|level| topology.levels().all(|it| it != *level))
+                .map(Mismatch::NoLevel)
+        }
+    }
+}
+
 /// Kueue does not look at nodes, so it judges only the label keys that `counts` accepts.
 fn mismatch<'a>(
     pod_set: &'a PodSet,
     flavor: &'a FlavorSpec,
     counts: impl Fn(&str) -> bool,
 ) -> Option<Mismatch<'a>> {
-    let (spec, topology) = (&pod_set.template.spec, &pod_set.topology_request);
+    let spec = &pod_set.template.spec;
     let label = |key: &str| flavor.node_labels.get(key).map(String::as_str);
-    if (topology.required.is_some() || topology.preferred.is_some())
-        && flavor.topology_name.is_none()
-    {
-        return Some(Mismatch::Topology);
-    }
     let tolerations = || spec.tolerations.iter().chain(&flavor.tolerations);
     if let Some(taint) =
         flavor.node_taints.iter().find(|taint| !taint.is_tolerated_by(tolerations()))

@@ -1,6 +1,9 @@
 //! Who owns whom, and from that, which jobs, Workloads and pods a question is about.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::SystemTime,
+};
 
 use super::snapshot::Snapshot;
 use crate::{
@@ -15,8 +18,15 @@ use crate::{
 const DEEPEST: usize = 16;
 
 /// Kinds that hold their quota until somebody stops them.
-const LONG_RUNNING: [&str; 6] =
-    ["Deployment", "ReplicaSet", "StatefulSet", "Notebook", "LeaderWorkerSet", "RayService"];
+const LONG_RUNNING: [&str; 7] = [
+    "Deployment",
+    "ReplicaSet",
+    "StatefulSet",
+    "Notebook",
+    "LeaderWorkerSet",
+    "RayService",
+    "RayCluster",
+];
 
 pub struct Node<'a> {
     pub id: Id<'a>,
@@ -51,6 +61,8 @@ pub struct Unit<'a> {
     pub maker: Option<&'a Object>,
     pub workloads: Vec<&'a Workload>,
     pub pods: Vec<&'a Object>,
+    /// The job and what lies between it and its pods, such as ReplicaSets.
+    pub controllers: Vec<&'a Object>,
 }
 
 impl<'a> Graph<'a> {
@@ -68,6 +80,7 @@ impl<'a> Graph<'a> {
             }
         }
         graph.bridge_unseen_replica_sets();
+        snapshot.events.stopped_pods().for_each(|pod| _ = graph.intern(pod));
         for workload in snapshot.workloads.all() {
             graph.attach(workload);
         }
@@ -141,8 +154,29 @@ impl<'a> Graph<'a> {
         lineage.map(|index| &self.nodes[index])
     }
 
-    pub fn is_long_running(&self, workload: &'a Workload) -> bool {
-        self.owners_of(workload).any(|owner| LONG_RUNNING.contains(&owner.id.kind))
+    /// The unfinished Workload of an object, or of the nearest of its owners.
+    pub fn workload_above(&self, index: usize) -> Option<&'a Workload> {
+        let mut workloads = self.lineage(index).flat_map(|index| &self.nodes[index].workloads);
+        workloads.find(|workload| workload.stage() != Stage::Finished).copied()
+    }
+
+    /// Whether it holds its quota until somebody stops it.
+    pub fn never_ends(&self, workload: &'a Workload) -> bool {
+        let by_kind = |owner: &Node<'_>| match owner.id.kind {
+            // A pod's own owner may be in a namespace that was not read.
+            "Pod" => workload.spec.pod_sets.iter().any(|it| it.template.spec.restarts()),
+            kind => LONG_RUNNING.contains(&kind),
+        };
+        !workload.is_time_limited()
+            && self.deadline(workload).is_none()
+            && self.owners_of(workload).any(by_kind)
+    }
+
+    /// When Kueue or Kubernetes stops it at the latest.
+    pub fn deadline(&self, workload: &'a Workload) -> Option<SystemTime> {
+        let owner = self.owners_of(workload).next().and_then(|owner| owner.object);
+        let alone = owner.filter(|_| workload.metadata.owner_references.len() == 1);
+        workload.deadline().into_iter().chain(alone.and_then(|it| it.deadline)).min()
     }
 
     /// What its user made, and knows it by.
@@ -168,10 +202,10 @@ impl<'a> Graph<'a> {
         }
     }
 
-    fn unit_of(&self, workload: &'a Workload) -> Unit<'a> {
+    pub fn unit_of(&self, workload: &'a Workload) -> Unit<'a> {
         let workloads = vec![workload];
         let Some(owner) = self.owner_of(workload) else {
-            return Unit { id: workload.id(), job: None, maker: None, workloads, pods: Vec::new() };
+            return Unit { workloads, ..Unit::bare(workload.id(), None) };
         };
         let references = workload.metadata.owner_references.iter();
         let owners = references.map(|owner| owner.id(&workload.metadata.namespace));
@@ -213,6 +247,10 @@ impl<'a> Graph<'a> {
             maker: above.find(|owner| owner.id().is_notebook() || owner.queue_label().is_some()),
             workloads: workloads.filter(|workload| seen.insert(&workload.metadata.name)).collect(),
             pods: pods.collect(),
+            controllers: members()
+                .filter(|it| it.id.kind != "Pod")
+                .filter_map(|it| it.object)
+                .collect(),
         }
     }
 
@@ -236,6 +274,12 @@ fn is_queued(node: &Node<'_>) -> bool {
 }
 
 impl<'a> Unit<'a> {
+    /// One that owns nothing.
+    pub fn bare(id: Id<'a>, job: Option<&'a Object>) -> Self {
+        let (workloads, pods, controllers) = Default::default();
+        Self { id, job, maker: None, workloads, pods, controllers }
+    }
+
     pub fn notebook(&self) -> Option<&'a Object> {
         self.maker.into_iter().chain(self.job).find(|object| object.id().is_notebook())
     }

@@ -28,10 +28,6 @@ impl Kubectl {
         self.command("kubectl", words)
     }
 
-    pub fn explain(&self, id: Id<'_>) -> String {
-        self.command(STEWARD, &["explain", &id.to_string(), "-n", id.namespace])
-    }
-
     pub fn steward(&self, words: &[&str]) -> String {
         self.command(STEWARD, words)
     }
@@ -42,15 +38,20 @@ impl Kubectl {
         words.map(shell_word).collect::<Vec<_>>().join(" ")
     }
 
-    pub fn on(&self, verb: &str, id: Id<'_>, rest: &[&str]) -> String {
-        let Id { namespace, group, kind, name } = id;
+    /// The word by which a command names it.
+    pub fn object(&self, id: Id<'_>) -> String {
+        let Id { group, kind, name, .. } = id;
         // Kubernetes has a Workload of its own, and other projects have Notebooks and Jobs.
         let plain =
             ["", "apps", "batch"].contains(&group) || (group == QUEUE_GROUP && kind != "Workload");
-        let object = match plain {
+        match plain {
             true => id.to_string(),
             false => format!("{}.{group}/{name}", kind.to_lowercase()),
-        };
+        }
+    }
+
+    pub fn on(&self, verb: &str, id: Id<'_>, rest: &[&str]) -> String {
+        let (object, namespace) = (self.object(id), id.namespace);
         let scope: &[&str] = if namespace.is_empty() { &[] } else { &["-n", namespace] };
         self.run(&[&[verb, &object], scope, rest].concat())
     }

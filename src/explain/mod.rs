@@ -4,30 +4,54 @@
 //! holds which quota. The rules are pure functions from an explainer to findings, and [`report`]
 //! prints them.
 
+mod attempt;
+pub(crate) mod check;
 mod demand;
+mod devices;
+mod events;
 mod finding;
 mod flavors;
+mod fleet;
 mod graph;
 mod installation;
 mod kubectl;
 mod line;
 pub mod live;
+mod memo;
+mod node;
+mod placement;
+mod preemption;
 mod profile;
+pub(crate) mod progress;
 pub mod report;
 mod rules;
 mod snapshot;
+mod table;
 mod target;
+pub(crate) mod usage;
+mod wanted;
 
-use std::collections::HashMap;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::OnceLock,
+};
 
 use finding::{Finding, Outlook, Reason};
+use fleet::Fleet;
 use graph::{Graph, Node, Subject, Unit};
+use kube::core::{Selector, SelectorExt};
 use kubectl::Kubectl;
 use line::Lines;
 pub use snapshot::Snapshot;
 pub use target::Target;
+use wanted::{Want, Wanted};
 
-use crate::{k8s::meta::Id, quota::ledger::Ledger, text::some_of};
+use crate::{
+    k8s::meta::{Id, Labels},
+    kueue::job::Object,
+    quota::ledger::Ledger,
+    text::some_of,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -43,6 +67,11 @@ pub struct Explainer<'a> {
     ledger: Ledger<'a>,
     lines: Lines<'a>,
     kubectl: Kubectl,
+    fleet: OnceLock<Fleet<'a>>,
+    /// The namespaces with a pod that does not end by itself.
+    lasting: OnceLock<HashSet<&'a str>>,
+    memos: rules::Memos<'a>,
+    wanted: Wanted,
 }
 
 /// The findings about one object, root cause first.
@@ -60,9 +89,37 @@ impl<'a> Explainer<'a> {
             snapshot.cluster_queues.all(),
             snapshot.cohorts.all(),
             snapshot.workloads.all(),
-            |workload| (graph.title(workload), graph.is_long_running(workload)),
+            |workload| graph.title(workload),
         );
-        Self { snapshot, graph, ledger, lines: Lines::new(snapshot), kubectl: Kubectl { context } }
+        let (lines, kubectl) = (Lines::new(snapshot), Kubectl { context });
+        let (fleet, lasting, memos, wanted) = Default::default();
+        Self { snapshot, graph, ledger, lines, kubectl, fleet, lasting, memos, wanted }
+    }
+
+    /// Nothing if nodes were not read. A cluster that shows none runs its pods elsewhere.
+    fn fleet(&self) -> Option<&Fleet<'a>> {
+        self.wanted.add(Want::Nodes);
+        let nodes = &self.snapshot.nodes;
+        (nodes.complete && nodes.all().next().is_some())
+            .then(|| self.fleet.get_or_init(|| Fleet::new(self.snapshot, &self.graph)))
+    }
+
+    fn sees_all_pods(&self) -> bool {
+        self.wanted.add(Want::AllPods);
+        self.snapshot.pods.is_total()
+    }
+
+    /// Whether a namespace has, or may have, a pod that does not end by itself.
+    fn has_lasting_pods(&self, namespace: &str) -> bool {
+        self.wanted.add(Want::Namespace(namespace.to_owned()));
+        let lasting = self.lasting.get_or_init(|| {
+            let lasts = |pod: &&Object| match &pod.binding {
+                Some(binding) => binding.restarts,
+                None => pod.id().is("", "Pod") && pod.status.ending().is_none(),
+            };
+            self.snapshot.objects.iter().filter(lasts).map(|pod| pod.id().namespace).collect()
+        });
+        !self.snapshot.pods.includes(namespace) || lasting.contains(namespace)
     }
 
     /// Without a namespace, `target` must be unique in all of them.
@@ -72,10 +129,11 @@ impl<'a> Explainer<'a> {
         namespace: Option<&str>,
     ) -> Result<Explanation<'a>, Error> {
         // A server that could show the object and did not has outlived it.
-        let may_exist = |node: &Node<'_>| {
+        let may_exist = |node: &Node<'a>| {
             node.object.is_some()
                 || self.snapshot.sight.from_files
                 || self.snapshot.was_denied(node.id.kind)
+                || rules::history::stopped_pod(self, node.id, None).is_some()
         };
         let nodes = self.graph.nodes.iter().enumerate().filter(|(_, node)| may_exist(node));
         let nodes = nodes.map(|(index, _)| Subject::Node(index));
@@ -129,6 +187,15 @@ impl<'a> Explainer<'a> {
 
     /// Everything that waits, each under the name of what its user made.
     pub fn survey(&self, namespace: Option<&str>) -> Vec<Explanation<'a>> {
+        self.survey_labelled(namespace, &Selector::default())
+    }
+
+    /// Only where the selector matches the object, its job or the job's pod template.
+    pub(crate) fn survey_labelled(
+        &self,
+        namespace: Option<&str>,
+        selector: &Selector,
+    ) -> Vec<Explanation<'a>> {
         let ownerless =
             self.snapshot.workloads.all().filter(|it| self.graph.owner_of(it).is_none());
         let subjects =
@@ -136,7 +203,9 @@ impl<'a> Explainer<'a> {
         let mut waiting = Vec::new();
         for subject in subjects.filter(|&subject| self.is_in(subject, namespace)) {
             let mut units = self.graph.units(subject);
-            units.retain(|unit| self.concerns_kueue(unit));
+            units.retain(|unit| {
+                self.concerns_kueue(unit) && selector.matches(&self.labels(subject, unit, selector))
+            });
             let explanation = self.explanation(subject, &units);
             if explanation.obstacle().is_some() {
                 waiting.push(explanation);
@@ -144,6 +213,17 @@ impl<'a> Explainer<'a> {
         }
         waiting.sort_by_key(|explanation| explanation.id);
         waiting
+    }
+
+    fn labels(&self, subject: Subject<'a>, unit: &Unit<'a>, selector: &Selector) -> Labels {
+        let own = match subject {
+            Subject::Node(index) => self.graph.nodes[index].object.map(|it| &it.metadata),
+            Subject::Workload(workload) => Some(&workload.metadata),
+        };
+        let template = unit.job.and_then(|job| job.template.as_ref()).map(|it| &it.metadata);
+        let weakest_first =
+            [template, unit.job.map(|job| &job.metadata), own].into_iter().flatten();
+        weakest_first.filter(|_| !selector.selects_all()).flat_map(|it| it.labels.clone()).collect()
     }
 
     fn is_in(&self, subject: Subject<'a>, namespace: Option<&str>) -> bool {
@@ -163,10 +243,22 @@ impl<'a> Explainer<'a> {
             Subject::Node(index) => self.graph.nodes[index].object,
             Subject::Workload(_) => None,
         };
-        let findings = match object.and_then(rules::ended) {
+        let ended = object.and_then(|object| {
+            let pods: Vec<_> = units.iter().flat_map(|unit| unit.pods.iter().copied()).collect();
+            let ended = rules::ended(object, &pods)?;
+            Some(rules::history::stopped_pod(self, object.id(), Some(object)).unwrap_or(ended))
+        });
+        let mut findings = match ended {
             Some(finished) => vec![finished],
             None => condense(units.iter().flat_map(|unit| rules::diagnose(self, unit))),
         };
+        if let (Subject::Node(index), true) =
+            (subject, findings.iter().any(|it| it.outlook.waits()))
+        {
+            let mut above =
+                self.graph.lineage(index).filter_map(|index| self.graph.nodes[index].object);
+            findings.extend(above.find_map(|owner| rules::cron::skipped_runs(self, owner)));
+        }
         Explanation { subject, id: self.graph.id(subject), findings }
     }
 }
@@ -186,7 +278,12 @@ fn condense(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
         let place =
             *places.entry((finding.reason, finding.cause.clone())).or_insert(distinct.len());
         match distinct.get_mut(place) {
-            Some((_, repeats)) => *repeats += 1,
+            Some((first, repeats)) => {
+                *repeats += 1;
+                if finding.place.is_some() && finding.place < first.place {
+                    *first = finding;
+                }
+            }
             None => distinct.push((finding, 0)),
         }
     }
@@ -198,7 +295,9 @@ fn condense(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
     if findings.iter().any(|finding| finding.outlook.waits()) {
         findings.retain(|finding| ![Reason::Running, Reason::Finished].contains(&finding.reason));
     }
-    findings.sort_by_key(|finding| (finding.outlook == Outlook::Aside, finding.reason));
+    // A permanent obstacle outranks everything that comes after a queue has been found.
+    let may_pass = |it: &Finding| it.reason >= Reason::FitsNoNode && it.outlook != Outlook::Stuck;
+    findings.sort_by_key(|it| (it.outlook == Outlook::Aside, may_pass(it), it.reason));
     findings
 }
 

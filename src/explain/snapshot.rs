@@ -5,124 +5,51 @@ use std::{
     path::PathBuf,
 };
 
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{installation::Installation, profile::HardwareProfile};
+pub use super::table::Lookup;
+use super::{
+    events::Events,
+    installation::Installation,
+    node::Node,
+    profile::HardwareProfile,
+    progress::Progress,
+    table::{Coverage, Store, Table},
+};
 use crate::{
     api::{
         names::{SINGLETON_NAME, STACK_NAME},
+        quota::Sharing,
         stack::{ManagementState, StackSpec},
         status::StackStatus,
     },
     client::files,
-    cluster::{facts::ownership::has_our_quota, plain_kueue::PlainKueue},
+    cluster::{
+        Cluster, facts::ownership::has_our_quota, plain_kueue::PlainKueue, source::Source,
+        table::Health,
+    },
     k8s::{
-        dra::{ClaimTemplate, DeviceClass},
+        daemon_set::DaemonSet,
+        dra::{Claim, ClaimTemplate, DeviceClass},
         json::parse_object,
-        meta::{Id, Resource},
-        pod::{LimitRange, RuntimeClass},
+        limit_range::LimitRange,
+        meta::{Id, Resource, Unread},
+        pod::{PodSpec, RuntimeClass},
+        resource_quota::ResourceQuota,
     },
     kueue::{
         capabilities::Build,
         config::{Kueue, takes_unlabelled},
         job::Object,
+        mapping::Mapping,
         names::{QUEUE_GROUP, QUEUE_NAME_LABEL},
         queues::{
             AdmissionCheck, ClusterQueue, Cohort, Flavor, LocalQueue, Namespace, PriorityClass,
+            Topology,
         },
         workload::Workload,
     },
 };
-
-#[derive(Debug)]
-pub enum Lookup<'a, T> {
-    Found(&'a T),
-    Absent,
-    Unknown,
-}
-
-impl<'a, T> Lookup<'a, T> {
-    pub fn found(self) -> Option<&'a T> {
-        match self {
-            Self::Found(object) => Some(object),
-            Self::Absent | Self::Unknown => None,
-        }
-    }
-
-    pub fn is_absent(&self) -> bool {
-        matches!(self, Self::Absent)
-    }
-}
-
-/// The objects of one kind, by namespace and name. Cluster-scoped ones are in namespace `""`.
-#[derive(Debug)]
-pub struct Table<T> {
-    /// `None` is an object that was asked for by name and does not exist.
-    objects: BTreeMap<String, BTreeMap<String, Option<T>>>,
-    /// All of them were read, in the namespaces that are being explained.
-    pub complete: bool,
-}
-
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self { objects: BTreeMap::new(), complete: false }
-    }
-}
-
-impl<T> Table<T> {
-    pub fn get(&self, namespace: &str, name: &str) -> Lookup<'_, T> {
-        match self.objects.get(namespace).and_then(|objects| objects.get(name)) {
-            Some(Some(object)) => Lookup::Found(object),
-            None if !self.complete => Lookup::Unknown,
-            _ => Lookup::Absent,
-        }
-    }
-
-    pub fn named(&self, name: &str) -> Lookup<'_, T> {
-        self.get("", name)
-    }
-
-    pub fn within(&self, namespace: &str) -> impl Iterator<Item = (&str, &T)> + use<'_, T> {
-        let objects = self.objects.get(namespace).into_iter().flatten();
-        objects.filter_map(|(name, object)| Some((name.as_str(), object.as_ref()?)))
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &T> {
-        self.objects.values().flat_map(BTreeMap::values).flatten()
-    }
-
-    fn namespaces(&self) -> impl Iterator<Item = &str> {
-        let filled = self.objects.iter().filter(|(_, named)| named.values().any(Option::is_some));
-        filled.map(|(namespace, _)| namespace.as_str())
-    }
-
-    fn put(&mut self, namespace: &str, name: &str, object: Option<T>) {
-        self.objects.entry(namespace.to_owned()).or_default().insert(name.to_owned(), object);
-    }
-}
-
-/// A table, whatever it holds.
-pub trait Store {
-    fn add(&mut self, namespace: &str, name: &str, json: &RawValue) -> Result<(), String>;
-    fn mark_absent(&mut self, namespace: &str, name: &str);
-    fn mark_complete(&mut self);
-}
-
-impl<T: DeserializeOwned> Store for Table<T> {
-    fn add(&mut self, namespace: &str, name: &str, json: &RawValue) -> Result<(), String> {
-        self.put(namespace, name, Some(parse_object(json)?));
-        Ok(())
-    }
-
-    fn mark_absent(&mut self, namespace: &str, name: &str) {
-        self.put(namespace, name, None);
-    }
-
-    fn mark_complete(&mut self) {
-        self.complete = true;
-    }
-}
 
 /// What the reader could and could not see.
 #[derive(Debug, Default)]
@@ -159,6 +86,20 @@ pub struct Snapshot {
     /// The server has no `kueue.x-k8s.io` at all.
     pub no_queue_api: bool,
     pub sight: Visibility,
+    pub(super) topologies: Table<Topology>,
+    pub(super) nodes: Table<Node>,
+    pub(super) daemon_sets: Table<DaemonSet>,
+    pub(super) resource_quotas: Table<ResourceQuota>,
+    pub(super) service_accounts: Table<Unread>,
+    pub(super) volume_claims: Table<Unread>,
+    pub(super) device_claims: Table<Claim>,
+    pub(super) events: Events,
+    /// DeviceClasses, ResourceSlices and autoscalers' groups, in the form that `quota` counts from.
+    pub(super) hardware: Cluster,
+    /// Where every pod is among `objects`.
+    pub(super) pods: Coverage,
+    /// By namespace and Workload: how many are ahead of it, from Kueue's visibility API.
+    pub(super) positions: BTreeMap<String, BTreeMap<String, usize>>,
 }
 
 /// The kinds whose absence from a set of files is worth a word.
@@ -169,9 +110,18 @@ impl Snapshot {
     /// Files say nothing of a kind that they have no object of, and everything of one that they do.
     /// An object that needs a namespace and has none, as in a manifest, is in `default_namespace`.
     pub fn from_files(inputs: &[PathBuf], default_namespace: &str) -> Result<Self, files::Error> {
+        Self::from_files_counting(inputs, default_namespace, &Progress::default())
+    }
+
+    pub(crate) fn from_files_counting(
+        inputs: &[PathBuf],
+        default_namespace: &str,
+        progress: &Progress,
+    ) -> Result<Self, files::Error> {
         let mut snapshot = Self::default();
         snapshot.sight.from_files = true;
         files::read(inputs, |document| {
+            progress.count_one();
             let (group, kind) = (document.group(), document.kind);
             let noted = snapshot.installation.add((group, kind), document.json);
             noted.map_err(|problem| document.invalid(problem))?;
@@ -189,9 +139,14 @@ impl Snapshot {
             let id = Id { namespace, group, kind, name: document.name };
             let added = snapshot.add(id, document.api_version, document.json);
             added.map_err(|problem| document.invalid(problem))?;
-            // Nobody dumps every namespace's profiles, and a notebook may name any of them.
-            if let Some(table) = snapshot.table(group, kind).filter(|_| kind != "HardwareProfile") {
-                table.mark_complete();
+            match kind {
+                // Nobody dumps every namespace's profiles, and a notebook may name any of them.
+                "HardwareProfile" => {}
+                // A dump may have everybody's Workloads, and these of one namespace alone.
+                "ServiceAccount" | "PersistentVolumeClaim" => {
+                    snapshot.mark_listed(group, kind, Some(namespace));
+                }
+                _ => snapshot.mark_listed(group, kind, None),
             }
             if !snapshot.sight.read.contains(kind) {
                 snapshot.sight.read.insert(kind.to_owned());
@@ -213,13 +168,21 @@ impl Snapshot {
         if group == QUEUE_GROUP && ["Workload", "LocalQueue", "ClusterQueue"].contains(&kind) {
             self.old_queue_api = api_version.ends_with("/v1beta1");
         }
-        if id.is(QUEUE_GROUP, "Workload") {
+        let source = hardware_source(group, kind);
+        if let Some(source) = source.filter(|_| is_countable(group, api_version)) {
+            self.hardware.table_mut(source).load(json)?;
+        }
+        if is_event(group, kind) {
+            self.events.add(namespace, parse_object(json)?);
+        } else if id.is(QUEUE_GROUP, "Workload") {
             let mut workload: Workload = parse_object(json)?;
             namespace.clone_into(&mut workload.metadata.namespace);
             self.workloads.put(namespace, name, Some(workload));
         } else if let Some(table) = self.table(group, kind) {
             table.add(namespace, name, json)?;
-        } else {
+        }
+        // A DaemonSet is both a load on nodes and something that a user may ask about.
+        if !self.is_context(group, kind) && !id.is(QUEUE_GROUP, "Workload") {
             let mut object = Object::parse(group, kind, json)?;
             namespace.clone_into(&mut object.metadata.namespace);
             self.objects.push(object);
@@ -227,10 +190,37 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Whether the kind is only looked up, and is never what runs pods.
+    pub(super) fn is_context(&mut self, group: &str, kind: &str) -> bool {
+        let runs_pods = [(QUEUE_GROUP, "Workload"), ("apps", "DaemonSet")].contains(&(group, kind));
+        (self.table(group, kind).is_some() && !runs_pods)
+            || is_event(group, kind)
+            || hardware_source(group, kind).is_some()
+    }
+
+    /// Notes that every object of a kind was added, of one namespace or of all.
+    pub(super) fn mark_listed(&mut self, group: &str, kind: &str, namespace: Option<&str>) {
+        if let Some(source) = hardware_source(group, kind) {
+            self.hardware.table_mut(source).set_health(Health::Ready);
+        }
+        if (group, kind) == ("", "Pod") {
+            self.pods.add(namespace);
+        } else if let Some(table) = self.table(group, kind) {
+            table.mark_listed(namespace);
+        }
+    }
+
     pub fn table(&mut self, group: &str, kind: &str) -> Option<&mut dyn Store> {
         Some(match (group, kind) {
             ("", "Namespace") => &mut self.namespaces,
             ("", "LimitRange") => &mut self.limit_ranges,
+            ("", "Node") => &mut self.nodes,
+            ("", "ResourceQuota") => &mut self.resource_quotas,
+            ("", "ServiceAccount") => &mut self.service_accounts,
+            ("", "PersistentVolumeClaim") => &mut self.volume_claims,
+            ("apps", "DaemonSet") => &mut self.daemon_sets,
+            (QUEUE_GROUP, "Topology") => &mut self.topologies,
+            ("resource.k8s.io", "ResourceClaim") => &mut self.device_claims,
             ("kueue.openshift.io", "Kueue") => &mut self.kueues,
             ("queue-steward.io", "DataScienceStack") => &mut self.stacks,
             (QUEUE_GROUP, "Workload") => &mut self.workloads,
@@ -302,6 +292,14 @@ impl Snapshot {
             || (takes_all && self.manages(namespace) == Some(true))
     }
 
+    pub(super) fn mappings(&self) -> &[Mapping] {
+        self.kueue().found().map_or(&[], |kueue| &kueue.spec.mappings)
+    }
+
+    pub(super) fn runtime_class_of(&self, spec: &PodSpec) -> Option<&RuntimeClass> {
+        self.runtime_classes.named(spec.runtime_class_name.as_deref()?).found()
+    }
+
     /// The stack, if the operator acts on changes to it.
     pub fn managed_stack(&self) -> Option<&Resource<StackSpec, StackStatus>> {
         let stack = self.stacks.named(STACK_NAME).found()?;
@@ -311,7 +309,9 @@ impl Snapshot {
     /// Whether the operator keeps this quota. An edit by hand would end that for good.
     pub fn keeps_quota_of(&self, queue: &ClusterQueue) -> bool {
         let settings = self.managed_stack().map(|stack| &stack.spec.components.kueue);
-        settings.is_some_and(|settings| settings.auto_create_queues)
+        // Whoever cannot see the stack must not be told to take its queue over.
+        let unseen = matches!(self.stacks.named(STACK_NAME), Lookup::Unknown);
+        (unseen || settings.is_some_and(|settings| settings.auto_create_queues))
             && has_our_quota(&queue.metadata)
     }
 
@@ -328,21 +328,42 @@ impl Snapshot {
         format!("{QUEUE_GROUP}/{}", if self.old_queue_api { "v1beta1" } else { "v1beta2" })
     }
 
+    pub(super) fn sharing(&self) -> Option<&Sharing> {
+        self.managed_stack()?.spec.components.kueue.sharing.as_ref()
+    }
+
     /// Whether an attempt to read the kind failed, which says less than its absence from files.
     pub fn was_denied(&self, kind: &str) -> bool {
         !self.sight.from_files && self.sight.unread.contains_key(kind)
     }
 }
 
-fn is_namespaced(group: &str, kind: &str) -> Option<bool> {
+/// The kinds that the planner's own facts are kept of.
+const HARDWARE: [Source; 2] = [Source::DeviceClasses, Source::Slices];
+
+fn hardware_source(group: &str, kind: &str) -> Option<Source> {
+    HARDWARE.into_iter().find(|it| it.kind().kind == kind && it.kind().group() == group)
+}
+
+/// Before `v1`, a ResourceSlice describes its devices in another shape.
+fn is_countable(group: &str, api_version: &str) -> bool {
+    group != "resource.k8s.io" || api_version.ends_with("/v1")
+}
+
+fn is_event(group: &str, kind: &str) -> bool {
+    kind == "Event" && ["", "events.k8s.io"].contains(&group)
+}
+
+pub(super) fn is_namespaced(group: &str, kind: &str) -> Option<bool> {
     let id = Id { namespace: "", group, kind, name: "" };
     match (group, kind) {
         (QUEUE_GROUP, _) => Some(["Workload", "LocalQueue"].contains(&kind)),
-        (_, "LimitRange" | "ResourceClaimTemplate" | "HardwareProfile") => Some(true),
-        ("", "Namespace")
+        (_, "LimitRange" | "ResourceClaimTemplate" | "HardwareProfile")
+        | ("", "ResourceQuota" | "ServiceAccount" | "PersistentVolumeClaim") => Some(true),
+        ("", "Namespace" | "Node")
         | ("kueue.openshift.io" | "queue-steward.io" | "node.k8s.io", _)
         | ("scheduling.k8s.io", "PriorityClass")
-        | ("resource.k8s.io", "DeviceClass") => Some(false),
+        | ("resource.k8s.io", "DeviceClass" | "ResourceSlice") => Some(false),
         ("apps" | "batch", _) => Some(true),
         _ => (id.framework().is_some() || id.is_notebook()).then_some(true),
     }

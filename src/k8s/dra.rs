@@ -1,9 +1,9 @@
-//! DeviceClasses and claim templates.
+//! DeviceClasses, claims and their templates.
 
 use k8s_openapi::api::resource::v1::DeviceSelector;
 use serde::Deserialize;
 
-use super::meta::{Resource, Unread, WithSpec};
+use super::meta::{Name, Named, Resource, Unread, WithSpec};
 
 pub type DeviceClass = Resource<DeviceClassSpec>;
 pub type ClaimTemplate = Resource<WithSpec<ClaimSpec>>;
@@ -48,4 +48,56 @@ pub struct ExactRequest {
     pub allocation_mode: String,
     pub count: Option<i64>,
     pub admin_access: bool,
+    pub selectors: Vec<Unread>,
+}
+
+/// The devices that a ResourceClaim was given.
+#[derive(Debug, Deserialize)]
+#[serde(from = "Resource<ClaimSpec, ClaimStatus>")]
+pub struct Claim {
+    /// The first pod that uses it.
+    pub pod: Option<String>,
+    /// Each with the class that it was requested from.
+    pub devices: Box<[(Name, AllocatedDevice)]>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimStatus {
+    allocation: Allocation,
+    reserved_for: Vec<Named>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Allocation {
+    devices: AllocatedDevices,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct AllocatedDevices {
+    results: Vec<AllocatedDevice>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AllocatedDevice {
+    request: Name,
+    pub driver: Name,
+    pub pool: Name,
+    pub device: Name,
+    admin_access: Option<bool>,
+}
+
+impl From<Resource<ClaimSpec, ClaimStatus>> for Claim {
+    fn from(Resource { spec, status, .. }: Resource<ClaimSpec, ClaimStatus>) -> Self {
+        let results = status.allocation.devices.results.into_iter();
+        let devices = results.filter(|it| it.admin_access != Some(true)).filter_map(|result| {
+            let request = spec.devices.requests.iter().find(|it| it.name == *result.request)?;
+            Some((Name::from_ref(request.exactly.as_ref()?.device_class_name.as_str()), result))
+        });
+        let pod = status.reserved_for.into_iter().next().map(|pod| pod.name);
+        Self { pod, devices: devices.collect() }
+    }
 }

@@ -1,6 +1,6 @@
 //! What every object has: its name, metadata and conditions.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, time::SystemTime};
 
 use internment::ArcIntern;
 use serde::{Deserialize, de::IgnoredAny};
@@ -117,6 +117,13 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
+    #[serde(rename = "lastTransitionTime")]
+    pub since: Option<String>,
+}
+
+/// A timestamp as the API server writes it.
+pub fn time(text: Option<&str>) -> Option<SystemTime> {
+    humantime::parse_rfc3339(text?).ok()
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -2,15 +2,19 @@
 
 pub(crate) mod daemon_set;
 pub(crate) mod dra;
+pub(crate) mod event;
 pub(crate) mod json;
 pub(crate) mod label_selector;
+pub(crate) mod limit_range;
 pub mod managed_fields;
 pub(crate) mod meta;
 pub mod names;
 pub(crate) mod node;
 pub(crate) mod pod;
+pub(crate) mod pod_security;
 pub mod quantity;
 pub mod release;
+pub(crate) mod resource_quota;
 pub mod schema;
 pub(crate) mod selector;
 pub(crate) mod taint;

@@ -4,7 +4,9 @@ use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorTerm};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    meta::{Amounts, Labels, Named, Resource, WithSpec},
+    json::or_default,
+    meta::{Amounts, Labels, Name, Named, Resource, Unread, WithSpec},
+    quantity::Quantity,
     taint::Toleration,
 };
 
@@ -23,6 +25,18 @@ pub struct PodSpec {
     pub tolerations: Vec<Toleration>,
     pub resource_claims: Vec<PodClaim>,
     pub scheduling_gates: Vec<Named>,
+    restart_policy: Option<Name>,
+    pub service_account_name: Option<String>,
+    pub active_deadline_seconds: Option<u64>,
+    #[serde(deserialize_with = "or_default")]
+    pub volumes: Vec<Volume>,
+    pub security_context: Option<Box<SecurityContext>>,
+    pub host_network: bool,
+    #[serde(rename = "hostPID")]
+    pub host_pid: bool,
+    #[serde(rename = "hostIPC")]
+    pub host_ipc: bool,
+    topology_spread_constraints: Vec<SpreadConstraint>,
 }
 
 pub type PodTemplate = Resource<PodSpec>;
@@ -39,7 +53,20 @@ pub struct Templated<Pod: Default> {
 pub struct Container {
     pub name: String,
     pub resources: Requirements,
+    pub security_context: Option<Box<SecurityContext>>,
     restart_policy: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SpreadConstraint {
+    when_unsatisfiable: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodAffinity {
+    required_during_scheduling_ignored_during_execution: Vec<Unread>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +82,8 @@ pub struct Requirements {
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
     node_affinity: NodeAffinity,
+    pod_affinity: PodAffinity,
+    pod_anti_affinity: PodAffinity,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -70,38 +99,51 @@ pub struct PodClaim {
     pub resource_claim_template_name: Option<String>,
 }
 
-pub type LimitRange = Resource<LimitRangeSpec>;
-
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct LimitRangeSpec {
-    limits: Vec<Limit>,
+#[serde(default, rename_all = "camelCase")]
+pub struct Volume {
+    pub persistent_volume_claim: Option<VolumeClaim>,
+    pub host_path: Option<Unread>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Limit {
-    r#type: String,
-    default: Amounts,
-    default_request: Amounts,
+pub struct VolumeClaim {
+    pub claim_name: String,
 }
 
-impl LimitRange {
-    /// What it gives a container that says nothing.
-    pub fn defaults(&self) -> Requirements {
-        let mut defaults = Requirements::default();
-        for limit in self.spec.limits.iter().filter(|limit| limit.r#type == "Container") {
-            defaults.requests.extend(limit.default_request.clone());
-            defaults.limits.extend(limit.default.clone());
-        }
-        defaults
-    }
+/// Of a pod or of a container.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SecurityContext {
+    pub privileged: Option<bool>,
+    pub allow_privilege_escalation: Option<bool>,
+    pub run_as_non_root: Option<bool>,
+    pub seccomp_profile: Option<Unread>,
+    #[serde(deserialize_with = "or_default")]
+    pub capabilities: Capabilities,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Capabilities {
+    #[serde(deserialize_with = "or_default")]
+    pub drop: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct RuntimeClass {
     pub overhead: Overhead,
+    pub scheduling: RuntimeScheduling,
+}
+
+/// What the API server adds to the pods of a RuntimeClass.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RuntimeScheduling {
+    pub node_selector: Labels,
+    pub tolerations: Vec<Toleration>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -111,6 +153,14 @@ pub struct Overhead {
 }
 
 impl Requirements {
+    /// The first resource that it requests more of than its limit.
+    pub(crate) fn above_limit(&self) -> Option<(&str, Quantity, Quantity)> {
+        self.requests.iter().find_map(|(name, &request)| {
+            let limit = *self.limits.get(name).filter(|limit| request > **limit)?;
+            Some((name.as_str(), request, limit))
+        })
+    }
+
     pub fn names(&self, resource: &str) -> bool {
         self.requests.contains_key(resource) || self.limits.contains_key(resource)
     }
@@ -122,9 +172,31 @@ impl Requirements {
         amounts.extend(weakest_first.into_iter().flat_map(Amounts::clone));
         amounts
     }
+
+    /// With a LimitRange's defaults, as Kueue validates it.
+    pub(crate) fn defaulted(&self, defaults: &Self) -> Self {
+        let mut limits = defaults.limits.clone();
+        limits.extend(self.limits.clone());
+        Self { requests: self.effective(defaults), limits }
+    }
 }
 
 impl PodSpec {
+    pub(crate) fn volume_claims(&self) -> impl Iterator<Item = &str> {
+        let claims = self.volumes.iter().filter_map(|it| it.persistent_volume_claim.as_ref());
+        claims.map(|claim| claim.claim_name.as_str())
+    }
+
+    /// Whether where it may run depends on where other pods are.
+    pub(crate) fn depends_on_other_pods(&self) -> bool {
+        let Affinity { pod_affinity, pod_anti_affinity, .. } = &self.affinity;
+        let mut spreads = self.topology_spread_constraints.iter();
+        spreads.any(|spread| spread.when_unsatisfiable == "DoNotSchedule")
+            || [pod_affinity, pod_anti_affinity]
+                .iter()
+                .any(|it| !it.required_during_scheduling_ignored_during_execution.is_empty())
+    }
+
     pub fn required_node_terms(&self) -> &[NodeSelectorTerm] {
         let affinity = &self.affinity.node_affinity;
         &affinity.required_during_scheduling_ignored_during_execution.node_selector_terms
@@ -134,19 +206,46 @@ impl PodSpec {
         self.init_containers.iter().chain(&self.containers)
     }
 
-    /// The most that one pod needs at any moment of its life.
+    /// Whether its containers are restarted when they end, so that the pod never does.
+    pub(crate) fn restarts(&self) -> bool {
+        self.restart_policy.as_ref().is_some_and(|policy| policy.as_str() == "Always")
+    }
+
+    /// The most that one pod needs at any moment of its life, as Kueue counts it.
     pub fn requests(&self, defaults: &Requirements, runtime: Option<&RuntimeClass>) -> Amounts {
+        self.peak(|own| own.effective(defaults), runtime)
+    }
+
+    /// The same for the scheduler. The API server lets a limit stand in for a request first.
+    pub(crate) fn requests_as_created(
+        &self,
+        defaults: &Requirements,
+        runtime: Option<&RuntimeClass>,
+    ) -> Amounts {
+        let requests = |own: &Requirements| {
+            let mut amounts = own.effective(defaults);
+            amounts.extend(own.effective(&Requirements::default()));
+            amounts
+        };
+        self.peak(requests, runtime)
+    }
+
+    fn peak(
+        &self,
+        requests: impl Fn(&Requirements) -> Amounts,
+        runtime: Option<&RuntimeClass>,
+    ) -> Amounts {
         let (mut running, mut peak) = (Amounts::new(), Amounts::new());
         for container in &self.init_containers {
             let mut during = running.clone();
-            add(&mut during, container.resources.effective(defaults));
+            add(&mut during, requests(&container.resources));
             raise(&mut peak, &during);
             if container.restart_policy.as_deref() == Some("Always") {
                 running = during;
             }
         }
         for container in &self.containers {
-            add(&mut running, container.resources.effective(defaults));
+            add(&mut running, requests(&container.resources));
         }
         raise(&mut peak, &running);
         peak.extend(self.resources.effective(&Requirements::default()));

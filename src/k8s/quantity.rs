@@ -65,6 +65,16 @@ impl Quantity {
         Self(units.checked_mul(part).map_or_else(by_bits, |product| product / whole) * unit.0)
     }
 
+    /// One of `parts` equal parts, rounded down.
+    pub(crate) fn split(self, parts: i64) -> Self {
+        Self(self.0 / i128::from(parts.max(1)))
+    }
+
+    /// In units, for ratios and for display.
+    pub(crate) fn as_f64(self) -> f64 {
+        self.0 as f64 / NANOS as f64
+    }
+
     pub fn times(self, count: i64) -> Self {
         Self(self.0.saturating_mul(count.into()))
     }

@@ -1,16 +1,26 @@
 //! Whatever a user or a controller made to run pods: a Job, a Notebook, a ReplicaSet, a Pod.
 
+use std::time::{Duration, SystemTime};
+
+use internment::ArcIntern;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{framework::Framework, names::QUEUE_NAME_LABEL, pod_shape::PodShape};
+use super::{
+    framework::Framework,
+    names::{PARENT_ANNOTATION, QUEUE_NAME_LABEL},
+    pod_shape::PodShape,
+};
 use crate::k8s::{
     json::parse_object,
-    meta::{Conditions, Id, Meta, NOTEBOOK, Resource, Unread},
-    pod::{PodSpec, PodTemplate},
+    meta::{Amounts, Conditions, Id, Meta, NOTEBOOK, Name, Named, Resource, Unread, time},
+    pod::{PodSpec, PodTemplate, Requirements},
 };
 
 const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
+/// Kueue puts it on the pods of an admitted job.
+const WORKLOAD_ANNOTATION: &str = "kueue.x-k8s.io/workload";
+const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Debug)]
 pub struct Object {
@@ -23,9 +33,38 @@ pub struct Object {
     pub metadata: Meta,
     pub replicas: Option<i64>,
     pub suspended: bool,
-    /// The labels and spec of its pods, or of itself if it is one.
-    pub template: Option<PodTemplate>,
+    /// The labels and spec of its pods, or of itself if it is a pod that is not running well.
+    pub template: Option<Box<PodTemplate>>,
     pub status: JobStatus,
+    /// Of a pod that has a node and has not ended.
+    pub(crate) binding: Option<Binding>,
+    /// When Kubernetes stops a running Job or pod, for its `activeDeadlineSeconds`.
+    pub(crate) deadline: Option<SystemTime>,
+    pub(crate) cron: Option<Box<Resource<CronSpec, CronStatus>>>,
+}
+
+/// What a pod takes of its node.
+#[derive(Debug)]
+pub(crate) struct Binding {
+    pub node: Name,
+    pub requests: ArcIntern<Amounts>,
+    pub workload: Option<Box<str>>,
+    pub restarts: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct CronSpec {
+    pub schedule: String,
+    pub concurrency_policy: String,
+    pub job_template: Resource,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct CronStatus {
+    pub active: Vec<Named>,
+    pub last_schedule_time: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -33,6 +72,7 @@ pub struct Object {
 pub struct JobSpec<Template = PodTemplate> {
     pub replicas: Option<i64>,
     suspend: Option<bool>,
+    active_deadline_seconds: Option<u64>,
     run_policy: RunPolicy,
     template: Option<Template>,
     /// Of a Workload.
@@ -53,6 +93,8 @@ pub struct JobStatus {
     pub conditions: Conditions,
     pub ready_replicas: i64,
     pub phase: String,
+    active: Active,
+    start_time: Option<Box<str>>,
     job_deployment_status: String,
     application_state: ApplicationState,
     init_container_statuses: Vec<ContainerStatus>,
@@ -65,16 +107,40 @@ struct ApplicationState {
     state: String,
 }
 
+/// A Job counts its pods in `status.active`. Other kinds mean other things by it.
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+enum Active {
+    Pods(usize),
+    Other(Unread),
+}
+
+impl Default for Active {
+    fn default() -> Self {
+        Self::Pods(0)
+    }
+}
+
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
+    name: String,
     state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Terminated {
+    pub reason: String,
+    pub exit_code: i64,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct ContainerState {
     waiting: Option<Waiting>,
+    terminated: Option<Terminated>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -96,6 +162,23 @@ impl Id<'_> {
 }
 
 impl JobStatus {
+    pub(crate) fn active_pods(&self) -> usize {
+        if let Active::Pods(count) = self.active { count } else { 0 }
+    }
+
+    fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.init_container_statuses.iter().chain(&self.container_statuses)
+    }
+
+    /// A container that has failed, or that is waiting to be restarted after a failure.
+    pub(crate) fn failed_container(&self) -> Option<(&str, &Terminated)> {
+        self.containers().find_map(|ContainerStatus { name, state, last_state }| {
+            let last = last_state.terminated.as_ref().filter(|_| state.waiting.is_some());
+            let end = state.terminated.as_ref().or(last).filter(|end| end.exit_code != 0)?;
+            Some((name.as_str(), end))
+        })
+    }
+
     /// Such as `Complete` or `Failed`, and any message, once it has ended.
     pub fn ending(&self) -> Option<(&'static str, &str)> {
         let states = [&self.phase, &self.job_deployment_status, &self.application_state.state];
@@ -116,11 +199,14 @@ impl<Template> JobSpec<Template> {
 
 impl Object {
     pub fn parse(group: &str, kind: &str, json: &RawValue) -> Result<Self, String> {
-        let (metadata, spec, status) = if (group, kind) == ("", "Pod") {
+        let is_pod = (group, kind) == ("", "Pod");
+        let (mut metadata, spec, status) = if is_pod {
             let pod: Resource<PodSpec, JobStatus> = parse_object(json)?;
+            let active_deadline_seconds = pod.spec.active_deadline_seconds;
             let template =
-                Resource { metadata: Meta::default(), spec: pod.spec, status: IgnoredAny };
-            (pod.metadata, JobSpec { template: Some(template), ..JobSpec::default() }, pod.status)
+                Some(Resource { metadata: Meta::default(), spec: pod.spec, status: IgnoredAny });
+            let spec = JobSpec { template, active_deadline_seconds, ..JobSpec::default() };
+            (pod.metadata, spec, pod.status)
         } else {
             match parse_object::<Resource<JobSpec, JobStatus>>(json) {
                 Ok(job) => (job.metadata, job.spec, job.status),
@@ -135,7 +221,17 @@ impl Object {
         let custom = Framework::of_kind(group, kind).and_then(Framework::crd);
         let typed = custom.and_then(|_| parse_object::<Typed>(json).ok());
         let has_shape = matches!((group, kind), NOTEBOOK | ("apps", "StatefulSet"));
-        Ok(Self {
+        metadata.annotations.remove(LAST_APPLIED_ANNOTATION);
+        metadata.owner_references.shrink_to_fit();
+        let allowed = spec.active_deadline_seconds.filter(|_| !spec.is_suspended());
+        let deadline = allowed.and_then(|seconds| {
+            time(status.start_time.as_deref())?.checked_add(Duration::from_secs(seconds))
+        });
+        let is_cron = (group, kind) == ("batch", "CronJob");
+        let object = Self {
+            binding: None,
+            deadline,
+            cron: is_cron.then(|| parse_object(json)).transpose()?,
             version: typed.and_then(|it| Some(it.api_version.split_once('/')?.1.to_owned())),
             shape: has_shape
                 .then(|| PodShape::of_notebook(json.get()).ok().map(Box::new))
@@ -145,9 +241,38 @@ impl Object {
             metadata,
             replicas: spec.replicas,
             suspended: spec.is_suspended(),
-            template: spec.template,
+            template: spec.template.map(Box::new),
             status,
-        })
+        };
+        Ok(if is_pod { object.into_compact_pod() } else { object })
+    }
+
+    /// A cluster has tens of thousands of pods with nothing to explain. Of those, only what they
+    /// take of their node and who owns them is kept.
+    fn into_compact_pod(mut self) -> Self {
+        let spec = self.pod_spec().filter(|_| self.status.ending().is_none());
+        self.binding = spec.and_then(|spec| {
+            Some(Binding {
+                node: Name::from_ref(spec.node_name.as_deref().filter(|name| !name.is_empty())?),
+                requests: ArcIntern::new(spec.requests(&Requirements::default(), None)),
+                workload: self.metadata.annotation(WORKLOAD_ANNOTATION).map(Box::from),
+                restarts: spec.restarts(),
+            })
+        });
+        if ["Running", "Succeeded"].contains(&self.status.phase.as_str())
+            && self.stuck_container().is_none()
+            && self.status.conditions.when_false("PodScheduled").is_none()
+        {
+            self.template = None;
+            self.status = JobStatus { phase: self.status.phase, ..JobStatus::default() };
+            if self.metadata.owner().is_some() {
+                let queue = self.metadata.labels.remove_entry(QUEUE_NAME_LABEL);
+                self.metadata.labels = queue.into_iter().collect();
+                let parent = self.metadata.annotations.remove_entry(PARENT_ANNOTATION);
+                self.metadata.annotations = parent.into_iter().collect();
+            }
+        }
+        self
     }
 
     pub fn id(&self) -> Id<'_> {
@@ -180,8 +305,9 @@ impl Object {
 
     /// A container that is kept from starting by more than the time that starting takes.
     pub fn stuck_container(&self) -> Option<&Waiting> {
-        let all = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
-        all.filter_map(|status| status.state.waiting.as_ref())
+        self.status
+            .containers()
+            .filter_map(|status| status.state.waiting.as_ref())
             .find(|waiting| !["ContainerCreating", "PodInitializing"].contains(&&*waiting.reason))
     }
 }

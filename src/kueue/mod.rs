@@ -9,6 +9,7 @@ pub(crate) mod integrations;
 pub(crate) mod job;
 pub mod mapping;
 pub mod names;
+pub(crate) mod pod_sets;
 pub(crate) mod pod_shape;
 pub(crate) mod queues;
 pub mod resource_groups;

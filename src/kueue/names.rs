@@ -11,3 +11,5 @@ pub const BATCH_USER_LABEL: &str = "rbac.kueue.x-k8s.io/batch-user";
 
 /// Kueue's webhook puts it on the pods that it takes, when they are created.
 pub(crate) const KUEUE_POD_LABEL: &str = "kueue.x-k8s.io/managed";
+/// Kueue puts it on the pods of a Deployment, StatefulSet or LeaderWorkerSet that it queues.
+pub(crate) const PARENT_ANNOTATION: &str = "kueue.x-k8s.io/pod-suspending-parent";

@@ -16,10 +16,11 @@ use crate::k8s::{
     taint::{Taint, Toleration},
 };
 
-pub type ClusterQueue = Resource<ClusterQueueSpec, ClusterQueueStatus, Ownership>;
-pub type LocalQueue<Fields = Unread> = Resource<LocalQueueSpec, PlainStatus, Fields>;
+pub type ClusterQueue = Resource<ClusterQueueSpec, QueueStatus, Ownership>;
+pub type LocalQueue<Fields = Unread> = Resource<LocalQueueSpec, QueueStatus, Fields>;
 pub type Cohort = Resource<CohortSpec>;
 pub type Flavor = Resource<FlavorSpec, Unread, Ownership>;
+pub type Topology = Resource<TopologySpec>;
 pub type AdmissionCheck = Resource<AdmissionCheckSpec, PlainStatus>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,6 +79,9 @@ pub struct ClusterQueueSpec {
     queueing_strategy: String,
     pub preemption: Preemption,
     pub stop_policy: StopPolicy,
+    pub(crate) flavor_fungibility: FlavorFungibility,
+    /// Admission fair sharing orders the line by past use.
+    pub(crate) admission_scope: AdmissionScope,
     admission_checks: Vec<String>,
     admission_checks_strategy: CheckStrategy,
 }
@@ -86,6 +90,48 @@ pub struct ClusterQueueSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Preemption {
     pub within_cluster_queue: String,
+    pub reclaim_within_cohort: String,
+    pub borrow_within_cohort: BorrowWithinCohort,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BorrowWithinCohort {
+    pub policy: String,
+    pub max_priority_threshold: Option<i64>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FlavorFungibility {
+    pub when_can_borrow: String,
+    pub when_can_preempt: String,
+    pub preference: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AdmissionScope {
+    pub admission_mode: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct TopologySpec {
+    levels: Vec<TopologyLevel>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TopologyLevel {
+    node_label: String,
+}
+
+impl Topology {
+    /// Node label keys, from the widest domain to the narrowest.
+    pub fn levels(&self) -> impl Iterator<Item = &str> {
+        self.spec.levels.iter().map(|level| level.node_label.as_str())
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -94,9 +140,12 @@ struct CheckStrategy {
     admission_checks: Vec<Named>,
 }
 
+/// Of a ClusterQueue or a LocalQueue.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ClusterQueueStatus {
+pub struct QueueStatus {
+    pub pending_workloads: usize,
+    pub reserving_workloads: usize,
     pub conditions: Conditions,
     #[serde(deserialize_with = "or_default")]
     pub flavors_reservation: Vec<FlavorUsage>,
@@ -176,9 +225,10 @@ pub struct AdmissionCheckSpec {
 
 /// A WorkloadPriorityClass, or a pod's PriorityClass.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct PriorityClass {
     pub value: i64,
+    pub(crate) global_default: bool,
 }
 
 pub type Namespace = Resource;

@@ -1,10 +1,12 @@
 //! Kueue's Workload, in v1beta1 and v1beta2.
 
+use std::time::{Duration, SystemTime};
+
 use serde::Deserialize;
 
 use super::names::QUEUE_GROUP;
 use crate::k8s::{
-    meta::{Amounts, Condition, Conditions, Id, Labels, Named, Resource},
+    meta::{Amounts, Condition, Conditions, Id, Labels, Meta, Named, Resource, time},
     pod::PodTemplate,
 };
 
@@ -16,6 +18,7 @@ pub struct WorkloadSpec {
     pub queue_name: String,
     pub pod_sets: Vec<PodSet>,
     pub priority: i64,
+    maximum_execution_time_seconds: Option<u64>,
     active: Option<bool>,
     priority_class_name: Option<String>,
     priority_class_ref: Option<Named>,
@@ -39,10 +42,62 @@ fn one() -> i64 {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct TopologyRequest {
     pub required: Option<String>,
     pub preferred: Option<String>,
+    unconstrained: Option<bool>,
+    pod_set_slice_required_topology: Option<String>,
+    pod_set_slice_size: Option<i64>,
+    podset_slice_required_topology_constraints: Vec<SliceConstraint>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct SliceConstraint {
+    topology: String,
+    size: i64,
+}
+
+impl TopologyRequest {
+    /// What Kueue makes of a pod template's annotations.
+    pub(crate) fn of(template: &Meta) -> Self {
+        let annotation = |name| template.annotation(&format!("{QUEUE_GROUP}/podset-{name}"));
+        let layers = annotation("slice-required-topology-constraints");
+        Self {
+            required: annotation("required-topology").map(str::to_owned),
+            preferred: annotation("preferred-topology").map(str::to_owned),
+            unconstrained: annotation("unconstrained-topology").map(|value| value == "true"),
+            pod_set_slice_required_topology: annotation("slice-required-topology")
+                .map(str::to_owned),
+            pod_set_slice_size: annotation("slice-size").and_then(|size| size.parse().ok()),
+            podset_slice_required_topology_constraints: layers
+                .and_then(|json| serde_json::from_str(json).ok())
+                .unwrap_or_default(),
+        }
+    }
+
+    /// Whether the pod set asks to be placed in a topology.
+    pub(crate) fn is_explicit(&self) -> bool {
+        self.levels().next().is_some()
+            || self.unconstrained.is_some()
+            || self.pod_set_slice_size.is_some()
+    }
+
+    /// The levels that a flavor's Topology must have.
+    pub(crate) fn levels(&self) -> impl Iterator<Item = &str> {
+        let layers = self.podset_slice_required_topology_constraints.iter().map(|it| &it.topology);
+        let named = [&self.required, &self.preferred, &self.pod_set_slice_required_topology];
+        named.into_iter().flatten().chain(layers).map(String::as_str)
+    }
+
+    /// The level of which one domain must hold each group of this many pods.
+    pub(crate) fn slices(&self) -> Option<(&str, i64)> {
+        let outermost = self.podset_slice_required_topology_constraints.first();
+        (self.pod_set_slice_required_topology.as_deref().zip(self.pod_set_slice_size))
+            .or(outermost.map(|layer| (layer.topology.as_str(), layer.size)))
+            .filter(|(_, size)| *size > 0)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -54,6 +109,9 @@ pub struct WorkloadStatus {
     pub resource_requests: Vec<PodSetRequest>,
     pub reclaimable_pods: Vec<Reclaimable>,
     pub requeue_state: RequeueState,
+    // v1beta1 misspells it.
+    #[serde(alias = "accumulatedPastExexcutionTimeSeconds")]
+    accumulated_past_execution_time_seconds: u64,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -66,6 +124,9 @@ pub struct Admission {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Assignment {
+    /// Of the pod set.
+    pub name: String,
+    pub count: Option<i64>,
     /// By resource.
     pub flavors: Labels,
     pub resource_usage: Amounts,
@@ -150,6 +211,35 @@ impl Workload {
         self.status.conditions.when_true("Evicted")
     }
 
+    /// What orders it among Workloads of its priority. Two kinds of eviction send it to the back.
+    pub(crate) fn queued_at(&self) -> Option<&str> {
+        let sent_back =
+            |it: &&Condition| ["PodsReadyTimeout", "AdmissionCheck"].contains(&&*it.reason);
+        let evicted = self.eviction().filter(sent_back).and_then(|it| it.since.as_deref());
+        evicted.or(self.metadata.creation_timestamp.as_deref())
+    }
+
+    /// How many pods it should have, now that it is admitted.
+    pub(crate) fn admitted_pods(&self) -> i64 {
+        let count = |it: &Assignment| {
+            let pod_set = self.spec.pod_sets.iter().find(|pod_set| pod_set.name == it.name);
+            it.count.or(pod_set.map(|pod_set| pod_set.count)).unwrap_or(1)
+        };
+        self.assignments().map(count).fold(0, i64::saturating_add)
+    }
+
+    pub(crate) fn is_time_limited(&self) -> bool {
+        self.spec.maximum_execution_time_seconds.is_some()
+    }
+
+    /// When its maximum execution time runs out, if it has one and is admitted.
+    pub(crate) fn deadline(&self) -> Option<SystemTime> {
+        let admitted = time(self.status.conditions.when_true("Admitted")?.since.as_deref())?;
+        let spent = self.status.accumulated_past_execution_time_seconds;
+        let left = self.spec.maximum_execution_time_seconds?.saturating_sub(spent);
+        admitted.checked_add(Duration::from_secs(left))
+    }
+
     pub fn priority_class(&self) -> Option<&str> {
         let reference = self.spec.priority_class_ref.as_ref().map(|class| class.name.as_str());
         reference.or(self.spec.priority_class_name.as_deref()).filter(|name| !name.is_empty())
@@ -157,5 +247,13 @@ impl Workload {
 
     pub fn assignments(&self) -> impl Iterator<Item = &Assignment> {
         self.status.admission.iter().flat_map(|admission| &admission.pod_set_assignments)
+    }
+}
+
+impl PodSet {
+    /// Of `count` pods of `template`, as Kueue would make it.
+    pub(crate) fn of(name: &str, count: i64, template: PodTemplate) -> Self {
+        let topology_request = TopologyRequest::of(&template.metadata);
+        Self { name: name.to_owned(), count, min_count: None, template, topology_request }
     }
 }

@@ -1,24 +1,32 @@
 //! Filling a snapshot from an API server, with gets and lists alone, and whatever rights we have.
 
 mod reader;
+mod wants;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::SystemTime};
 
 use kube::Client;
-use reader::{ONLY_BY_NAME, Reader};
+use reader::{FORBIDDEN, Kind, List, ONLY_BY_NAME, Reader};
 
-use super::{Snapshot, Target, rules::profile_of, snapshot::Lookup};
+use super::{
+    Explainer, Snapshot, Target,
+    check::{self, manifest::Manifests},
+    progress::Progress,
+    rules::profile_of,
+    snapshot::Lookup,
+    usage::Usage,
+    wanted::Want,
+};
 use crate::{
     api::names::{SINGLETON_NAME, STACK_NAME},
     client::{
         discovery::{Directory, Served},
+        files,
         requests::CallError,
     },
     k8s::{meta::Meta, names::group_of},
-    kueue::{framework::Framework, names::QUEUE_GROUP, workload::Stage},
+    kueue::{framework::Framework, names::QUEUE_GROUP},
 };
-
-type Kind<'a> = (&'a str, &'a str);
 
 const NAMESPACE: Kind = ("", "Namespace");
 const KUEUE: Kind = ("kueue.openshift.io", "Kueue");
@@ -29,8 +37,8 @@ const LOCAL_QUEUE: Kind = (QUEUE_GROUP, "LocalQueue");
 const CLUSTER_QUEUE: Kind = (QUEUE_GROUP, "ClusterQueue");
 const FLAVOR: Kind = (QUEUE_GROUP, "ResourceFlavor");
 
-/// Beside the frameworks' kinds.
-const LISTED: [Kind; 14] = [
+/// What decides any Workload's fate, beside nodes and other Workloads.
+const QUEUEING: [Kind; 10] = [
     WORKLOAD,
     LOCAL_QUEUE,
     CLUSTER_QUEUE,
@@ -41,11 +49,13 @@ const LISTED: [Kind; 14] = [
     ("scheduling.k8s.io", "PriorityClass"),
     ("node.k8s.io", "RuntimeClass"),
     ("resource.k8s.io", "DeviceClass"),
-    ("resource.k8s.io", "ResourceClaimTemplate"),
-    ("", "LimitRange"),
-    ("apps", "ReplicaSet"),
-    ("kubeflow.org", "Notebook"),
 ];
+
+/// The kinds that run pods, and pods.
+fn job_kinds<'k>() -> impl Iterator<Item = Kind<'k>> {
+    let frameworks = Framework::ALL.iter().map(|it| (it.row().group, it.row().kind));
+    frameworks.chain([("apps", "ReplicaSet"), ("kubeflow.org", "Notebook")])
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -61,34 +71,130 @@ pub enum Error {
     Read { what: String, why: String },
 }
 
+impl Error {
+    pub(crate) fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Read { why, .. } if why == FORBIDDEN)
+    }
+}
+
 /// Reads what is needed to explain `target`, or everything in `namespace`, or in all of them.
 pub async fn read(
     client: &Client,
     namespace: Option<&str>,
     target: Option<&Target>,
 ) -> Result<Snapshot, Error> {
-    let frameworks =
-        Framework::ALL.iter().map(|framework| (framework.row().group, framework.row().kind));
-    let mut listed: Vec<Kind> = LISTED.into_iter().chain(frameworks).collect();
-    let mut directory = Directory::new(client).await?;
-    directory
-        .open(|group| listed.iter().chain(&[KUEUE, STACK, PROFILE]).any(|kind| kind.0 == group))
-        .await;
+    read_to_explain(client, namespace, target, &Progress::default()).await
+}
+
+pub(crate) async fn read_to_explain(
+    client: &Client,
+    namespace: Option<&str>,
+    target: Option<&Target>,
+    progress: &Progress,
+) -> Result<Snapshot, Error> {
+    let mut reader = open(client, progress).await?;
+    let usual: Vec<_> = QUEUEING.into_iter().chain(job_kinds()).collect();
     let subject = match target {
-        Some(target) => Some(resolve(&mut directory, target, &listed).await?),
+        Some(target) => Some(resolve(&mut reader.directory, target, &usual).await?),
         None => None,
     };
-    let mut reader = Reader::new(client, directory);
-    if let Some(served) = &subject {
-        let kind = (served.group(), served.kind());
-        if !served.is_namespaced()
-            || (kind != WORKLOAD && reader.snapshot.table(kind.0, kind.1).is_some())
-        {
-            return Err(Error::NotAWorkload(kind.1.to_owned()));
+    if let Some(served) = subject
+        .as_ref()
+        .filter(|it| !it.is_namespaced() || reader.snapshot.is_context(it.group(), it.kind()))
+    {
+        return Err(Error::NotAWorkload(served.kind().to_owned()));
+    }
+    read_queueing(&mut reader, namespace, target.is_none()).await?;
+    read_jobs(&mut reader, namespace).await;
+    if let (Some(served), Some(target)) = (&subject, target) {
+        read_target(&mut reader, served, target, namespace).await?;
+    }
+    read_owners(&mut reader, namespace).await;
+    read_by_name(&mut reader).await;
+    let ask = |explainer: &Explainer<'_>| match target {
+        Some(target) => drop(explainer.explain(target, namespace)),
+        None => drop(explainer.survey(namespace)),
+    };
+    Ok(read_the_rest(reader, namespace, ask).await)
+}
+
+pub(crate) async fn read_usage(
+    client: &Client,
+    namespace: Option<&str>,
+    progress: &Progress,
+) -> Result<Snapshot, Error> {
+    let mut reader = open(client, progress).await?;
+    if reader.snapshot.no_queue_api {
+        return Err(Error::Read {
+            what: "queues".to_owned(),
+            why: "the cluster does not serve kueue.x-k8s.io".to_owned(),
+        });
+    }
+    read_queueing(&mut reader, namespace, true).await?;
+    read_jobs(&mut reader, namespace).await;
+    read_owners(&mut reader, namespace).await;
+    read_by_name(&mut reader).await;
+    let ask = |explainer: &Explainer<'_>| drop(Usage::of(explainer, namespace, SystemTime::now()));
+    Ok(read_the_rest(reader, namespace, ask).await)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CheckError {
+    #[error(transparent)]
+    Cluster(#[from] Error),
+    #[error(transparent)]
+    Manifest(#[from] files::Error),
+}
+
+/// The result has the manifests' other objects laid over it.
+pub(crate) async fn read_to_check(
+    client: &Client,
+    manifests: &Manifests,
+    progress: &Progress,
+) -> Result<Snapshot, CheckError> {
+    let (mut reader, namespaces) =
+        (open(client, progress).await?, Vec::from_iter(manifests.namespaces()));
+    for &namespace in &namespaces {
+        match read_queueing(&mut reader, Some(namespace), false).await {
+            Err(Error::NoNamespace(_)) if manifests.creates_namespace(namespace) => {
+                read_queues(&mut reader, Some(namespace)).await
+            }
+            read => read?,
         }
     }
+    read_by_name(&mut reader).await;
+    manifests.lay_over(&mut reader.snapshot)?;
+    let candidates = manifests.candidates(&reader.snapshot)?;
+    let ask = |snapshot: &Snapshot| {
+        let explainer = Explainer::new(snapshot, None);
+        check::judge(&explainer, &candidates);
+        explainer.wanted.take()
+    };
+    wants::satisfy(&mut reader, &[], ask).await;
+    // A wider list has put the cluster's objects back in their place.
+    manifests.lay_over(&mut reader.snapshot)?;
+    Ok(reader.snapshot)
+}
+
+async fn open<'c>(client: &'c Client, progress: &'c Progress) -> Result<Reader<'c>, Error> {
+    let mut directory = Directory::new(client).await?;
+    let kinds = || QUEUEING.into_iter().chain(job_kinds()).chain([KUEUE, STACK, PROFILE]);
+    directory.open(|group| kinds().any(|kind| kind.0 == group)).await;
+    let mut reader = Reader::new(client, directory, progress);
     reader.snapshot.no_queue_api =
         matches!(reader.directory.find(QUEUE_GROUP, "Workload"), Ok(None));
+    reader.get(KUEUE, "", SINGLETON_NAME).await;
+    reader.read_installation(KUEUE).await;
+    reader.get(STACK, "", STACK_NAME).await;
+    Ok(reader)
+}
+
+/// `needs_workloads` makes it an error that all namespaces' Workloads cannot be read.
+async fn read_queueing(
+    reader: &mut Reader<'_>,
+    namespace: Option<&str>,
+    needs_workloads: bool,
+) -> Result<(), Error> {
     match namespace {
         Some(name) => {
             reader.get(NAMESPACE, "", name).await;
@@ -96,28 +202,56 @@ pub async fn read(
                 return Err(Error::NoNamespace(name.to_owned()));
             }
         }
-        None => listed.push(NAMESPACE),
+        None => reader.list(&[NAMESPACE], None).await,
     }
-    reader.get(KUEUE, "", SINGLETON_NAME).await;
-    reader.read_installation(KUEUE).await;
-    reader.get(STACK, "", STACK_NAME).await;
-    reader.list(&listed, namespace).await;
-    if let (Some(served), Some(target)) = (&subject, target) {
-        read_target(&mut reader, served, target, namespace).await?;
-    } else if let Some(why) =
-        reader.snapshot.sight.unread.get("Workload").filter(|_| namespace.is_none())
+    read_queues(reader, namespace).await;
+    match reader
+        .snapshot
+        .sight
+        .unread
+        .get("Workload")
+        .filter(|_| needs_workloads && namespace.is_none())
     {
-        let what = "Workloads in all namespaces (choose one with -n)".to_owned();
-        return Err(Error::Read { what, why: why.clone() });
+        Some(why) => Err(Error::Read {
+            what: "Workloads in all namespaces (choose one with -n)".to_owned(),
+            why: why.clone(),
+        }),
+        None => Ok(()),
     }
-    read_owners(&mut reader, namespace).await;
-    read_by_name(&mut reader).await;
-    // Quota is shared between namespaces, and so is the line for it.
-    if namespace.is_some() && reader.snapshot.workloads.all().any(|it| it.stage() == Stage::Pending)
-    {
-        reader.list_elsewhere(&[WORKLOAD, LOCAL_QUEUE]).await;
+}
+
+async fn read_queues(reader: &mut Reader<'_>, namespace: Option<&str>) {
+    let kinds = QUEUEING.into_iter().chain(wants::LIMITS).chain(wants::POD_NEEDS);
+    let topologies = List::of((QUEUE_GROUP, "Topology"), None).optional();
+    reader
+        .list_each(kinds.map(|kind| List::of(kind, namespace)).chain([topologies]).collect())
+        .await;
+}
+
+async fn read_jobs(reader: &mut Reader<'_>, namespace: Option<&str>) {
+    let jobs = job_kinds().map(|kind| List::of(kind, namespace));
+    reader.list_each(jobs.chain(wants::events(namespace)).collect()).await;
+}
+
+/// With every namespace read, only the hardware is left, and it takes no rule to know that.
+async fn read_the_rest(
+    mut reader: Reader<'_>,
+    namespace: Option<&str>,
+    ask: impl Fn(&Explainer<'_>),
+) -> Snapshot {
+    let wanted = |snapshot: &Snapshot| {
+        let explainer = Explainer::new(snapshot, None);
+        ask(&explainer);
+        explainer.wanted.take()
+    };
+    match namespace {
+        Some(name) => wants::satisfy(&mut reader, &[name], wanted).await,
+        None => drop(
+            wants::read(&mut reader, &[Want::Nodes, Want::ResourceSlices, Want::AllPods].into())
+                .await,
+        ),
     }
-    Ok(reader.snapshot)
+    reader.snapshot
 }
 
 async fn resolve(

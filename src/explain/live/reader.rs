@@ -4,45 +4,83 @@ use std::{cell::RefCell, collections::HashMap};
 
 use futures::{StreamExt, stream};
 use kube::Client;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Kind;
 use crate::{
     client::{
         discovery::{AT_ONCE, Directory, Served},
         requests::CallError,
     },
-    explain::Snapshot,
-    k8s::meta::Id,
+    explain::{Snapshot, progress::Progress},
+    k8s::meta::{Id, Key},
+    kueue::names::QUEUE_GROUP,
     text::clipped,
 };
 
 pub const ONLY_BY_NAME: &str = "readable only by name";
+pub const FORBIDDEN: &str = "forbidden";
+
+/// A group and a kind.
+pub type Kind<'a> = (&'a str, &'a str);
+
+pub struct List<'a> {
+    kind: Kind<'a>,
+    namespace: Option<&'a str>,
+    /// A field selector that leaves out only what no rule looks at.
+    fields: Option<String>,
+    /// Its failure is not worth a word.
+    is_optional: bool,
+}
+
+impl<'a> List<'a> {
+    pub fn of(kind: Kind<'a>, namespace: Option<&'a str>) -> Self {
+        Self { kind, namespace, fields: None, is_optional: false }
+    }
+
+    pub fn picking(self, fields: String) -> Self {
+        Self { fields: Some(fields), ..self }
+    }
+
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+}
+
+/// A list that was made.
+struct Tried {
+    namespace: Option<String>,
+    fields: Option<String>,
+    succeeded: bool,
+}
 
 pub struct Reader<'c> {
-    client: &'c Client,
+    pub client: &'c Client,
+    progress: &'c Progress,
     pub directory: Directory,
     pub snapshot: Snapshot,
-    /// Whether the list succeeded, by group and kind.
-    tried: HashMap<String, HashMap<String, bool>>,
+    /// By group and kind.
+    tried: HashMap<String, HashMap<String, Vec<Tried>>>,
 }
 
 impl<'c> Reader<'c> {
-    pub fn new(client: &'c Client, directory: Directory) -> Self {
-        Self { client, directory, snapshot: Snapshot::default(), tried: HashMap::new() }
+    pub fn new(client: &'c Client, directory: Directory, progress: &'c Progress) -> Self {
+        Self { client, progress, directory, snapshot: Snapshot::default(), tried: HashMap::new() }
     }
 
-    fn outcome(&self, (group, kind): Kind<'_>) -> Option<bool> {
-        self.tried.get(group)?.get(kind).copied()
+    fn tries(&self, (group, kind): Kind<'_>) -> &[Tried] {
+        self.tried.get(group).and_then(|it| it.get(kind)).map_or(&[], Vec::as_slice)
+    }
+
+    fn tries_mut(&mut self, (group, kind): Kind<'_>) -> &mut Vec<Tried> {
+        self.tried.entry(group.to_owned()).or_default().entry(kind.to_owned()).or_default()
     }
 
     pub fn has_tried(&self, kind: Kind<'_>) -> bool {
-        self.outcome(kind).is_some()
+        !self.tries(kind).is_empty()
     }
 
     pub fn has_listed(&self, kind: Kind<'_>) -> bool {
-        self.outcome(kind) == Some(true)
+        self.tries(kind).iter().any(|it| it.succeeded)
     }
 
     pub async fn get(&mut self, kind: Kind<'_>, namespace: &str, name: &str) {
@@ -80,63 +118,78 @@ impl<'c> Reader<'c> {
         }
     }
 
-    /// Lists each kind once.
     pub async fn list(&mut self, kinds: &[Kind<'_>], namespace: Option<&str>) {
+        self.list_each(kinds.iter().map(|&kind| List::of(kind, namespace)).collect()).await;
+    }
+
+    /// Makes each list once, and says whether any of them brought something.
+    pub async fn list_each(&mut self, lists: Vec<List<'_>>) -> bool {
         let mut wanted = Vec::new();
-        for &kind in kinds {
-            if !self.has_tried(kind) {
-                self.tried.entry(kind.0.to_owned()).or_default().insert(kind.1.to_owned(), false);
-                wanted.extend(self.served(kind).filter(|it| {
-                    it.is_namespaced() || self.snapshot.table(kind.0, kind.1).is_some()
-                }));
+        for mut list in lists {
+            let served = self.served(list.kind);
+            list.namespace =
+                list.namespace.filter(|_| served.as_ref().is_some_and(Served::is_namespaced));
+            let covers = |it: &Tried| {
+                (it.namespace.as_deref() == list.namespace
+                    || (it.namespace.is_none() && it.succeeded))
+                    && (it.fields.is_none() || it.fields == list.fields)
+            };
+            if !self.tries(list.kind).iter().any(covers) {
+                let tries = self.tries_mut(list.kind);
+                tries.push(Tried {
+                    namespace: list.namespace.map(str::to_owned),
+                    fields: list.fields.clone(),
+                    succeeded: false,
+                });
+                let number = tries.len() - 1;
+                let is_useful = |it: &Served| {
+                    it.is_namespaced() || self.snapshot.is_context(list.kind.0, list.kind.1)
+                };
+                wanted.extend(served.filter(is_useful).map(|served| (served, list, number)));
             }
         }
-        for (served, outcome) in self.list_all(wanted, namespace).await {
-            let (group, kind) = (served.group(), served.kind());
-            if outcome.is_ok() {
-                self.tried.entry(group.to_owned()).or_default().insert(kind.to_owned(), true);
-                if let Some(table) = self.snapshot.table(group, kind) {
-                    table.mark_complete();
-                }
-            }
-            self.note(kind, outcome);
-        }
-    }
-
-    /// Widens kinds that were listed in one namespace to all of them.
-    pub async fn list_elsewhere(&mut self, kinds: &[Kind<'_>]) {
-        let listed: Vec<_> = kinds.iter().filter(|&&kind| self.has_listed(kind)).collect();
-        let wanted = listed.into_iter().filter_map(|&kind| self.served(kind)).collect();
-        for (served, outcome) in self.list_all(wanted, None).await {
-            if let Err(why) = outcome {
-                self.note(&format!("other namespaces' {}s", served.kind()), Err(why));
-            }
-        }
-    }
-
-    async fn list_all(
-        &mut self,
-        kinds: Vec<Served>,
-        namespace: Option<&str>,
-    ) -> Vec<(Served, Result<(), String>)> {
-        let (client, snapshot) = (self.client, &RefCell::new(&mut self.snapshot));
-        let lists = kinds.into_iter().map(|served| async move {
-            let mut collection = served.collection(namespace).in_pages_of(500);
+        let (client, progress, snapshot) =
+            (self.client, self.progress, &RefCell::new(&mut self.snapshot));
+        let reads = wanted.into_iter().map(|(served, list, number)| async move {
+            let mut collection = served.collection(list.namespace).in_pages_of(500);
+            collection.fields.clone_from(&list.fields);
             if !needs_body(&served, &mut snapshot.borrow_mut()) {
                 collection = collection.metadata_only();
             }
             // One odd object must not hide the rest.
             let mut parsed = Ok(());
             let listed = collection.list(client, |json| {
+                progress.count_one();
                 if let Err(problem) = add(&mut snapshot.borrow_mut(), &served, json) {
                     parsed = Err(problem);
                 }
                 Ok(())
             });
             let outcome = listed.await.map(drop).map_err(|error| why(&error)).and(parsed);
-            (served, outcome)
+            (list, number, outcome)
         });
-        stream::iter(lists).buffer_unordered(AT_ONCE).collect().await
+        let outcomes: Vec<_> = stream::iter(reads).buffer_unordered(AT_ONCE).collect().await;
+        let brought =
+            outcomes.iter().any(|(list, _, outcome)| outcome.is_ok() || !list.is_optional);
+        for (List { kind, namespace, is_optional, .. }, number, outcome) in outcomes {
+            self.tries_mut(kind)[number].succeeded = outcome.is_ok();
+            match outcome {
+                Ok(()) => {
+                    self.snapshot.mark_listed(kind.0, kind.1, namespace);
+                    self.note(kind.1, Ok(()));
+                }
+                Err(_) if is_optional => {}
+                Err(why) if namespace.is_none() && self.has_listed(kind) => {
+                    self.note(&format!("other namespaces' {}s", kind.1), Err(why))
+                }
+                Err(why) => self.note(kind.1, Err(why)),
+            }
+        }
+        brought
+    }
+
+    pub fn note_failure(&mut self, kind: &str, error: &CallError) {
+        self.note(kind, Err(why(error)));
     }
 
     fn served(&mut self, (group, kind): Kind<'_>) -> Option<Served> {
@@ -160,23 +213,14 @@ fn needs_body(served: &Served, snapshot: &mut Snapshot) -> bool {
     let id = Id { namespace: "", group: served.group(), kind: served.kind(), name: "" };
     id.framework().is_some()
         || id.is_notebook()
-        || id.group == "apps"
-        || snapshot.table(id.group, id.kind).is_some()
+        || ["apps", "batch"].contains(&id.group)
+        || id.is(QUEUE_GROUP, "Workload")
+        || (snapshot.is_context(id.group, id.kind)
+            && !["ServiceAccount", "PersistentVolumeClaim"].contains(&id.kind))
 }
 
 fn add(snapshot: &mut Snapshot, served: &Served, json: &RawValue) -> Result<(), String> {
-    #[derive(Deserialize)]
-    struct Head {
-        metadata: Names,
-    }
-    #[derive(Deserialize)]
-    struct Names {
-        name: String,
-        #[serde(default)]
-        namespace: String,
-    }
-    let Head { metadata: Names { name, namespace } } =
-        serde_json::from_str(json.get()).map_err(|error| error.to_string())?;
+    let Key { namespace, name } = Key::of(json).map_err(|error| error.to_string())?;
     let id = Id { namespace: &namespace, group: served.group(), kind: served.kind(), name: &name };
     let added = snapshot.add(id, &served.api_version, json);
     added.map_err(|problem| clipped(&format!("{} is unreadable: {problem}", id.seen_from("")), 200))
@@ -184,7 +228,7 @@ fn add(snapshot: &mut Snapshot, served: &Served, json: &RawValue) -> Result<(), 
 
 fn why(error: &CallError) -> String {
     match error.code() {
-        Some(403) => "forbidden".to_owned(),
+        Some(403) => FORBIDDEN.to_owned(),
         _ => clipped(&error.to_string(), 200),
     }
 }

@@ -4,7 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::explain::{Explainer, Explanation, finding::Reason};
+use crate::{
+    explain::{
+        Explainer, Explanation,
+        finding::{Finding, Reason},
+        line::Place,
+    },
+    k8s::meta::Id,
+};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -15,7 +22,7 @@ struct Report<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry<'a> {
+pub struct Entry<'a> {
     object: String,
     namespace: &'a str,
     reason: Reason,
@@ -23,14 +30,13 @@ struct Entry<'a> {
     waiting_helps: Option<bool>,
     advice: &'a str,
     fix: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    place: Option<Place>,
 }
 
-pub fn json(
-    explainer: &Explainer<'_>,
-    explanations: &[Explanation<'_>],
-) -> serde_json::Result<String> {
-    let findings = explanations.iter().flat_map(|Explanation { id, findings, .. }| {
-        findings.iter().map(|finding| Entry {
+impl<'a> Entry<'a> {
+    pub fn new(id: Id<'a>, finding: &'a Finding) -> Self {
+        Self {
             object: id.to_string(),
             namespace: id.namespace,
             reason: finding.reason,
@@ -41,8 +47,18 @@ pub fn json(
             waiting_helps: finding.outlook.waiting_helps(),
             advice: finding.fix.as_ref().map_or("", |fix| &fix.advice),
             fix: finding.fix.as_ref().map_or("", |fix| &fix.command),
-        })
-    });
+            place: finding.place,
+        }
+    }
+}
+
+pub fn json(
+    explainer: &Explainer<'_>,
+    explanations: &[Explanation<'_>],
+) -> serde_json::Result<String> {
+    let findings = explanations
+        .iter()
+        .flat_map(|it| it.findings.iter().map(|finding| Entry::new(it.id, finding)));
     let report = Report { findings: findings.collect(), unseen: &explainer.snapshot.sight.unread };
     Ok(serde_json::to_string_pretty(&report)? + "\n")
 }

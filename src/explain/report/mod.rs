@@ -1,13 +1,15 @@
 //! Explanations as text for people, and as JSON for programs.
 
-mod json;
-mod page;
+pub(super) mod json;
+pub(super) mod page;
+pub(super) mod table;
 mod tree;
 
 use std::collections::BTreeMap;
 
 pub use json::json;
 use page::{Page, Style};
+use table::Table;
 
 use super::{
     Explainer, Explanation,
@@ -19,24 +21,75 @@ use crate::{k8s::meta::Id, text::some_of};
 const FINDINGS_SHOWN: usize = 8;
 const CAUSES_SHOWN: usize = 5;
 const OBJECTS_SHOWN: usize = 5;
+const KINDS_SHOWN: usize = 4;
+/// What cannot be seen is named in this order, and then by the alphabet.
+const TELLING_KINDS: [&str; 6] = [
+    "Workload",
+    "LocalQueue",
+    "ClusterQueue",
+    "Node",
+    "other namespaces' Workloads",
+    "other namespaces' Pods",
+];
 
-/// The chain as a tree, then each cause and its fix.
+/// The answer and its fix, any other findings, and then the chain as a tree.
 pub fn one<'a>(explainer: &Explainer<'a>, explanation: &Explanation<'a>, colour: bool) -> String {
     let mut page = Page::new(colour);
+    findings(&mut page, &explanation.findings, Some(explanation.id));
+    page.gap();
     tree::draw(&mut page, explainer, explanation.subject);
-    let mut last_outlook = None;
-    for finding in explanation.findings.iter().take(FINDINGS_SHOWN) {
-        page.gap();
-        page.line(0, &finding.reason.to_string(), style(finding));
-        let repeated = last_outlook.replace(finding.outlook) == Some(finding.outlook);
-        body(&mut page, finding, "", !repeated);
+    // A certain answer needs no word on what was hidden.
+    if explanation
+        .obstacle()
+        .is_some_and(|it| it.outlook != Outlook::Stuck || it.reason == Reason::Unrecognized)
+    {
+        sight(&mut page, &explainer.snapshot.sight);
     }
-    if let more @ 1.. = explanation.findings.len().saturating_sub(FINDINGS_SHOWN) {
+    page.finish()
+}
+
+/// With a `subject`, the first heading names it and says whether waiting helps.
+pub(super) fn findings(page: &mut Page, findings: &[Finding], mut subject: Option<Id<'_>>) {
+    let mut last_outlook = None;
+    for finding in findings.iter().take(FINDINGS_SHOWN) {
+        match subject.take() {
+            Some(id) => page.span(&format!("{}: ", id.seen_from("")), Style::Bold),
+            None => page.gap(),
+        }
+        let repeated = last_outlook.replace(finding.outlook) == Some(finding.outlook);
+        let outlook = finding.outlook.sentence().filter(|_| !repeated).map(|it| format!(". {it}"));
+        page.line(0, &format!("{}{}", finding.reason, outlook.unwrap_or_default()), style(finding));
+        body(page, finding, "", false);
+    }
+    if let more @ 1.. = findings.len().saturating_sub(FINDINGS_SHOWN) {
         page.gap();
         page.line(0, &format!("{more} more findings are in -o json."), Style::Dim);
     }
-    sight(&mut page, &explainer.snapshot.sight);
-    page.finish()
+}
+
+/// Each one with its place, in the order of the line.
+fn list(page: &mut Page, waiting: &[Explanation<'_>]) {
+    let place = |it: &Explanation<'_>| it.findings.iter().find_map(|finding| finding.place);
+    let mut rows: Vec<_> =
+        waiting.iter().filter_map(|it| Some((place(it), it.id, it.obstacle()?))).collect();
+    rows.sort_by_key(|(place, id, _)| (place.map(|it| it.ahead), *id));
+    let mut table = Table::new(&["NAME", "WHY", "WAITING HELPS", ">AHEAD OF IT"]);
+    for (place, id, finding) in rows {
+        let helps = finding
+            .outlook
+            .waiting_helps()
+            .map_or("maybe", |helps| if helps { "yes" } else { "no" });
+        let ahead = place.map(|it| {
+            if it.exact { it.ahead.to_string() } else { format!("at least {}", it.ahead) }
+        });
+        table.row([
+            id.to_string(),
+            finding.reason.to_string(),
+            helps.to_owned(),
+            ahead.unwrap_or_default(),
+        ]);
+    }
+    table.write(page);
 }
 
 /// Everything that waits, grouped by root cause, with one of each group explained.
@@ -67,6 +120,10 @@ pub fn survey(
         (count, None) => format!("{count} waiting"),
     };
     page.line(0, &headline, Style::Bold);
+    if namespace.is_some() && !waiting.is_empty() {
+        page.gap();
+        list(&mut page, waiting);
+    }
     let name = |id: &Id<'_>| id.seen_from(namespace.unwrap_or_default());
     for (reason, groups) in reasons {
         let mut groups: Vec<_> = groups.into_values().collect();
@@ -99,7 +156,9 @@ fn body(page: &mut Page, finding: &Finding, lead: &str, with_outlook: bool) {
     }
     if let Some(fix) = &finding.fix {
         page.paragraph(2, &format!("Fix: {}.", fix.advice), Style::Plain);
-        page.line(4, &fix.command, Style::Command);
+        if !fix.command.is_empty() {
+            page.line(4, &fix.command, Style::Command);
+        }
     }
 }
 
@@ -111,7 +170,7 @@ fn style(finding: &Finding) -> Style {
     }
 }
 
-fn sight(page: &mut Page, sight: &Visibility) {
+pub(super) fn sight(page: &mut Page, sight: &Visibility) {
     if sight.unread.is_empty() {
         return;
     }
@@ -120,10 +179,15 @@ fn sight(page: &mut Page, sight: &Visibility) {
     for (kind, why) in &sight.unread {
         by_cause.entry(why).or_default().push(kind);
     }
-    if !sight.from_files {
-        page.paragraph(0, &format!("Could see: {}.", some_of(&sight.read, 40)), Style::Dim);
-    }
-    for (why, kinds) in by_cause {
-        page.paragraph(0, &format!("Could not see ({why}): {}.", kinds.join(", ")), Style::Dim);
+    for (why, mut kinds) in by_cause {
+        kinds.sort_by_key(|kind| {
+            TELLING_KINDS.iter().position(|it| it == kind).unwrap_or(usize::MAX)
+        });
+        let shown = if sight.from_files { kinds.len() } else { KINDS_SHOWN };
+        page.paragraph(
+            0,
+            &format!("Could not see ({why}): {}.", some_of(kinds, shown)),
+            Style::Dim,
+        );
     }
 }

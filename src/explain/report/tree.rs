@@ -74,7 +74,6 @@ pub fn draw<'a>(page: &mut Page, explainer: &Explainer<'a>, subject: Subject<'a>
         let own = grower.workloads_of(owner).into_iter();
         tree = Branch::new(owner.id, state(owner)).over(own.chain([tree]));
     }
-    tree.name = format!("{} in {}", tree.name, graph.id(subject).namespace);
     write(page, &tree, "", "");
 }
 

@@ -1,5 +1,7 @@
 //! What has to be true before Kueue makes a Workload at all.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::{nearest, notebook::renamed_queue, plain_kueue, queues, service::framework_disabled};
@@ -32,9 +34,7 @@ pub fn without_workload<'a>(
     if unit.id.framework().is_none() && job.queue().is_none() {
         return Vec::new();
     }
-    let label = if label_explained { None } else { label_missing(explainer, unit) };
-    let gates = [namespace_unmanaged(explainer, unit), framework_disabled(explainer, unit), label];
-    let mut findings: Vec<_> = gates.into_iter().flatten().collect();
+    let mut findings = gates(explainer, unit, label_explained);
     let held = unit.is_held();
     if !held {
         let outside = |it: Finding| it.and("It bypasses the queues.").outlook(Outlook::Settled);
@@ -50,6 +50,13 @@ pub fn without_workload<'a>(
         );
     }
     findings
+}
+
+/// Why Kueue would leave a job alone.
+pub fn gates(explainer: &Explainer<'_>, unit: &Unit<'_>, label_explained: bool) -> Vec<Finding> {
+    let label = if label_explained { None } else { label_missing(explainer, unit) };
+    let gates = [namespace_unmanaged(explainer, unit), framework_disabled(explainer, unit), label];
+    gates.into_iter().flatten().collect()
 }
 
 /// Either may have changed since the Workload was made, and Kueue 0.14 queues a Job that names
@@ -155,7 +162,7 @@ fn label_missing(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> 
     })
 }
 
-fn priority_class_missing(
+pub fn priority_class_missing(
     explainer: &Explainer<'_>,
     unit: &Unit<'_>,
     sole_suspect: bool,
@@ -174,7 +181,11 @@ fn priority_class_missing(
             (name, &snapshot.pod_priorities, "scheduling.k8s.io/v1".to_owned(), "PriorityClass")
         }
     };
+    // Whoever may not list the classes can still see those that their own Workloads name.
+    let in_use =
+        || snapshot.workloads.within(unit.id.namespace).filter_map(|(_, it)| it.priority_class());
     let (fact, outlook) = match classes.named(name) {
+        Lookup::Unknown if in_use().any(|used| used == name) => return None,
         Lookup::Absent => ("does not exist, so Kueue cannot make its Workload", Outlook::Stuck),
         Lookup::Unknown if sole_suspect && unit.is_held() && !snapshot.was_denied("Workload") => (
             "could not be seen. If it does not exist, that is why there is no Workload",
@@ -185,20 +196,31 @@ fn priority_class_missing(
     let cause = format!("{kind} {name}");
     let message = format!("It names {cause}, which {fact}.");
     let finding = Finding::new(Reason::PriorityClassMissing, cause, message).outlook(outlook);
-    // Unlike the label, a pod template's class cannot be changed.
-    Some(match label.and_then(|name| nearest(name, classes.within("").map(|(name, _)| name))) {
-        Some(near) => {
+    let known: BTreeSet<_> = match classes.complete {
+        true => classes.within("").map(|(name, _)| name).collect(),
+        false => in_use().collect(),
+    };
+    Some(match nearest(name, known.into_iter()) {
+        Some(near) if label.is_some() => {
             let labelled = unit.notebook().map_or(unit.id, |notebook| notebook.id());
             let label = explainer.kubectl.label(labelled, PRIORITY_CLASS_LABEL, near);
             finding.and(format!("Did you mean {near}?")).fix(format!("Use {near}"), label)
         }
-        None => {
+        // Unlike the label, a pod template's class cannot be changed.
+        Some(near) => {
+            finding.and(format!("Did you mean {near}?")).advise(format!("Resubmit it with {near}"))
+        }
+        None if outlook == Outlook::Stuck => {
             let class = json!({
                 "apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "value": 0,
             });
             let create = then_touch(explainer, unit, explainer.kubectl.create(&class));
             finding.fix("An administrator can create it", create)
         }
+        None => finding.fix(
+            "Check its spelling against this list, or ask somebody who may read it",
+            explainer.kubectl.run(&["get", &format!("{}es", kind.to_lowercase())]),
+        ),
     })
 }
 

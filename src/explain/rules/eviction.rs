@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{checks, quote};
+use super::{checks, history, quote};
 use crate::{
     explain::{
         Explainer,
@@ -47,36 +47,11 @@ fn preempted<'a>(
     workload: &'a Workload,
     eviction: &Condition,
 ) -> Finding {
-    // No field names the preemptor. Every release puts its UID somewhere in the message.
-    let preemption = workload.status.conditions.when_true("Preempted");
-    let messages = preemption.into_iter().chain([eviction]).map(|it| &it.message);
-    let words = messages.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '-'));
-    let mut named = words.filter_map(|word| explainer.graph.workload_by_uid(word));
-    let purpose = match preemption.map(|preemption| preemption.reason.as_str()) {
-        Some("InCohortReclamation") => ", to give back quota that its queue had borrowed",
-        Some("InCohortFairSharing") => ", to share the cohort's quota fairly",
-        Some("InCohortReclaimWhileBorrowing") => ", which borrows in the same cohort",
-        _ => "",
-    };
-    let own = workload.spec.priority;
-    let finding = match named.find(|other| other.id() != workload.id()) {
-        Some(other) => {
-            let by = explainer.graph.title(other);
-            let message = format!(
-                "It was preempted by {} (priority {}, against its own {own}){purpose}.",
-                by.seen_from(&workload.metadata.namespace),
-                other.spec.priority
-            );
-            Finding::new(Reason::Preempted, by.seen_from(""), message)
-        }
-        None => {
-            let message = format!(
-                "It was preempted, at priority {own}, by a workload that is gone or could not be seen{purpose}."
-            );
-            Finding::new(Reason::Preempted, "an unseen workload", message)
-                .and(quote("Kueue", &eviction.message))
-        }
-    };
+    let detail = workload.status.conditions.when_true("Preempted");
+    let detail = detail.map(|it| format!("{} {}", it.reason, it.message)).unwrap_or_default();
+    let (namespace, said) =
+        (&workload.metadata.namespace, format!("{}; {detail}", eviction.message));
+    let finding = history::preemption(explainer, "It", namespace, Some(workload), &said);
     finding.and("Kueue queues it again by itself.").outlook(Outlook::Clears)
 }
 

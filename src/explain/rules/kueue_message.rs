@@ -1,14 +1,23 @@
 //! Kueue's own account, for when the objects explain nothing or could not be read.
 
+use std::{collections::HashMap, sync::Arc};
+
 use super::{first_of, kueue_reason, queues, quote, waiting};
 use crate::{
     explain::{
         Explainer,
+        demand::per_pod,
         finding::{Finding, Outlook, Reason},
         graph::Unit,
     },
-    k8s::meta::Id,
-    kueue::{names::QUEUE_GROUP, queues::StopPolicy, workload::Workload},
+    k8s::{meta::Id, selector::NodeConstraints},
+    kueue::{
+        names::QUEUE_GROUP,
+        queues::{LocalQueue, StopPolicy},
+        workload::{Stage, Workload},
+    },
+    quota::ledger::charges,
+    text::some_of,
 };
 
 pub fn of<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload) -> Finding {
@@ -18,16 +27,30 @@ pub fn of<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload
     let queue_name = snapshot.cluster_queue_name(workload);
     let queue = queue_name.and_then(|name| snapshot.cluster_queues.named(name).found());
     // What we can see for ourselves overrules a message, which may be old.
-    let reason = kueue_reason::of(workload).filter(|reason| match (reason, queue) {
+    let speaker = if queue.is_none() { spoken_for(explainer, workload) } else { workload };
+    let reason = kueue_reason::of(speaker).filter(|reason| match (reason, queue) {
         (Reason::LocalQueueMissing | Reason::QueueStopped, _) => local.is_none(),
-        (_, None) | (Reason::WaitingForQuota | Reason::NoMatchingFlavor, _) => true,
+        (_, None)
+        | (Reason::WaitingForQuota | Reason::NoMatchingFlavor | Reason::Fragmented, _) => true,
+        (Reason::InvalidRequest, _) => !snapshot.limit_ranges.complete,
         (Reason::NamespaceNotSelected, _) => snapshot.namespaces.named(namespace).found().is_none(),
         (Reason::ExceedsQuota, Some(queue)) => {
             queue.cohort().is_some() || !snapshot.flavors.complete
         }
         (_, Some(_)) => false,
     });
-    let said = quote("Kueue", workload.refusal().map_or("", |refusal| &refusal.message));
+    let voice = match speaker.id() == workload.id() {
+        true => "Kueue".to_owned(),
+        false => format!("Of {}, which asks for the same, Kueue", explainer.graph.title(speaker)),
+    };
+    let said = quote(&voice, kueue_reason::message(speaker).unwrap_or_default());
+    // Kueue writes nothing on a Workload until its turn comes.
+    let exists = snapshot.workloads.get(namespace, &workload.metadata.name).found().is_some();
+    let is_counted = |it: &&LocalQueue| {
+        it.status.pending_workloads > 0 && it.status.conditions.when_false("Active").is_none()
+    };
+    let counted = local.filter(is_counted).filter(|_| queue.is_none() && said.is_empty() && exists);
+    let reason = reason.or(counted.map(|_| Reason::WaitingForQuota));
     let place = match queue_name {
         Some(name) => format!("ClusterQueue {name}"),
         None => format!("the ClusterQueue behind LocalQueue {namespace}/{name}"),
@@ -56,15 +79,20 @@ pub fn of<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload
         Some(Reason::NoMatchingFlavor) => {
             (format!("No flavor of {place} suits it."), Outlook::Stuck)
         }
+        Some(Reason::InvalidRequest) => ("Kueue refuses what it requests, whatever quota is free.".to_owned(), Outlook::Stuck),
+        Some(Reason::Fragmented) => (
+            "It has quota, but Kueue finds no room for it on nodes. Whether it fits on empty ones could not be seen.".to_owned(),
+            Outlook::Unsure,
+        ),
         Some(_) => {
-            let priority = waiting::priority(explainer, workload);
-            (
-                format!(
-                    "It waits for quota in {place}.{} {priority}",
-                    neighbours(explainer, workload)
+            let message = format!("It waits for quota in {place}.{}", neighbours(explainer, workload));
+            match counted {
+                Some(local) => (
+                    format!("{message} It is one of {} pending in LocalQueue {name}, and Kueue has yet to try it.", local.status.pending_workloads),
+                    Outlook::Unsure,
                 ),
-                Outlook::Clears,
-            )
+                None => (message, Outlook::Clears),
+            }
         }
         None if queue.is_some() && said.is_empty() => {
             (format!("It fits in {place}, and Kueue has not answered yet."), Outlook::Unsure)
@@ -89,19 +117,83 @@ pub fn of<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload
     {
         return Finding { fix: resume.fix, ..finding };
     }
-    match queue {
-        Some(_) => finding.fix("Read its events", explainer.kubectl.describe(workload.id())),
-        None => finding.fix(
-            "For the whole cause, an administrator can run",
-            explainer.kubectl.explain(unit.id),
-        ),
+    match finding.reason {
+        Reason::WaitingForQuota | Reason::Fragmented => {
+            waiting::in_line(explainer, workload, finding)
+        }
+        Reason::ExceedsQuota => finding.advise("Resubmit it smaller"),
+        Reason::ResourceNotCovered => {
+            finding.advise("Resubmit it without that resource, or ask an administrator for quota")
+        }
+        Reason::NoMatchingFlavor => {
+            finding.advise("Resubmit it with another node selector, or with the toleration")
+        }
+        Reason::InvalidRequest => finding.advise("Resubmit it with requests that this allows"),
+        _ if queue.is_some() => {
+            finding.fix("Read its events", explainer.kubectl.describe(workload.id()))
+        }
+        _ => finding.advise("Show this to an administrator, who can see the ClusterQueue"),
     }
+}
+
+/// Everything about a Workload that Kueue's answer depends on.
+fn shape(explainer: &Explainer<'_>, workload: &Workload) -> String {
+    let pod_sets = workload.spec.pod_sets.iter().map(|it| {
+        let spec = &it.template.spec;
+        let requests = per_pod(explainer.snapshot, &workload.metadata.namespace, spec);
+        (it.count, requests, NodeConstraints::of(spec), &spec.resource_claims, &it.topology_request)
+    });
+    format!(
+        "{} {} {:?}",
+        workload.spec.queue_name,
+        workload.spec.priority,
+        pod_sets.collect::<Vec<_>>()
+    )
+}
+
+/// Itself, or a like Workload of its LocalQueue: of many that are alike, Kueue tries only one.
+fn spoken_for<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> &'a Workload {
+    if workload.refusal().is_some() {
+        return workload;
+    }
+    let namespace = &workload.metadata.namespace;
+    let answered = explainer.memos.answered.get_or(namespace, || {
+        let all = explainer.snapshot.workloads.within(namespace).map(|(_, it)| it);
+        let answered =
+            all.filter(|it| it.stage() == Stage::Pending && kueue_reason::of(it).is_some());
+        Arc::new(answered.map(|it| (shape(explainer, it), it)).collect::<HashMap<_, _>>())
+    });
+    answered.get(&shape(explainer, workload)).copied().unwrap_or(workload)
 }
 
 /// Without the ClusterQueue we do not know which resource is short, only who has some.
 fn neighbours<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> String {
-    let queue = explainer.snapshot.cluster_queue_name(workload);
-    let holders = queue.map_or(&[][..], |queue| explainer.ledger.occupants(queue));
-    let names = first_of(holders, 3, |id| id.seen_from(&workload.metadata.namespace));
-    if names.is_empty() { names } else { format!(" Some of it is held by {names}.") }
+    let (queue, namespace) = (
+        explainer.snapshot.cluster_queue_name(workload).unwrap_or_default(),
+        &workload.metadata.namespace,
+    );
+    let names = first_of(explainer.ledger.occupants(queue), 3, |id| id.seen_from(namespace));
+    if names.is_empty() {
+        return names;
+    }
+    let soonest = explainer.memos.sentences.get_or(&format!("soonest {queue} {namespace}"), || {
+        let deadlines = explainer
+            .ledger
+            .reserving(queue)
+            .iter()
+            .filter_map(|&it| Some((explainer.graph.deadline(it)?, it)));
+        let soonest = deadlines.min_by_key(|(time, _)| *time).map(|(time, held)| {
+            let amounts = some_of(
+                charges(held).map(|(pool, amount)| format!("{amount} {}", pool.resource)),
+                3,
+            );
+            let (title, time) = (
+                explainer.graph.title(held).seen_from(namespace),
+                humantime::format_rfc3339_seconds(time),
+            );
+            format!(" {title} frees {amounts} by {time} at the latest.")
+        });
+        soonest.unwrap_or_default()
+    });
+    format!(" Some of it is held by {names}.{soonest}")
 }

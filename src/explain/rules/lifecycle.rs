@@ -1,6 +1,6 @@
 //! Things that do not wait, because they have ended or were stopped.
 
-use super::quote;
+use super::{history, quote};
 use crate::{
     api::names::NOTEBOOK_STOPPED_ANNOTATION,
     explain::{
@@ -12,8 +12,9 @@ use crate::{
 };
 
 pub fn at_rest(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
-    let finding =
-        stopped(explainer, unit).or_else(|| ended(unit.job?)).or_else(|| all_finished(unit));
+    let finding = stopped(explainer, unit)
+        .or_else(|| ended(unit.job?, &unit.pods))
+        .or_else(|| all_finished(unit));
     finding.map(|finding| finding.outlook(Outlook::Settled))
 }
 
@@ -33,13 +34,14 @@ fn stopped(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
     })
 }
 
-pub fn ended(object: &Object) -> Option<Finding> {
+pub fn ended(object: &Object, pods: &[&Object]) -> Option<Finding> {
     // These report a failure that they then recover from.
     let lasting = object.id().is_replicated() || object.id().is_notebook();
     let (end, message) = object.status.ending().filter(|_| !lasting)?;
     let how = if end == "Failed" { "failed" } else { "finished" };
     let finding = Finding::new(Reason::Finished, how, format!("{} has {how}.", object.id()));
-    Some(finding.and(quote("It", message)).outlook(Outlook::Settled))
+    let finding = finding.and(quote("It", message)).outlook(Outlook::Settled);
+    Some(if end == "Failed" { history::with_failure(finding, pods) } else { finding })
 }
 
 fn all_finished(unit: &Unit<'_>) -> Option<Finding> {

@@ -1,34 +1,74 @@
 //! From objects to findings. Kueue's own words are read last, where the objects say too little.
 
 mod checks;
+pub(super) mod cron;
 mod devices;
-mod enrolment;
+pub(super) mod enrolment;
 mod eviction;
 mod flavors;
+pub(super) mod history;
+pub(super) mod holders;
 mod kueue_message;
 mod kueue_reason;
 mod lifecycle;
+mod node_words;
+pub(super) mod nodes;
 mod notebook;
 mod plain_kueue;
 mod pods;
+mod promise;
 mod queues;
-mod service;
+pub(super) mod refusals;
+pub(super) mod requests;
+pub(super) mod service;
+pub(super) mod teams;
 mod waiting;
+
+use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
 pub use lifecycle::ended;
 pub use notebook::profile_of;
+use promise::Waiter;
 
 use super::{
     Explainer,
+    demand::{Size, demands},
     finding::{Finding, Outlook, Reason},
+    flavors::choices,
     graph::Unit,
+    memo::Memo,
+    placement::Fit,
 };
 use crate::{
-    kueue::workload::{Stage, Workload},
+    kueue::{
+        queues::ClusterQueue,
+        workload::{Stage, Workload},
+    },
     text::clipped,
 };
 
+/// What the rules work out once for all the Workloads that are alike.
+#[derive(Default)]
+pub struct Memos<'a> {
+    fits: Memo<Fit>,
+    lacks: Memo<node_words::Lack>,
+    crowdings: Memo<(bool, String)>,
+    placements: Memo<Arc<[nodes::Placed<'a>]>>,
+    holders: Memo<Arc<holders::Holders<'a>>>,
+    blockers: Memo<promise::Blockers<'a>>,
+    answered: Memo<Arc<HashMap<String, &'a Workload>>>,
+    answers: Memo<bool>,
+    times: Memo<Option<SystemTime>>,
+    sentences: Memo<String>,
+}
+
 pub fn diagnose<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>) -> Vec<Finding> {
+    if let Some(stopped) = history::stopped_pod(explainer, unit.id, unit.job) {
+        return vec![stopped];
+    }
+    if let Some(scheduled) = cron::between_runs(explainer, unit) {
+        return scheduled;
+    }
     let drift = notebook::drift(explainer, unit);
     if let Some(at_rest) = lifecycle::at_rest(explainer, unit) {
         let drift = drift.map(|finding| finding.outlook(Outlook::Aside));
@@ -52,7 +92,26 @@ pub fn diagnose<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>) -> Vec<Finding> 
             findings.push(enrolment::unexplained(explainer, unit));
         }
     }
+    if findings.iter().all(|it| ![Reason::Preempted, Reason::Evicted].contains(&it.reason)) {
+        findings.extend(history::replaced_pod(explainer, unit));
+    }
+    reconcile(&mut findings);
     findings
+}
+
+/// A promise must not contradict anything else that stands in the way.
+pub fn reconcile(findings: &mut [Finding]) {
+    let any = |outlook| findings.iter().any(|finding| finding.outlook == outlook);
+    let (is_stuck, is_unsure) = (any(Outlook::Stuck), any(Outlook::Unsure));
+    for finding in findings {
+        let is_passing = (Reason::Preempted..=Reason::WaitingForQuota).contains(&finding.reason);
+        finding.outlook = match finding.outlook {
+            Outlook::Clears if is_stuck => Outlook::Aside,
+            Outlook::Unsure if is_stuck && is_passing => Outlook::Aside,
+            Outlook::Clears if is_unsure => Outlook::Unsure,
+            outlook => outlook,
+        };
+    }
 }
 
 fn of_workloads<'a>(
@@ -91,35 +150,109 @@ fn of_workloads<'a>(
     findings
 }
 
-fn pending<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload) -> Vec<Finding> {
+pub fn pending<'a>(
+    explainer: &Explainer<'a>,
+    unit: &Unit<'a>,
+    workload: &'a Workload,
+) -> Vec<Finding> {
+    let snapshot = explainer.snapshot;
     let route = queues::follow(explainer, unit, &workload.spec.queue_name);
     let mut findings = route.findings;
-    let refused_devices = devices::refused(explainer, workload, findings.is_empty());
-    if let Some(queue) = route.cluster_queue.filter(|_| refused_devices.is_empty()) {
-        findings.extend(flavors::never(explainer, unit, workload, queue));
-    }
+    let is_routed = findings.is_empty();
+    let refused_devices = devices::refused(explainer, workload, is_routed);
+    let queue = route.cluster_queue.filter(|_| refused_devices.is_empty());
+    let demands = queue
+        .map(|it| demands(snapshot, workload, it.covers("pods"), Size::Fewest))
+        .unwrap_or_default();
+    let choices = &queue.map(|it| choices(snapshot, it, workload, &demands)).unwrap_or_default();
+    findings.extend(
+        queue
+            .into_iter()
+            .flat_map(|it| flavors::never(explainer, unit, workload, it, &demands, choices)),
+    );
     findings.extend(refused_devices);
-    let blocked = !findings.is_empty();
-    findings.extend(checks::verdicts(explainer, workload));
+    let is_blocked = !findings.is_empty();
+
+    // What would keep it from running even with quota.
+    let has_flavors = is_routed && findings.iter().all(|it| it.reason == Reason::ExceedsQuota);
+    let prospect = match has_flavors {
+        true => nodes::prospect(explainer, workload, queue, choices),
+        false => nodes::Prospect::default(),
+    };
+    let invalid = requests::invalid(explainer, workload);
+    let refused = refusals::foreseen(explainer, unit, workload).filter(|_| invalid.is_none());
+    findings.extend([invalid, prospect.finding, refused].into_iter().flatten());
+    let is_foreseen = !findings.is_empty();
+    let verdicts = checks::verdicts(explainer, workload);
     let evicted = eviction::evicted(explainer, workload);
     let backing_off =
         evicted.is_some() && workload.status.conditions.when_false("Requeued").is_some();
-    if !blocked {
-        let short =
-            route.cluster_queue.and_then(|queue| waiting::for_quota(explainer, workload, queue));
-        let said = || kueue_message::of(explainer, unit, workload);
-        let explained = backing_off || !findings.is_empty();
-        findings.extend(short.or_else(|| (!explained).then(said)));
+    if !is_blocked {
+        let waiter = queue.map(|queue| Waiter { explainer, workload, queue, choices });
+        let mut waits = waiter.map(waiting::for_quota).unwrap_or_default();
+        if waits.is_empty() && !is_foreseen {
+            waits.extend(waiter.and_then(waiting::for_topology));
+        }
+        if waits.is_empty() && !backing_off && verdicts.is_empty() {
+            let said = kueue_message::of(explainer, unit, workload);
+            let is_repeat = [Reason::Unrecognized, Reason::Fragmented].contains(&said.reason)
+                || findings.iter().any(|it| it.reason == said.reason);
+            waits.extend(Some(said).filter(|_| !(is_foreseen && is_repeat)));
+        }
+        if let Some(last) = waits.pop() {
+            let is_open = !is_foreseen
+                && last.outlook.waits()
+                && last.outlook != Outlook::Stuck
+                && last.reason != Reason::Unrecognized;
+            let doubt = prospect.doubt.or_else(|| doubt(explainer, unit, workload, last.outlook));
+            waits.push(match doubt.filter(|it| is_open && !last.message.contains(it)) {
+                Some(doubt) => last.doubt(doubt),
+                None => last,
+            });
+        }
+        findings.extend(waits);
     }
-    // A promise that it will be admitted again must not contradict what stands in its way.
-    let any = |outlook| findings.iter().any(|finding| finding.outlook == outlook);
-    let evicted = evicted.map(|finding| match (any(Outlook::Stuck), any(Outlook::Unsure)) {
-        (true, _) => finding.outlook(Outlook::Aside),
-        (_, true) => finding.outlook(Outlook::Unsure),
-        _ => finding,
-    });
-    findings.extend(evicted);
+    findings.extend(
+        verdicts
+            .into_iter()
+            .chain(evicted)
+            .chain(queues::stale_priority(explainer, unit, workload)),
+    );
     findings
+}
+
+/// Whether something that Kueue does not set aside is before it in a StrictFIFO line.
+pub fn is_behind_head<'a>(
+    explainer: &Explainer<'a>,
+    queue: &'a ClusterQueue,
+    workload: &Workload,
+) -> bool {
+    let place = |it| explainer.lines.before(queue.name(), it).len();
+    promise::blockers(explainer, queue).head.is_some_and(|head| place(head) < place(workload))
+}
+
+/// What else keeps us from promising that a pending Workload will run.
+fn doubt(
+    explainer: &Explainer<'_>,
+    unit: &Unit<'_>,
+    workload: &Workload,
+    outlook: Outlook,
+) -> Option<String> {
+    let snapshot = explainer.snapshot;
+    if let Some(said) = kueue_reason::unaccounted(workload) {
+        Some(quote("Kueue", said))
+    } else if outlook != Outlook::Clears {
+        None
+    } else if ["Node", "ClusterQueue", "other namespaces' Workloads"]
+        .iter()
+        .any(|it| snapshot.was_denied(it))
+    {
+        Some("Whether a node fits it and all the holders end could not be seen.".to_owned())
+    } else {
+        let is_crowded = !unit.pods.iter().any(|pod| pod.is_gated_by_kueue())
+            && refusals::lasting_in_quota(explainer, unit, workload);
+        is_crowded.then(|| "The namespace's ResourceQuota has too little left for it, and the pods that use it may not end.".to_owned())
+    }
 }
 
 /// The candidate that `typed` may be a slip for.

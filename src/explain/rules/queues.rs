@@ -3,7 +3,7 @@
 use kube::core::{Selector, SelectorExt};
 use serde_json::json;
 
-use super::{checks, mentions, nearest, notebook::profile_of, quote};
+use super::{checks, mentions, nearest, notebook::profile_of, quote, teams};
 use crate::{
     explain::{
         Explainer,
@@ -11,10 +11,11 @@ use crate::{
         graph::Unit,
         kubectl::queue_object,
         snapshot::Lookup,
+        wanted::Want,
     },
     k8s::{label_selector::labels_to_match, meta::Id, names::NAMESPACE_NAME_LABEL},
     kueue::{
-        names::{QUEUE_GROUP, QUEUE_NAME_LABEL},
+        names::{PRIORITY_CLASS_LABEL, QUEUE_GROUP, QUEUE_NAME_LABEL},
         queues::{ClusterQueue, LocalQueue, StopPolicy, managed_namespaces},
         workload::Workload,
     },
@@ -97,6 +98,12 @@ pub fn local_queue_missing(explainer: &Explainer<'_>, unit: &Unit<'_>, name: &st
     if let Some(other) = other.filter(|_| ready.is_none_or(|ready| ready == 0)) {
         return finding.fix(format!("Move it to {other}"), relabel(explainer, unit, other));
     }
+    if let Some(near) = near {
+        return finding.fix(
+            format!("Scale it to zero, then move it to {near}"),
+            relabel(explainer, unit, near),
+        );
+    }
     let sibling = other.and_then(|other| snapshot.local_queues.get(namespace, other).found());
     let cluster_queue = sibling.map(|sibling| sibling.spec.cluster_queue.as_str()).or_else(|| {
         let mut queues = snapshot.cluster_queues.all().take(256);
@@ -127,6 +134,9 @@ fn relabel(explainer: &Explainer<'_>, unit: &Unit<'_>, queue: &str) -> String {
         explainer.kubectl.label(notebook.id(), QUEUE_NAME_LABEL, queue)
     } else if unit.id.is(QUEUE_GROUP, "Workload") {
         explainer.kubectl.patch(unit.id, &json!({"spec": {"queueName": queue}}))
+    } else if unit.id.is("batch", "CronJob") {
+        let metadata = json!({"labels": {QUEUE_NAME_LABEL: queue}});
+        explainer.kubectl.patch(unit.id, &json!({"spec": {"jobTemplate": {"metadata": metadata}}}))
     } else if in_template {
         let metadata = json!({"labels": {QUEUE_NAME_LABEL: queue}});
         explainer.kubectl.patch(unit.id, &json!({"spec": {"template": {"metadata": metadata}}}))
@@ -187,7 +197,7 @@ pub fn stopped(explainer: &Explainer<'_>, id: Id<'_>, policy: StopPolicy) -> Opt
     )
 }
 
-fn inactive_cluster_queue(explainer: &Explainer<'_>, queue: &ClusterQueue) -> Vec<Finding> {
+fn inactive_cluster_queue<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Vec<Finding> {
     let (id, cause) =
         (queue_object("ClusterQueue", queue.name()), format!("ClusterQueue {}", queue.name()));
     let look = |finding: Finding| {
@@ -206,6 +216,9 @@ fn inactive_cluster_queue(explainer: &Explainer<'_>, queue: &ClusterQueue) -> Ve
     });
     findings.extend(missing.map(|name| flavor_missing(explainer, queue, name)));
     findings.extend(checks::unusable(explainer, queue, said));
+    findings.extend(
+        explainer.ledger.cohort_loop(queue.name()).map(|it| cohort_loop(explainer, queue, it)),
+    );
     // Kueue has yet to notice a repair if it complains of something that we can see is right.
     let ours = ["Stopped", "FlavorNotFound"];
     if findings.is_empty() && inactive.is_some_and(|it| !ours.contains(&it.reason.as_str())) {
@@ -213,6 +226,26 @@ fn inactive_cluster_queue(explainer: &Explainer<'_>, queue: &ClusterQueue) -> Ve
         findings.push(look(finding.and(quote("Kueue", said))));
     }
     findings
+}
+
+fn cohort_loop(explainer: &Explainer<'_>, queue: &ClusterQueue, cohorts: &[&str]) -> Finding {
+    let (names, last) = (some_of(cohorts, 8), cohorts.last().copied().unwrap_or_default());
+    let message = format!(
+        "The parents of cohorts {names} form a loop, so ClusterQueue {} and every other queue under them admits nothing.",
+        queue.name()
+    );
+    let field = if explainer.snapshot.old_queue_api { "parent" } else { "parentName" };
+    let patch = json!({"spec": {field: null, "parentName": null}});
+    Finding::new(Reason::CohortLoop, format!("Cohort {last}"), message).fix(
+        format!("An administrator can break the loop, for instance by making {last} the top"),
+        explainer.kubectl.patch(queue_object("Cohort", last), &patch),
+    )
+}
+
+/// Whether the queue's selector is known to leave the namespace out.
+pub fn excludes(explainer: &Explainer<'_>, queue: &ClusterQueue, namespace: &str) -> bool {
+    explainer.wanted.add(Want::AllNamespaces);
+    not_selected(explainer, queue, namespace).is_some()
 }
 
 fn flavor_missing(explainer: &Explainer<'_>, queue: &ClusterQueue, name: &str) -> Finding {
@@ -224,12 +257,20 @@ fn flavor_missing(explainer: &Explainer<'_>, queue: &ClusterQueue, name: &str) -
     let flavor = json!({
         "apiVersion": explainer.snapshot.queue_api_version(), "kind": "ResourceFlavor", "metadata": {"name": name},
     });
-    Finding::new(Reason::FlavorMissing, format!("ResourceFlavor {name}"), message)
-        .and(near.map(|near| format!("There is one named {near}.")).unwrap_or_default())
-        .fix(
+    let finding = Finding::new(Reason::FlavorMissing, format!("ResourceFlavor {name}"), message);
+    // A flavor that the queue lists as well, such as h100 beside a100, is not what was meant.
+    match near.filter(|near| {
+        queue.flavors().all(|listed| listed != *near) && !explainer.snapshot.keeps_quota_of(queue)
+    }) {
+        Some(near) => finding.and(format!("There is one named {near}.")).fix(
+            "An administrator can correct the name, or else create the flavor",
+            explainer.kubectl.on("edit", queue_object("ClusterQueue", queue.name()), &[]),
+        ),
+        None => finding.fix(
             "An administrator can create it; add nodeLabels to tie it to nodes",
             explainer.kubectl.create(&flavor),
-        )
+        ),
+    }
 }
 
 fn not_selected(
@@ -261,6 +302,29 @@ fn not_selected(
     labels.insert(NAMESPACE_NAME_LABEL.to_owned(), namespace.to_owned());
     let selector = Selector::try_from(wanted.clone()).ok().filter(|it| !it.matches(&labels))?;
     let finding = refused(&format!("its namespaceSelector is {selector}"));
+    if let Some(sharing) =
+        explainer.snapshot.sharing().filter(|_| explainer.snapshot.keeps_quota_of(queue))
+    {
+        let (key, id) = (
+            sharing.namespace_label(),
+            Id { namespace: "", group: "", kind: "Namespace", name: namespace },
+        );
+        let own =
+            labels.get(key).filter(|name| sharing.teams.iter().any(|team| team.name == **name));
+        if let Some(own) = own.filter(|own| *own != queue.name()) {
+            let list = explainer.kubectl.run(&["get", "localqueues", "-n", namespace]);
+            return Some(
+                finding
+                    .and(format!("The namespace belongs to team {own}."))
+                    .fix(format!("Name a LocalQueue that points to {own}"), list),
+            );
+        } else if own.is_none() && teams::team(explainer, queue).is_some() {
+            return Some(finding.fix(
+                "If it belongs to that team, an administrator can label it",
+                explainer.kubectl.label(id, key, queue.name()),
+            ));
+        }
+    }
 
     let Some(changes) = labels_to_match(wanted, namespace, &labels) else {
         return Some(finding.fix(
@@ -301,4 +365,27 @@ pub fn stale<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workl
             .fix("Remove the old ReplicaSet now", explainer.kubectl.on("delete", set.id, &[])),
         false => finding.fix("Follow the rollout", explainer.kubectl.describe(unit.id)),
     }
+}
+
+/// A Workload keeps the priority that it was made with, unless Kueue follows its job's label.
+pub fn stale_priority(
+    explainer: &Explainer<'_>,
+    unit: &Unit<'_>,
+    workload: &Workload,
+) -> Option<Finding> {
+    let wanted = unit
+        .job
+        .filter(|_| unit.id.is("apps", "StatefulSet"))?
+        .metadata
+        .label(PRIORITY_CLASS_LABEL)?;
+    let had = workload.priority_class();
+    (had != Some(wanted)).then(|| {
+        let message = format!(
+            "{} now names priority class {wanted}, but its Workload keeps priority {}{}: Kueue does not pass the change on.",
+            unit.id, workload.spec.priority, had.map(|name| format!(", from {name}")).unwrap_or_default()
+        );
+        Finding::new(Reason::StalePriority, "a StatefulSet's priority", message)
+            .outlook(Outlook::Aside)
+            .fix("Have a new Workload made, which recreates its pods", explainer.kubectl.on("delete", workload.id(), &[]))
+    })
 }

@@ -15,12 +15,10 @@ use crate::{
     kueue::{
         framework::Framework,
         integrations::{JobKind, NotQueued},
+        names::PARENT_ANNOTATION,
         workload::Workload,
     },
 };
-
-/// Kueue puts it on the pods of a Deployment, StatefulSet or LeaderWorkerSet that it queues.
-const PARENT_ANNOTATION: &str = "kueue.x-k8s.io/pod-suspending-parent";
 
 pub fn unavailable(
     explainer: &Explainer<'_>,
@@ -38,12 +36,6 @@ pub fn unavailable(
     let finding = match explainer.snapshot.kueue() {
         _ if explainer.snapshot.is_plain() => {
             plain_kueue::unavailable(explainer, explainer.snapshot.plain_kueue()?)?
-        }
-        Lookup::Found(kueue) if kueue.spec.management_state.as_deref() == Some("Removed") => {
-            let patch =
-                explainer.kubectl.patch(KUEUE, &json!({"spec": {"managementState": "Managed"}}));
-            down("The Kueue resource is set to Removed.")
-                .fix("An administrator can bring it back", patch)
         }
         Lookup::Found(kueue) => {
             let conditions = &kueue.status.conditions;
@@ -81,7 +73,13 @@ pub fn unavailable(
     }
 }
 
-pub fn framework_disabled(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
+/// Whether Kueue's webhook would gate its pods, which its controller then ignores.
+pub fn gates_in_vain(explainer: &Explainer<'_>, unit: &Unit<'_>) -> bool {
+    not_queued(explainer, unit).is_some_and(|(_, why)| why == NotQueued::PodOnlyImplied)
+        && unit.queue().is_some()
+}
+
+fn not_queued<'a>(explainer: &Explainer<'_>, unit: &Unit<'a>) -> Option<(JobKind<'a>, NotQueued)> {
     let (snapshot, kind) = (explainer.snapshot, unit.id.kind);
     let spec = &snapshot.kueue().found()?.spec;
     let job = match unit.job {
@@ -96,8 +94,13 @@ pub fn framework_disabled(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<
             JobKind { group: unit.id.group, version, kind }
         }
     };
+    Some((job, spec.not_queued(job, &snapshot.build())?))
+}
+
+pub fn framework_disabled(explainer: &Explainer<'_>, unit: &Unit<'_>) -> Option<Finding> {
+    let ((job, why), kind) = (not_queued(explainer, unit)?, unit.id.kind);
     let finding = |cause: String, message| Finding::new(Reason::FrameworkDisabled, cause, message);
-    let (off, consequence) = match spec.not_queued(job, &snapshot.build())? {
+    let (off, consequence) = match why {
         NotQueued::NoFramework => {
             let message = format!(
                 "Kueue has no framework for {kind}, so the queue label on it does nothing. Put the label on the Jobs or pods that it makes."

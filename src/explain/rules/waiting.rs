@@ -1,78 +1,138 @@
 //! Workloads that would fit, if it were not for others.
 
-use serde_json::json;
-
-use super::{first_of, flavors, kueue_reason, quote};
+use super::{
+    first_of, flavors, holders, is_behind_head, kueue_reason, nodes,
+    promise::{self, Waiter},
+    quote, teams,
+};
 use crate::{
     explain::{
         Explainer,
-        demand::demands,
+        attempt::Attempt,
         finding::{Finding, Outlook, Reason},
-        flavors::{Misfit, Shortfall, choices, misfits},
+        flavors::{Misfit, Shortfall, misfits},
+        placement::{Room, When},
+        wanted::Want,
     },
+    k8s::quantity::Quantity,
     kueue::{queues::ClusterQueue, workload::Workload},
-    quota::ledger::FlavorResource,
+    quota::ledger::{FlavorResource, Usage},
 };
 
-pub fn for_quota<'a>(
-    explainer: &Explainer<'a>,
-    workload: &'a Workload,
-    queue: &'a ClusterQueue,
-) -> Option<Finding> {
-    let (ledger, name) = (&explainer.ledger, queue.name());
-    let demands = demands(explainer.snapshot, workload, queue.covers("pods"));
-    let choices = choices(explainer.snapshot, queue, workload, &demands);
-    if !misfits(&choices, |pool| ledger.ceiling(name, pool)).is_empty() {
-        return Some(borrowing_unseen(explainer, workload, queue));
+/// Empty if neither quota nor the line holds it up.
+pub fn for_quota(waiter: Waiter<'_, '_>) -> Vec<Finding> {
+    let Waiter { explainer, workload, queue, choices } = waiter;
+    let (ledger, name, now) = (&explainer.ledger, queue.name(), Usage::default());
+    let holders = holders::of(explainer, queue);
+    if !waiter.fits(&Usage::idle()) {
+        return vec![borrowing_unseen(explainer, workload, queue)];
     }
-    let short = misfits(&choices, |pool| ledger.free(name, pool));
-    let shortage = shortage(explainer, workload, queue, &short);
-    let head =
-        explainer.lines.head(name).filter(|head| queue.is_strict() && head.id() != workload.id());
-    let head = head.filter(|_| explainer.lines.ahead_of(workload) > 0);
-    if shortage.is_none() && head.is_none() {
-        return None;
+    let short = misfits(choices, |pool| ledger.balance(&now, name, pool));
+    let shortfalls = worth_naming(explainer, queue, &short);
+    let ahead = explainer.lines.before(name, workload).len();
+    let blockers =
+        if queue.is_strict() { promise::blockers(explainer, queue) } else { Default::default() };
+    let head = blockers.head.filter(|_| is_behind_head(explainer, queue, workload));
+    if shortfalls.is_empty() && head.is_none() {
+        return Vec::new();
     }
     let cause = format!("ClusterQueue {name}");
-    let message = shortage.unwrap_or_else(|| format!("{cause} has room for it."));
+    let message = match shortfalls.is_empty() {
+        true => format!("{cause} has room for it."),
+        false => shortage(explainer, workload, queue, &shortfalls),
+    };
     let mut finding = Finding::new(Reason::WaitingForQuota, &cause, message)
-        .and(priority(explainer, workload))
         .outlook(Outlook::Clears)
-        .fix(
-            "See what holds the quota",
-            explainer.kubectl.run(&["get", "workloads.kueue.x-k8s.io", "-A"]),
+        .fix("See who has what", explainer.kubectl.steward(&["usage"]));
+    if let Some(first) = shortfalls.first() {
+        let preempts = queue.cohort().is_some() && waiter.gets_in("now", &now, &holders.all);
+        finding = teams::share(explainer, finding, queue, first, preempts);
+        let freed = waiter.freed_by(&holders).map(humantime::format_rfc3339_seconds);
+        finding = finding.and(
+            freed
+                .map(|time| format!("Deadlines free that much by {time} at the latest."))
+                .unwrap_or_default(),
         );
-    if let Some(head) = head {
-        let title = explainer.graph.title(head).seen_from(&workload.metadata.namespace);
-        finding = finding.and(format!(
-            "The queue is StrictFIFO, so nothing passes {title}, which is first in line."
-        ));
-        if flavors::is_hopeless(explainer, head, queue) {
-            let deactivate =
-                explainer.kubectl.patch(head.id(), &json!({"spec": {"active": false}}));
-            let finding = finding.and("That one can never be admitted.").outlook(Outlook::Stuck);
-            return Some(
-                finding
-                    .fix("Its owner or an administrator can take it out of the line", deactivate),
-            );
-        }
     }
-    let lowest = |pool| ledger.holding(name, pool)?.lowest_priority;
-    let mut pools = short.iter().flat_map(|misfit| &misfit.shortfalls).map(|it| it.pool);
-    if pools.any(|pool| lowest(pool).is_some_and(|lowest| lowest < workload.spec.priority))
+    finding = in_line(explainer, workload, finding);
+    let has_lower = |it: &&Shortfall<'_>| {
+        ledger
+            .holding(name, it.pool)
+            .and_then(|it| it.lowest_priority)
+            .is_some_and(|lowest| lowest < workload.spec.priority)
+    };
+    if shortfalls.iter().any(has_lower)
         && ["", "Never"].contains(&queue.spec.preemption.within_cluster_queue.as_str())
     {
         finding = finding.and("This queue does not preempt lower priorities.");
     }
-    let lasting = |pool| ledger.holding(name, pool).map(|it| it.lasting).unwrap_or_default();
-    if !short.is_empty()
-        && !misfits(&choices, |pool| ledger.ceiling(name, pool) - lasting(pool)).is_empty()
-    {
-        let note =
-            "Notebooks or servers hold what it needs, and they run until somebody stops them.";
-        finding = finding.and(note).outlook(Outlook::Unsure);
+    if let Some(head) = head {
+        finding = behind(waiter, finding, head, blockers, ahead);
     }
-    Some(finding)
+    let stuck = waiter.held_by_stuck_work(&holders);
+    if stuck.as_ref().is_none_or(|it| it.outlook != Outlook::Stuck)
+        && let Some(doubt) = waiter.doubt(&holders)
+    {
+        finding = finding.doubt(doubt);
+    }
+    stuck.into_iter().chain([finding]).collect()
+}
+
+/// Adds what a StrictFIFO line does to one that is not first in it.
+fn behind<'a>(
+    waiter: Waiter<'_, 'a>,
+    finding: Finding,
+    head: &'a Workload,
+    blockers: promise::Blockers<'a>,
+    ahead: usize,
+) -> Finding {
+    let Waiter { explainer, workload, .. } = waiter;
+    let title = |other| explainer.graph.title(other).seen_from(&workload.metadata.namespace);
+    let finding = finding.and(format!(
+        "The queue is StrictFIFO, so nothing passes {}, which is first in line.",
+        title(head)
+    ));
+    let before = |blocker: Option<(usize, &'a Workload)>| {
+        blocker.filter(|(place, _)| *place < ahead).map(|(_, it)| it)
+    };
+    if let Some(never) = before(blockers.never) {
+        let deactivate =
+            explainer.kubectl.patch(never.id(), &serde_json::json!({"spec": {"active": false}}));
+        return finding
+            .and(format!("{} is ahead of it, and can never be admitted.", title(never)))
+            .outlook(Outlook::Stuck)
+            .fix("Its owner or an administrator can take it out of the line", deactivate);
+    }
+    match before(blockers.doubtful) {
+        Some(other) => {
+            finding.doubt(format!("{} is ahead of it, and may never be admitted.", title(other)))
+        }
+        None => finding,
+    }
+}
+
+/// For one that has its quota free, where Kueue places pods in a topology before it admits them.
+pub fn for_topology(waiter: Waiter<'_, '_>) -> Option<Finding> {
+    let Waiter { explainer, workload, queue, choices } = waiter;
+    let (snapshot, ledger, usage) = (explainer.snapshot, &explainer.ledger, &Usage::default());
+    let mut flavors = choices
+        .iter()
+        .flat_map(|it| &it.allowed)
+        .filter_map(|it| snapshot.flavors.named(it).found());
+    flavors.find(|it| it.spec.topology_name.is_some())?;
+    let room = Room::new(nodes::fleet_of(explainer, Some(queue))?, When::Now);
+    let attempt = Attempt { snapshot, ledger, queue, workload, usage, admitted: &[], room: None };
+    let pods = attempt.admission(choices)?.pods(snapshot, &room, workload);
+    let finding = pods
+        .iter()
+        .filter(|it| it.topology.is_some())
+        .find_map(|it| nodes::no_room(explainer, &room, it))?;
+    let finding = finding.and("Kueue admits it only once it can place it.");
+    let holders = holders::of(explainer, queue);
+    Some(match waiter.doubt(&holders) {
+        Some(doubt) => in_line(explainer, workload, finding).doubt(doubt),
+        None => in_line(explainer, workload, finding),
+    })
 }
 
 /// It exceeds all the quota that we can see, but its cohort may have more.
@@ -86,75 +146,93 @@ fn borrowing_unseen<'a>(
     let message =
         format!("{cause} has to borrow for it in cohort {cohort}, not all of which could be seen.");
     let confirmed = kueue_reason::of(workload) == Some(Reason::WaitingForQuota);
-    Finding::new(Reason::WaitingForQuota, cause, message)
-        .and(quote("Kueue", workload.refusal().map_or("", |refusal| &refusal.message)))
-        .and(priority(explainer, workload))
+    let finding = Finding::new(Reason::WaitingForQuota, cause, message)
+        .and(quote("Kueue", kueue_reason::message(workload).unwrap_or_default()))
         .outlook(if confirmed { Outlook::Clears } else { Outlook::Unsure })
         .fix(
             "An administrator can list the cohort's queues",
             explainer.kubectl.run(&["get", "clusterqueues"]),
-        )
+        );
+    in_line(explainer, workload, finding)
+}
+
+/// The shortfalls in the flavors that it could ever fit in.
+fn worth_naming<'a, 's>(
+    explainer: &Explainer<'a>,
+    queue: &'a ClusterQueue,
+    short: &'s [Misfit<'a, '_>],
+) -> Vec<&'s Shortfall<'a>> {
+    let mut shortfalls = flavors::largest(short.iter().flat_map(|misfit| &misfit.shortfalls));
+    let too_small =
+        shortfalls.iter().filter(|it| it.needed > explainer.ledger.ceiling(queue.name(), it.pool));
+    let too_small: Vec<_> = too_small.map(|it| it.pool.flavor).collect();
+    if shortfalls.iter().any(|it| !too_small.contains(&it.pool.flavor)) {
+        shortfalls.retain(|it| !too_small.contains(&it.pool.flavor));
+    }
+    shortfalls.sort_by_key(|it| !it.pool.resource.contains(['.', '/']));
+    shortfalls
 }
 
 fn shortage<'a>(
     explainer: &Explainer<'a>,
     workload: &Workload,
     queue: &'a ClusterQueue,
-    short: &[Misfit<'a, '_>],
-) -> Option<String> {
-    let ceiling = |pool| explainer.ledger.ceiling(queue.name(), pool);
-    let mut shortfalls = flavors::largest(short.iter().flat_map(|misfit| &misfit.shortfalls));
-    // First the flavors that it could ever fit in.
-    shortfalls.sort_by_key(|it| it.needed > ceiling(it.pool));
-    let first = shortfalls.first()?;
-    let amounts = first_of(&shortfalls, 3, |&&Shortfall { pool, needed, limit }| {
-        let FlavorResource { flavor, resource } = pool;
+    shortfalls: &[&Shortfall<'a>],
+) -> String {
+    let amounts = first_of(shortfalls, 3, |&&Shortfall { pool, needed, limit }| {
+        let (FlavorResource { flavor, resource }, ceiling) =
+            (pool, explainer.ledger.ceiling(queue.name(), pool));
+        let state = match limit < Quantity::ZERO {
+            true => format!("{} in use of {ceiling}", ceiling - limit),
+            false => format!("{limit} of {ceiling} free"),
+        };
         format!(
-            "{} {resource} short in flavor {flavor} (it needs {needed}; {limit} of {} free)",
-            needed - limit,
-            ceiling(pool)
+            "{} {resource} short in flavor {flavor} (it needs {needed}; {state})",
+            needed - limit
         )
     });
-    let holders = holders(explainer, &workload.metadata.namespace, queue, first.pool);
-    Some(format!("ClusterQueue {} is {amounts}.{holders}", queue.name()))
+    let mut pools: Vec<_> = shortfalls.iter().take(3).map(|it| it.pool).collect();
+    let mut flavors = Vec::new();
+    pools.retain(|pool| {
+        !flavors.contains(&pool.flavor) && {
+            flavors.push(pool.flavor);
+            true
+        }
+    });
+    let held = pools.iter().filter_map(|&pool| {
+        let by = held_by(explainer, &workload.metadata.namespace, queue, pool)?;
+        let place = if pools.len() > 1 { format!(" in {}", pool.flavor) } else { String::new() };
+        Some(format!(" The {}{place} is held by {by}.", pool.resource))
+    });
+    format!("ClusterQueue {} is {amounts}.{}", queue.name(), held.collect::<String>())
 }
 
-fn holders<'a>(
+fn held_by<'a>(
     explainer: &Explainer<'a>,
     namespace: &str,
     queue: &'a ClusterQueue,
     pool: FlavorResource<'a>,
-) -> String {
+) -> Option<String> {
     let (ledger, name) = (&explainer.ledger, queue.name());
     let holding = ledger.holding(name, pool);
-    let mut parts = Vec::new();
-    if let Some(holding) = holding {
-        parts.push(first_of(&holding.holders, 3, |holder| {
-            format!(
-                "{} ({}, priority {})",
-                holder.id.seen_from(namespace),
-                holder.amount,
-                holder.priority
-            )
-        }));
-    }
+    let mut parts = Vec::from_iter(holding.map(|holding| {
+        first_of(&holding.holders, 3, |it| {
+            format!("{} ({}, priority {})", it.id.seen_from(namespace), it.amount, it.priority)
+        })
+    }));
     let unseen = ledger.used(name, pool) - holding.map(|it| it.total).unwrap_or_default();
     if unseen.is_positive() {
         parts.push(format!("workloads that could not be seen ({unseen})"));
     }
     let others = ledger.cohort_users(name, pool).iter().filter(|(other, _)| *other != name);
-    parts.extend(
-        others
-            .take(3)
-            .map(|(other, used)| format!("ClusterQueue {other} in the same cohort ({used})")),
-    );
-    match parts.is_empty() {
-        true => String::new(),
-        false => format!(" The {} is held by {}.", pool.resource, parts.join(", and by ")),
-    }
+    parts.extend(others.take(3).map(|(other, used)| {
+        format!("{} in the same cohort ({used})", teams::name(explainer, other))
+    }));
+    (!parts.is_empty()).then(|| parts.join(", and by "))
 }
 
-pub fn priority<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> String {
+/// Adds its priority and its place.
+pub fn in_line<'a>(explainer: &Explainer<'a>, workload: &'a Workload, finding: Finding) -> Finding {
     let own = workload.spec.priority;
     let class = workload.priority_class().map(|name| {
         match explainer
@@ -170,9 +248,12 @@ pub fn priority<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> String
             None => format!(" (class {name})"),
         }
     });
-    let line = match explainer.lines.ahead_of(workload) {
-        0 => String::new(),
-        ahead => format!(", with {ahead} ahead of it"),
-    };
-    format!("Its own priority is {own}{}{line}.", class.unwrap_or_default())
+    let (namespace, queue) =
+        (workload.metadata.namespace.clone(), workload.spec.queue_name.clone());
+    explainer.wanted.add(Want::Positions { namespace, queue });
+    explainer.wanted.add(Want::AllWorkloads);
+    let place = explainer.lines.place(workload);
+    let line = if place.ahead == 0 { String::new() } else { format!(", with {place}") };
+    Finding { place: Some(place), ..finding }
+        .and(format!("Its own priority is {own}{}{line}.", class.unwrap_or_default()))
 }

@@ -98,7 +98,7 @@ fn a_preemptor_is_found_by_its_uid() {
             .remove("Workload/urgent")
             .explain("job/train")
             .says("gone or could not be seen")
-            .says(&account);
+            .omits("UID");
     });
 }
 

@@ -18,21 +18,18 @@ fn world() -> World {
 }
 
 #[test]
-fn the_text_is_the_chain_then_the_cause_then_the_fix() {
+fn the_text_is_the_answer_then_the_fix_then_the_chain() {
     let outcome = world().job_in("mian", "train", cpu(1)).kueue(&["BatchJob"]).run(&["job/train"]);
 
     let expected = "\
-job/train in team  (suspended)
-└─ workload/train  (pending)
-   └─ localqueue/mian  (missing)
-
-LocalQueueMissing
+job/train in team: LocalQueueMissing. Waiting will not help.
   LocalQueue mian does not exist in namespace team. Did you mean main?
-  Waiting will not help.
   Fix: Move it to main.
     kubectl label job/train -n team kueue.x-k8s.io/queue-name=main --overwrite
 
-Could not see (not in the input): Pod.
+job/train  (suspended)
+└─ workload/train  (pending)
+   └─ localqueue/mian  (missing)
 ";
     assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(0), expected));
 }

@@ -135,7 +135,8 @@ fn a_deployment_needs_the_pod_framework_only_before_it_is_implied() {
         world.explain("deploy/model").is(&[reason]);
 
         let mut on = |version: &str| {
-            let operators = json!([{"name": "kueue-operator", "version": version}]);
+            let operators =
+                json!([{"name": "kueue-operator", "namespace": "kueue", "version": version}]);
             world.remove("DataScienceStack/").add(stack(json!({})));
             world.edit("DataScienceStack/default", json!({"status": {"operators": operators}}));
             world.explain("deploy/model")
@@ -269,7 +270,6 @@ fn owners_and_cohorts_that_form_a_loop_are_still_explained() {
         world.add_queued("Cohort", "b", json!({"spec": {parent: "a"}}));
         world.spec("ClusterQueue/shared", json!({member: "a"}));
         world.job("train", cpu(9)).pod("train-0", "Job/train").own("Job/train", "Pod/train-0");
-
-        world.explain("job/train").is(&["ExceedsQuota"]);
+        world.explain("job/train").is(&["CohortLoop", "ExceedsQuota"]);
     });
 }

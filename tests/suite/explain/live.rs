@@ -208,7 +208,7 @@ async fn a_namespace_user_is_told_what_could_not_be_seen_and_nothing_is_written(
     let as_user = async || run(&plane, USER, &["job/train", "-n", "team"]);
     let text = until("the user's rights", as_user, |outcome| {
         outcome.stdout.contains("WaitingForQuota")
-            && outcome.stdout.contains("Job, LocalQueue, Namespace, Pod, Workload")
+            && outcome.stdout.contains("job/train  (suspended)")
     })
     .await
     .stdout;

@@ -27,7 +27,12 @@ fn a_deployment_may_change_queue_only_while_no_replica_is_ready() {
             .says("label deployment/model");
 
         world.edit("Deployment/model", json!({"status": {"readyReplicas": 1}}));
-        let report = world.explain("deployment/model");
+        world.explain("deployment/model").says("Scale it to zero, then move it to main");
+
+        world.label("Deployment/model", QUEUE_LABEL, "serving");
+        let report = world
+            .spec("Workload/model-a-0", json!({"queueName": "serving"}))
+            .explain("deployment/model");
         report
             .says("cannot be changed")
             .says(r#""kind":"LocalQueue""#)

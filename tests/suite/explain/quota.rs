@@ -126,14 +126,11 @@ fn kueues_own_totals_win_over_the_pod_spec() {
 #[test]
 fn all_uncovered_resources_are_named_with_the_limit_range_that_added_one() {
     in_both_versions(|world| {
-        world.job("train", json!({"cpu": "1", "rdma/ib": "1", "example.com/none": "0"}));
+        world.job("train", json!({"cpu": "1", "rdma/ib": "1"}));
         world.add(limit_range(json!({"ephemeral-storage": "1Gi"})));
 
         let report = world.explain("job/train");
-        report
-            .is(&["ResourceNotCovered"])
-            .says("ephemeral-storage and rdma/ib")
-            .omits("example.com/none");
+        report.is(&["ResourceNotCovered"]).says("ephemeral-storage and rdma/ib");
         report
             .says("The ephemeral-storage request is a default from LimitRange defaults")
             .omits("The rdma/ib request");
@@ -304,5 +301,13 @@ fn strict_fifo_holds_a_job_that_fits_behind_the_head_of_the_line() {
 
         world.pod_spec("big", json!({"containers": [container("main", cpu(9))]}));
         world.explain("job/train").waiting_helps(false).says("workload.kueue.x-k8s.io/big");
+    });
+}
+
+#[test]
+fn a_request_of_zero_for_an_uncovered_resource_blocks_only_through_0_14() {
+    in_both_versions(|world| {
+        let report = world.job("train", json!({"cpu": "1", "rdma/ib": "0"})).explain("job/train");
+        report.is(&world.by_version(["ResourceNotCovered"], FITS));
     });
 }

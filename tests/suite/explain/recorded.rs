@@ -38,3 +38,36 @@ fn every_recording_is_explained_as_expected() {
         }
     }
 }
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeCase {
+    file: String,
+    object: String,
+    namespace: String,
+    reason: String,
+    waiting_helps: bool,
+    mentions: Vec<String>,
+}
+
+#[test]
+#[ignore = "needs the recordings in QUEUE_STEWARD_SHARED"]
+fn every_recording_with_nodes_has_the_expected_first_finding() {
+    let directory = shared().expect("QUEUE_STEWARD_SHARED is not set").join("cases/explain-nodes");
+    let expected = std::fs::read_to_string(directory.join("expected.yaml")).unwrap();
+    let cases: Vec<NodeCase> = yaml::first_document(&expected).unwrap().unwrap();
+    assert!(!cases.is_empty());
+
+    for NodeCase { file, object, namespace, reason, waiting_helps, mentions } in cases {
+        let path = directory.join(&file);
+        let args =
+            ["explain", &object, "-n", &namespace, "-f", path.to_str().unwrap(), "-o", "json"];
+        let all = Report(steward::run(args, "").json());
+
+        let first = Report(serde_json::json!({"findings": [all.findings()[0]]}));
+        first.is(&[&reason]).waiting_helps(waiting_helps);
+        for text in mentions {
+            first.says(&text);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! `queue-steward check`.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use super::{
+    Connection, Failure, print,
+    view::{self, Meter, Output, has_colour},
+};
+use crate::explain::{
+    Explainer, Snapshot,
+    check::{Verdict, judge, manifest::Manifests, report},
+    live,
+};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Exits 2 if a manifest would never run, 1 on an error, and otherwise 0.")]
+pub struct Check {
+    /// The manifests that you would submit; may be repeated
+    #[arg(short, long = "filename", value_name = "FILE|DIR|-", required = true)]
+    files: Vec<PathBuf>,
+    /// For manifests that name none [default: the context's]
+    #[arg(short, long, value_parser = view::namespace)]
+    namespace: Option<String>,
+    /// Judge against `kubectl get -o yaml|json` output instead of a cluster; may be repeated
+    #[arg(long, value_name = "FILE|DIR|-")]
+    cluster: Vec<PathBuf>,
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+}
+
+impl Check {
+    pub async fn execute(self, connection: &Connection) -> Result<ExitCode, Failure> {
+        let Self { files, namespace, cluster, output } = self;
+        let client = if cluster.is_empty() { Some(connection.client().await?) } else { None };
+        let namespace = namespace
+            .as_deref()
+            .or(client.as_ref().map(|it| it.default_namespace()))
+            .unwrap_or("default");
+        let manifests = Manifests::read(&files, namespace)?;
+        let meter = Meter::start();
+        let snapshot = match &client {
+            Some(client) => live::read_to_check(client, &manifests, &meter.progress).await?,
+            None => {
+                let mut snapshot =
+                    Snapshot::from_files_counting(&cluster, namespace, &meter.progress)?;
+                manifests.lay_over(&mut snapshot)?;
+                snapshot
+            }
+        };
+        drop(meter);
+        let candidates = manifests.candidates(&snapshot)?;
+        let explainer = Explainer::new(&snapshot, connection.context.clone());
+        if client.is_none() {
+            manifests
+                .namespaces()
+                .into_iter()
+                .try_for_each(|name| explainer.require_namespace(name))?;
+        }
+        let judgements = judge(&explainer, &candidates);
+        print(&match output {
+            Output::Text => report::text(&explainer, &judgements, has_colour()),
+            Output::Json => report::json(&explainer, &judgements)?,
+        })?;
+        Ok(ExitCode::from(if judgements.iter().any(|it| it.verdict == Verdict::Never) {
+            2
+        } else {
+            0
+        }))
+    }
+}

@@ -1,0 +1,214 @@
+//! Manifests that have not been submitted, and the Workloads that Kueue would make of them.
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use serde_json::{Value, json, value::to_raw_value};
+
+use crate::{
+    client::files,
+    explain::{Snapshot, snapshot::is_namespaced},
+    k8s::{
+        json::parse_object,
+        meta::Id,
+        names::{group_of, is_dns_label},
+    },
+    kueue::{
+        framework::Framework,
+        job::Object,
+        names::{CATCH_ALL_QUEUE, PRIORITY_CLASS_LABEL, QUEUE_GROUP, QUEUE_NAME_LABEL},
+        pod_sets::{self, Workloads},
+        workload::Workload,
+    },
+};
+
+/// Later than any Workload that exists, so that a new one is the last of its priority.
+const SUBMITTED_AT: &str = "9999-12-31T23:59:59Z";
+const MOST_JOBS: usize = 1000;
+
+pub struct Manifest {
+    place: String,
+    api_version: String,
+    kind: String,
+    namespace: String,
+    name: String,
+    json: Value,
+}
+
+pub struct Manifests(Vec<Manifest>);
+
+/// A manifest that runs pods.
+pub struct Candidate<'m> {
+    pub id: Id<'m>,
+    /// What Kueue is shown: of a CronJob, its Job.
+    pub object: Object,
+    /// Without pod sets if the manifest does not describe its pods.
+    pub workload: Workload,
+    /// How many such Workloads it makes.
+    pub copies: i64,
+    pub is_priority_known: bool,
+}
+
+/// The API server reads a null as absence.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, it| !it.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+impl Manifests {
+    pub fn read(inputs: &[PathBuf], default_namespace: &str) -> Result<Self, files::Error> {
+        let (mut all, mut jobs) = (Vec::new(), 0);
+        files::read(inputs, |document| {
+            let mut json: Value = document.parse()?;
+            drop_nulls(&mut json);
+            let generated = json["metadata"]["generateName"].as_str();
+            let name = Some(document.name).filter(|name| !name.is_empty()).or(generated);
+            let namespace = match is_namespaced(document.group(), document.kind) {
+                Some(false) => "",
+                _ => document.namespace.unwrap_or(default_namespace),
+            };
+            if !namespace.is_empty() && !is_dns_label(namespace) {
+                return Err(document.invalid("metadata.namespace is not a valid namespace name"));
+            }
+            let manifest = Manifest {
+                place: document.place.to_owned(),
+                api_version: document.api_version.to_owned(),
+                kind: document.kind.to_owned(),
+                namespace: namespace.to_owned(),
+                name: name.unwrap_or_default().to_owned(),
+                json,
+            };
+            jobs += usize::from(manifest.runs_pods());
+            match (manifest.runs_pods(), manifest.name.is_empty()) {
+                (true, true) => return Err(document.invalid("metadata.name is missing")),
+                _ if jobs > MOST_JOBS => {
+                    return Err(document
+                        .invalid(format!("the input is over the limit of {MOST_JOBS} jobs")));
+                }
+                _ => all.push(manifest),
+            }
+            Ok(())
+        })?;
+        if jobs == 0 {
+            let place =
+                inputs.iter().map(|it| it.display().to_string()).collect::<Vec<_>>().join(", ");
+            let problem = "there is no job in it: nothing of a kind that Kueue queues, and no CronJob or Notebook";
+            return Err(files::Error::Invalid { place, problem: problem.to_owned() });
+        }
+        Ok(Self(all))
+    }
+
+    pub fn namespaces(&self) -> BTreeSet<&str> {
+        self.0.iter().filter(|it| it.runs_pods()).map(|it| it.namespace.as_str()).collect()
+    }
+
+    pub fn creates_namespace(&self, name: &str) -> bool {
+        self.0.iter().any(|it| it.id().is("", "Namespace") && it.name == name)
+    }
+
+    /// Adds what is submitted along with the jobs, such as their volume claims.
+    pub fn lay_over(&self, snapshot: &mut Snapshot) -> Result<(), files::Error> {
+        for manifest in self.0.iter().filter(|it| !it.runs_pods()) {
+            let id = manifest.id();
+            if snapshot.table(id.group, id.kind).is_some() {
+                let json = to_raw_value(&manifest.json)
+                    .map_err(|error| manifest.invalid(error.to_string()))?;
+                snapshot
+                    .add(id, &manifest.api_version, &json)
+                    .map_err(|problem| manifest.invalid(problem))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn candidates(&self, snapshot: &Snapshot) -> Result<Vec<Candidate<'_>>, files::Error> {
+        let jobs = self.0.iter().filter(|it| it.runs_pods());
+        jobs.map(|it| it.candidate(snapshot).map_err(|problem| it.invalid(problem))).collect()
+    }
+}
+
+impl Manifest {
+    fn id(&self) -> Id<'_> {
+        let Self { namespace, kind, name, .. } = self;
+        Id { namespace, group: group_of(&self.api_version), kind, name }
+    }
+
+    fn runs_pods(&self) -> bool {
+        let id = self.id();
+        id.framework().is_some()
+            || id.is_notebook()
+            || id.is("batch", "CronJob")
+            || id.is(QUEUE_GROUP, "Workload")
+    }
+
+    fn invalid(&self, problem: String) -> files::Error {
+        files::Error::Invalid {
+            place: format!("{}: {} {}", self.place, self.kind, self.name),
+            problem,
+        }
+    }
+
+    fn candidate(&self, snapshot: &Snapshot) -> Result<Candidate<'_>, String> {
+        let (id, mut json) = (self.id(), self.json.clone());
+        let mut shown = id;
+        if id.is("batch", "CronJob") {
+            (shown.kind, json) = ("Job", json["spec"]["jobTemplate"].clone());
+        }
+        let names =
+            json!({"namespace": id.namespace, "name": id.name, "uid": "", "ownerReferences": []});
+        json_patch::merge(&mut json, &json!({"metadata": names, "status": null}));
+        let raw = to_raw_value(&json).map_err(|error| error.to_string())?;
+        let mut object = Object::parse(shown.group, shown.kind, &raw)?;
+        let is_managed = snapshot.manages(id.namespace) != Some(false);
+        if object.queue().is_none()
+            && is_managed
+            && snapshot.local_queues.get(id.namespace, CATCH_ALL_QUEUE).found().is_some()
+        {
+            object.metadata.labels.insert(QUEUE_NAME_LABEL.to_owned(), CATCH_ALL_QUEUE.to_owned());
+        }
+        let (mut workload, mut copies) = (Workload::default(), 1);
+        if id.is(QUEUE_GROUP, "Workload") {
+            workload = parse_object(&raw)?;
+        } else {
+            let framework = shown.framework().unwrap_or(Framework::StatefulSet);
+            if let Some(Workloads { copies: count, pod_sets }) = pod_sets::of(framework, &json)? {
+                (copies, workload.spec.pod_sets) = (count, pod_sets);
+            }
+            workload.spec.queue_name = object.queue().unwrap_or_default().to_owned();
+        }
+        let priority = priority(snapshot, &object, &workload);
+        workload.spec.priority = priority.unwrap_or_default();
+        (workload.metadata.namespace, workload.metadata.name) =
+            (id.namespace.to_owned(), format!("{id} (not submitted)"));
+        workload.metadata.creation_timestamp = Some(SUBMITTED_AT.to_owned());
+        Ok(Candidate { id, object, workload, copies, is_priority_known: priority.is_some() })
+    }
+}
+
+fn priority(snapshot: &Snapshot, object: &Object, workload: &Workload) -> Option<i64> {
+    let of_pods = workload
+        .spec
+        .pod_sets
+        .iter()
+        .find_map(|it| it.template.spec.priority_class_name.as_deref());
+    let (name, classes) = match (object.metadata.label(PRIORITY_CLASS_LABEL), of_pods) {
+        (Some(name), _) => (name, &snapshot.workload_priorities),
+        (None, Some(name)) => (name, &snapshot.pod_priorities),
+        (None, None) if object.id().is(QUEUE_GROUP, "Workload") => {
+            return Some(workload.spec.priority);
+        }
+        (None, None) => {
+            return Some(
+                snapshot.pod_priorities.all().find(|it| it.global_default).map_or(0, |it| it.value),
+            );
+        }
+    };
+    let mut own = snapshot.workloads.within(&object.metadata.namespace).map(|(_, it)| it);
+    let as_used = || own.find(|it| it.priority_class() == Some(name)).map(|it| it.spec.priority);
+    classes.named(name).found().map(|class| class.value).or_else(as_used)
+}

@@ -1,0 +1,39 @@
+//! What the rules would have liked to know. The costly kinds are read only when one of them asks.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, PoisonError},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Want {
+    /// Every namespace's Workloads and LocalQueues, which hold the quota and make up the line.
+    AllWorkloads,
+    /// Their labels, which say whose Workloads a queue sets aside.
+    AllNamespaces,
+    /// Nodes, with their DaemonSets and the groups that autoscale.
+    Nodes,
+    ResourceSlices,
+    /// Every namespace's pods and device claims, which take the room on nodes.
+    AllPods,
+    /// The jobs and pods of a namespace whose admitted work may not be running.
+    Namespace(String),
+    /// Kueue's own order of one LocalQueue's Workloads.
+    Positions {
+        namespace: String,
+        queue: String,
+    },
+}
+
+#[derive(Default)]
+pub struct Wanted(Mutex<BTreeSet<Want>>);
+
+impl Wanted {
+    pub fn add(&self, want: Want) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(want);
+    }
+
+    pub fn take(&self) -> BTreeSet<Want> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
