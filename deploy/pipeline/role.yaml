@@ -70,6 +70,32 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - list
+- apiGroups:
+  - machine.openshift.io
+  resources:
+  - machines
+  - machinesets
+  verbs:
+  - list
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - machinedeployments
+  - machinesets
+  verbs:
+  - list
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodepools
+  verbs:
+  - list
+- apiGroups:
   - kueue.openshift.io
   resourceNames:
   - cluster
@@ -87,7 +113,19 @@ rules:
 - apiGroups:
   - kueue.x-k8s.io
   resources:
+  - topologies
+  verbs:
+  - list
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
   - localqueues
+  verbs:
+  - list
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - workloadpriorityclasses
   verbs:
   - list
 - apiGroups:

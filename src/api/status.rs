@@ -254,6 +254,13 @@ pub enum Reason {
     Pending,
     MultipleKueues,
     InvalidKueueConfig,
+    Draining,
+    Delayed,
+    Tainted,
+    WouldStrand,
+    Overcommitted,
+    RoundsToZero,
+    TeamUnknown,
 }
 
 macro_rules! display_as_variant_name {

@@ -29,8 +29,10 @@ pub(crate) async fn read_under(client: &Client, overlay: &Overlay) -> Cluster {
             }
             _ => source.locate(&cluster),
         };
-        let table = cluster.table_mut(source);
         let may_be_unserved = source.may_be_unserved() || overlay.has_crds();
+        let kept = source.kept(&cluster);
+        let table = cluster.table_mut(source);
+        table.keep(kept);
         let health = match location {
             Location::Unneeded => Health::Unread,
             Location::Absent => Health::Absent,

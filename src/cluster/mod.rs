@@ -4,6 +4,8 @@
 //! is too costly to keep watching is asked as a [`Question`] when a plan depends on it.
 
 pub mod facts;
+pub(crate) mod history;
+pub(crate) mod kept;
 pub mod live;
 pub mod offline;
 pub(crate) mod overlay;
@@ -14,7 +16,7 @@ pub(crate) mod slices;
 pub mod source;
 pub mod table;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use facts::{
     AdminBinding, Csv, Definition, Exists, FeatureGate, LegacyConfigMap, LiveKueue, Namespace,
@@ -22,9 +24,11 @@ use facts::{
     cluster_extension::ClusterExtension,
     device_class::DeviceClass,
     node::Node,
+    node_group::{Machine, MachineGroup, NodePool},
     plain_kueue::{KueueConfigMap, KueueDeployment, NamespaceLabels},
-    queues::{ClusterQueue, Flavor, LocalQueue},
+    queues::{ClusterQueue, Flavor, LocalQueue, PriorityClass, Topology},
 };
+use history::CapacityHistory;
 use plain_kueue::PlainKueue;
 use questions::{Answer, Question};
 use serde_json::value::RawValue;
@@ -36,7 +40,7 @@ use crate::{
         names::{PLAIN_KUEUE, STACK_NAME},
         status::StackStatus,
     },
-    k8s::{meta::Key, release::Release},
+    k8s::{daemon_set::DaemonSet, meta::Key, release::Release},
     kueue::{config::KueueSpec, framework::JobOperator, queues::QueueApi},
 };
 
@@ -54,6 +58,10 @@ macro_rules! cluster {
             pub assumed: Assumptions,
             /// The facts come from files, which may leave out what the cluster has.
             pub offline: bool,
+            /// The time of the plan. Without it every loss of capacity has only just begun.
+            pub now: Option<Instant>,
+            /// From the last plan.
+            pub capacity_history: CapacityHistory,
         }
 
         impl Cluster {
@@ -91,9 +99,19 @@ cluster! {
     LeaderWorkerSetOperator => leader_worker_set_operator: Exists,
     LegacyConfig => legacy_config: LegacyConfigMap,
     Namespaces => namespaces: Namespace,
+    DaemonSets => daemon_sets: DaemonSet,
     Nodes => nodes: Node,
+    MachineSets => machine_sets: MachineGroup,
+    Machines => machines: Machine,
+    ClusterApiSetCrd => cluster_api_set_crd: Definition,
+    ClusterApiDeploymentCrd => cluster_api_deployment_crd: Definition,
+    ClusterApiSets => cluster_api_sets: MachineGroup,
+    ClusterApiDeployments => cluster_api_deployments: MachineGroup,
+    NodePools => node_pools: NodePool,
     DeviceClasses => device_classes: DeviceClass,
     Slices => slices: Slice,
+    Topologies => topologies: Topology,
+    PriorityClasses => priority_classes: PriorityClass,
     Flavors => flavors: Flavor,
     ClusterQueues => cluster_queues: ClusterQueue,
     LocalQueues => local_queues: LocalQueue,

@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
     Cluster,
-    questions::{Answer, CrdSpec, Job, LONG_RUNNING, Question, Sample},
+    kept::Kept,
+    questions::{
+        Answer, CrdSpec, Job, LONG_RUNNING, Question, Sample, class_of_unfinished,
+        holdings::AdmittedWork,
+    },
     selector::Selector,
     source::Source,
     table::Health,
@@ -29,6 +33,9 @@ pub struct Snapshot {
     workloads: BTreeMap<String, BTreeMap<String, Job>>,
     /// By name.
     crds: BTreeMap<String, CrdSpec>,
+    admitted: AdmittedWork,
+    /// The priority class of each Workload that has not finished.
+    classes: BTreeMap<Key, Option<String>>,
 }
 
 impl Default for Snapshot {
@@ -39,8 +46,11 @@ impl Default for Snapshot {
             let health = if is_dra { Health::Absent } else { Health::Ready };
             cluster.table_mut(source).set_health(health);
         }
-        let (running, workloads, crds) = Default::default();
-        Self { cluster, running, workloads, crds }
+        for source in [Source::Nodes, Source::Namespaces] {
+            cluster.table_mut(source).keep(Kept::everything());
+        }
+        let (running, workloads, crds, admitted, classes) = Default::default();
+        Self { cluster, running, workloads, crds, admitted, classes }
     }
 }
 
@@ -73,8 +83,14 @@ impl Snapshot {
                 let workload = Job::read(document.json).map_err(invalid)?;
                 let namespace = self.workloads.entry(workload.key.namespace.clone()).or_default();
                 namespace.insert(workload.key.name.clone(), workload);
+                self.admitted.add_workload(document.json).map_err(invalid)?;
+                self.classes.extend([class_of_unfinished(document.json).map_err(invalid)?]);
             }
+            ("", "Pod") => self.admitted.add_pod(document.json, |_| true).map_err(invalid)?,
             (QUEUE_GROUP, _) => {
+                if kind == "ClusterQueue" {
+                    self.admitted.add_cluster_queue(document.json, false).map_err(invalid)?;
+                }
                 let assumed = &mut self.cluster.assumed;
                 assumed.queue_api = assumed.queue_api.max(QueueApi::parse(version));
             }
@@ -95,8 +111,15 @@ impl Snapshot {
     }
 
     pub fn answer(&mut self, questions: Vec<Question>) {
+        let mut by_node = None;
         for question in questions {
-            let answer = self.answer_one(&question);
+            let answer = match &question {
+                Question::AdmittedOn { node, .. } if self.admitted.has_pods() => {
+                    let held = by_node.get_or_insert_with(|| self.admitted.by_node());
+                    Answer::Amounts(held.remove(node.as_str()).unwrap_or_default())
+                }
+                _ => self.answer_one(&question),
+            };
             self.cluster.answers.insert(question, answer);
         }
     }
@@ -155,7 +178,13 @@ impl Snapshot {
             Question::UnqueuedServers { namespace } => {
                 self.running(&LONG_RUNNING, Some(namespace), |labelled| !labelled)
             }
-            Question::UnfinishedWorkloads { .. } if self.workloads.is_empty() => Answer::NotChecked,
+            Question::Holdings { placed, .. } => Answer::Holdings(self.admitted.holdings(placed)),
+            Question::AdmittedOn { .. } => Answer::NotChecked,
+            _ if self.workloads.is_empty() => Answer::NotChecked,
+            Question::UnfinishedOfClass { class, .. } => {
+                let named = self.classes.iter().filter(|(_, named)| named.as_ref() == Some(class));
+                sample("Workload", named.map(|(key, _)| key))
+            }
             Question::UnfinishedWorkloads { queue } => {
                 let all =
                     self.workloads.get(&queue.namespace).into_iter().flat_map(BTreeMap::values);

@@ -1,19 +1,26 @@
 //! The kinds that a plan reads, and where on the server each one is.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use kube::core::Version;
+
 pub use super::Source;
-use super::{Cluster, facts::Definition, plain_kueue, table::Table};
+use super::{Cluster, facts::Definition, kept::Kept, plain_kueue, table::Table};
 use crate::{
     api::{
         names::{
-            ADMIN_BINDING, LEGACY_CONFIG_MAP, QUEUE_VIEWER_ROLE, SINGLETON_NAME, STACK_NAME,
-            VIEWER_BINDING,
+            ADMIN_BINDING, LEGACY_CONFIG_MAP, MODEL_LABELS, QUEUE_VIEWER_ROLE, SINGLETON_NAME,
+            STACK_NAME, VIEWER_BINDING,
         },
+        quota::Capacity,
         stack::{self, Discovery, ManagementState},
     },
     client::requests::Collection,
-    k8s::meta::Key,
+    k8s::{meta::Key, node::OS_LABEL},
     kueue::{config, names::QUEUE_GROUP, queues::QueueApi},
 };
+
+const CLUSTER_API: &str = "cluster.x-k8s.io/v1beta2";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Kind {
@@ -86,6 +93,20 @@ impl Source {
             Self::LegacyConfig => one(all("v1", "ConfigMap", "configmaps"), LEGACY_CONFIG_MAP),
             Self::Namespaces => all("v1", "Namespace", "namespaces"),
             Self::Nodes => all("v1", "Node", "nodes"),
+            Self::DaemonSets => all("apps/v1", "DaemonSet", "daemonsets"),
+            Self::MachineSets => all("machine.openshift.io/v1beta1", "MachineSet", "machinesets"),
+            Self::Machines => all("machine.openshift.io/v1beta1", "Machine", "machines"),
+            Self::ClusterApiSetCrd => one(crd, "machinesets.cluster.x-k8s.io"),
+            Self::ClusterApiDeploymentCrd => one(crd, "machinedeployments.cluster.x-k8s.io"),
+            Self::ClusterApiSets => all(CLUSTER_API, "MachineSet", "machinesets"),
+            Self::ClusterApiDeployments => {
+                all(CLUSTER_API, "MachineDeployment", "machinedeployments")
+            }
+            Self::NodePools => all("karpenter.sh/v1", "NodePool", "nodepools"),
+            Self::Topologies => all(QUEUE_GROUP, "Topology", "topologies"),
+            Self::PriorityClasses => {
+                all(QUEUE_GROUP, "WorkloadPriorityClass", "workloadpriorityclasses")
+            }
             Self::DeviceClasses => all("resource.k8s.io/v1", "DeviceClass", "deviceclasses"),
             Self::Slices => all("resource.k8s.io/v1", "ResourceSlice", "resourceslices"),
             Self::Flavors => all(QUEUE_GROUP, "ResourceFlavor", "resourceflavors"),
@@ -106,6 +127,7 @@ impl Source {
                 format!("crd.{name}")
             }
             _ if self == Self::ViewerBinding => "viewerbinding".to_owned(),
+            kind if kind.api_version == CLUSTER_API => format!("{}.{}", kind.plural, kind.group()),
             kind => kind.plural.to_owned(),
         }
     }
@@ -113,6 +135,52 @@ impl Source {
     /// Whether "not found" is the only way to learn that the kind is not served.
     pub fn may_be_unserved(self) -> bool {
         matches!(self, Self::Stack | Self::DeviceClasses | Self::Slices)
+    }
+
+    /// Whether only one part of the quota depends on it, so that the rest goes on without it.
+    pub(crate) fn is_optional(self, asked: &Capacity) -> bool {
+        (self == Self::DaemonSets && asked.subtract_daemon_sets)
+            || (self.is_of_an_autoscaler() && asked.follow_autoscalers)
+    }
+
+    fn is_of_an_autoscaler(self) -> bool {
+        matches!(
+            self,
+            Self::MachineSets
+                | Self::Machines
+                | Self::ClusterApiSetCrd
+                | Self::ClusterApiDeploymentCrd
+                | Self::ClusterApiSets
+                | Self::ClusterApiDeployments
+                | Self::NodePools
+        )
+    }
+
+    /// What the stack's settings need of its objects, besides their facts.
+    pub(crate) fn kept(self, cluster: &Cluster) -> Kept {
+        let mut kept = Kept::default();
+        let Some(kueue) = cluster.stack().map(|stack| &stack.spec.components.kueue) else {
+            return kept;
+        };
+        match self {
+            Self::Namespaces => {
+                kueue.sharing.iter().for_each(|it| kept.label(it.namespace_label()))
+            }
+            Self::Nodes => {
+                let flavors = &kueue.flavors;
+                MODEL_LABELS.iter().for_each(|(key, _)| kept.label(key));
+                flavors.model_label.iter().chain(&flavors.labels).for_each(|key| kept.label(key));
+                for level in &flavors.topology {
+                    kept.label(OS_LABEL);
+                    kept.label_among(level, &[]);
+                }
+                cluster.daemon_sets.facts().for_each(|it| kept.labels_read_by(&it.constraints));
+                kept.availability = kueue.capacity.subtract_unavailable;
+                kept.node_group = Self::NodePools.is_needed(cluster);
+            }
+            _ => {}
+        }
+        kept
     }
 
     pub fn locate(self, cluster: &Cluster) -> Location {
@@ -141,6 +209,12 @@ impl Source {
             _ => Location::Unneeded,
         };
         let built_in = |collection| Location::At(collection, Box::default());
+        // A table that is to keep other labels has to be listed again.
+        let keeping = |collection| {
+            let mut hasher = DefaultHasher::new();
+            self.kept(cluster).hash(&mut hasher);
+            Location::At(collection, hasher.finish().to_string().into())
+        };
         match self {
             // The stack is read even if CRDs cannot be listed, so that its status can say that.
             Self::Stack => Location::At(collection, crd_uid.unwrap_or_default()),
@@ -151,7 +225,6 @@ impl Source {
             Self::OperatorConditions | Self::JobSetOperator | Self::LeaderWorkerSetOperator => {
                 custom(collection.metadata_only())
             }
-            Self::FeatureGate => custom(collection),
             Self::ClusterExtensions => custom(collection),
             Self::KueueDeployments => built_in(plain_kueue::deployments()),
             Self::KueueConfig => match cluster.plain_kueue().and_then(|it| it.config_map()) {
@@ -161,6 +234,28 @@ impl Source {
             Self::NamespaceLabels => match cluster.plain_kueue() {
                 Some(kueue) if kueue.selects_by_label() => built_in(collection.metadata_only()),
                 _ => Location::Unneeded,
+            },
+            Self::FeatureGate | Self::MachineSets | Self::NodePools => custom(collection),
+            Self::Machines => custom(collection.metadata_only()),
+            Self::ClusterApiSetCrd | Self::ClusterApiDeploymentCrd => {
+                match kind.name.and_then(|name| cluster.crds.named(name)) {
+                    Some(_) => built_in(collection),
+                    None => Location::Absent,
+                }
+            }
+            Self::ClusterApiSets | Self::ClusterApiDeployments => {
+                let definition = match self {
+                    Self::ClusterApiSets => &cluster.cluster_api_set_crd,
+                    _ => &cluster.cluster_api_deployment_crd,
+                };
+                let served = definition.facts().flat_map(Definition::versions);
+                let newest = served.max_by_key(|version| Version::parse(version).priority());
+                defined(definition, newest.map(|version| format!("{}/{version}", kind.group())))
+            }
+            // They come with the ClusterQueue's CRD, and in its version.
+            Self::Topologies | Self::PriorityClasses => match self.queue_api(cluster) {
+                Some(api) => custom(Collection { api_version: api.api_version(), ..collection }),
+                None => Location::Absent,
             },
             Self::Kueue => {
                 let served =
@@ -175,14 +270,16 @@ impl Source {
                 let key = legacy_config_key(cluster);
                 built_in(collection.within(key.as_ref().map(|key| key.namespace.as_str())))
             }
-            Self::Namespaces | Self::ViewerRole => built_in(collection.metadata_only()),
+            Self::ViewerRole => built_in(collection.metadata_only()),
+            Self::Namespaces => keeping(collection.metadata_only()),
+            Self::Nodes => keeping(collection),
+            Self::DaemonSets => built_in(collection.in_pages_of(50)),
             // A slice that lists every partition of its GPUs is far larger than a node.
             Self::Slices => built_in(collection.in_pages_of(100)),
             Self::KueueCrd
             | Self::FlavorCrd
             | Self::ClusterQueueCrd
             | Self::LocalQueueCrd
-            | Self::Nodes
             | Self::DeviceClasses
             | Self::AdminBinding
             | Self::ViewerBinding => built_in(collection),
@@ -219,6 +316,21 @@ impl Source {
                 | Self::FlavorCrd
                 | Self::LocalQueues
                 | Self::LocalQueueCrd => kueue.auto_create_queues,
+                Self::DaemonSets => kueue.auto_create_queues && kueue.capacity.subtract_daemon_sets,
+                Self::Topologies => kueue.auto_create_queues && !kueue.flavors.topology.is_empty(),
+                // A topology is withheld where a pool autoscales, so it needs them too.
+                _ if self.is_of_an_autoscaler() => {
+                    (kueue.auto_create_queues && kueue.capacity.follow_autoscalers)
+                        || Self::Topologies.is_needed(cluster)
+                }
+                // A class that is no longer asked for keeps its decision until it has been deleted.
+                Self::PriorityClasses => {
+                    let mut decisions =
+                        cluster.stack().into_iter().flat_map(|it| &it.status.decisions);
+                    kueue.auto_create_queues
+                        && (kueue.priorities.is_some()
+                            || decisions.any(|it| it.subject.starts_with("priorityclass/")))
+                }
                 _ => true,
             }
     }

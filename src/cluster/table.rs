@@ -2,10 +2,15 @@
 
 use std::{cmp::Ordering, collections::BTreeMap};
 
+use internment::ArcIntern;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use crate::k8s::{json::parse_object, meta::WithMetadata};
+use super::kept::Kept;
+use crate::k8s::{
+    json::parse_object,
+    meta::{Labels, WithMetadata},
+};
 
 /// What we keep of an object.
 pub trait Fact: PartialEq + Sized {
@@ -15,6 +20,9 @@ pub trait Fact: PartialEq + Sized {
     fn is_relevant(_key: &Key) -> bool {
         true
     }
+
+    /// Drops the optional parts that are not wanted.
+    fn trim(&mut self, _kept: &Kept) {}
 }
 
 /// One state of one object. A write names it, so that it cannot land on any other.
@@ -29,7 +37,15 @@ pub struct Entry<F> {
     pub fact: F,
     pub revision: Revision,
     pub terminating: bool,
+    /// Those that the table keeps.
+    pub(crate) labels: Option<ArcIntern<Labels>>,
     listed: bool,
+}
+
+impl<F> Entry<F> {
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.labels.as_ref()?.get(key).map(String::as_str)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -51,6 +67,7 @@ pub struct Table<F> {
     health: Health,
     /// How far the watch has come.
     watched: u64,
+    kept: Kept,
 }
 
 impl<F> Default for Table<F> {
@@ -60,6 +77,7 @@ impl<F> Default for Table<F> {
             unreadable: BTreeMap::new(),
             health: Health::Unread,
             watched: 0,
+            kept: Kept::default(),
         }
     }
 }
@@ -115,19 +133,26 @@ pub trait AnyTable {
     /// the answer wins: a watch that is older than its CRD's schema leaves the new fields out.
     fn written(&mut self, json: &RawValue);
     fn forget(&mut self, key: &Key, uid: &str);
+    /// Says what to keep of the objects that come from now on.
+    fn keep(&mut self, _kept: Kept) {}
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Identity {
+struct Identity<'a> {
     name: String,
     namespace: Option<String>,
     uid: Option<Box<str>>,
     resource_version: Option<String>,
     deletion_timestamp: Option<IgnoredAny>,
+    #[serde(borrow)]
+    labels: Option<&'a RawValue>,
 }
 
-fn identify(json: &RawValue) -> Result<(Key, Revision, bool), String> {
+/// An object's key and revision, whether it is being deleted, and its labels.
+type Identified<'a> = (Key, Revision, bool, Option<&'a RawValue>);
+
+fn identify(json: &RawValue) -> Result<Identified<'_>, String> {
     let WithMetadata::<Identity> { metadata } = parse_object(json)?;
     if metadata.name.is_empty() {
         return Err("metadata.name is missing".to_owned());
@@ -135,34 +160,37 @@ fn identify(json: &RawValue) -> Result<(Key, Revision, bool), String> {
     let key = Key { namespace: metadata.namespace.unwrap_or_default(), name: metadata.name };
     let version = metadata.resource_version.and_then(|text| text.parse().ok()).unwrap_or(0);
     let revision = Revision { uid: metadata.uid.unwrap_or_default(), version };
-    Ok((key, revision, metadata.deletion_timestamp.is_some()))
+    Ok((key, revision, metadata.deletion_timestamp.is_some(), metadata.labels))
 }
 
 impl<F: Fact> Table<F> {
     fn put(
         &mut self,
-        (key, revision, terminating): (Key, Revision, bool),
+        (key, revision, terminating, labels): Identified<'_>,
         json: &RawValue,
     ) -> bool {
         if !F::is_relevant(&key) {
             return false;
         }
-        let fact = match F::read(json) {
+        let mut fact = match F::read(json) {
             Ok(fact) => fact,
             Err(problem) => return self.unreadable.insert(key, problem).is_none(),
         };
+        fact.trim(&self.kept);
+        let labels = self.kept.of(labels);
         let mended = self.unreadable.remove(&key).is_some();
         match self.entries.get_mut(&key) {
             // The old fact is kept for what it has cached.
             Some(old)
-                if (&old.fact, &old.revision.uid, old.terminating)
-                    == (&fact, &revision.uid, terminating) =>
+                if (&old.fact, &old.revision.uid, old.terminating, &old.labels)
+                    == (&fact, &revision.uid, terminating, &labels) =>
             {
                 (old.revision, old.listed) = (revision, true);
                 mended
             }
             _ => {
-                self.entries.insert(key, Entry { fact, revision, terminating, listed: true });
+                self.entries
+                    .insert(key, Entry { fact, revision, terminating, labels, listed: true });
                 true
             }
         }
@@ -238,7 +266,7 @@ impl<F: Fact> AnyTable for Table<F> {
     }
 
     fn deleted(&mut self, json: &RawValue) -> bool {
-        identify(json).is_ok_and(|(key, revision, _)| {
+        identify(json).is_ok_and(|(key, revision, ..)| {
             self.age_of(&key, &revision).is_ge()
                 && (self.unreadable.remove(&key).is_some() | self.entries.remove(&key).is_some())
         })
@@ -258,6 +286,10 @@ impl<F: Fact> AnyTable for Table<F> {
         if self.entries.get(key).is_some_and(|entry| *entry.revision.uid == *uid) {
             self.entries.remove(key);
         }
+    }
+
+    fn keep(&mut self, kept: Kept) {
+        self.kept = kept;
     }
 }
 

@@ -27,6 +27,10 @@ pub fn is_qualified_name(text: &str) -> bool {
     name.len() <= 63 && is_word(name, |c| c.is_ascii_alphanumeric(), "-_.")
 }
 
+pub(crate) fn is_label_value(text: &str) -> bool {
+    text.is_empty() || (!text.contains('/') && is_qualified_name(text))
+}
+
 fn is_word(text: &str, plain: impl Fn(char) -> bool + Copy, inside: &str) -> bool {
     text.starts_with(plain)
         && text.ends_with(plain)

@@ -8,7 +8,7 @@ use super::{
     taint::Taint,
 };
 
-pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const OS_LABEL: &str = "kubernetes.io/os";
 
 pub type Node = Resource<NodeSpec, NodeStatus>;
 

@@ -50,7 +50,7 @@ impl Quantity {
         self.0.checked_div(size.0).and_then(|count| count.try_into().ok()).unwrap_or(i64::MAX)
     }
 
-    /// `part / whole` of this, rounded down to a multiple of `unit`. `part` is at most `whole`.
+    /// `part / whole` of this, rounded down to a multiple of `unit`.
     pub(crate) fn portion(self, part: Self, whole: Self, unit: Self) -> Self {
         let (units, part, whole) = (self.0 / unit.0, part.0, whole.0.max(1));
         // Long multiplication, a bit at a time, where the product would overflow.
@@ -58,16 +58,12 @@ impl Quantity {
             let bits = (0..127).rev().map(|bit| (units >> bit) & 1);
             let step = |(quotient, rest): (i128, i128), bit| {
                 let rest = 2 * rest + bit * part;
-                (2 * quotient + rest / whole, rest % whole)
+                (quotient.saturating_mul(2).saturating_add(rest / whole), rest % whole)
             };
             bits.fold((0, 0), step).0
         };
-        Self(units.checked_mul(part).map_or_else(by_bits, |product| product / whole) * unit.0)
-    }
-
-    /// One of `parts` equal parts, rounded down.
-    pub(crate) fn split(self, parts: i64) -> Self {
-        Self(self.0 / i128::from(parts.max(1)))
+        let units = units.checked_mul(part).map_or_else(by_bits, |product| product / whole);
+        Self(units.saturating_mul(unit.0))
     }
 
     /// In units, for ratios and for display.

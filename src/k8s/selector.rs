@@ -56,6 +56,11 @@ impl NodeConstraints {
         let rules = self.terms.iter().flat_map(|term| term.match_expressions.iter().flatten());
         self.node_selector.keys().chain(rules.map(|rule| &rule.key)).map(String::as_str)
     }
+
+    /// Whether it can tell apart two nodes that have the same labels.
+    pub fn names_nodes(&self) -> bool {
+        self.node_name.is_some() || self.terms.iter().any(|term| term.match_fields.is_some())
+    }
 }
 
 pub fn satisfies(label: Option<&str>, rule: &NodeSelectorRequirement) -> bool {

@@ -11,7 +11,7 @@ use super::{
 use crate::k8s::{
     json::or_default,
     managed_fields::Ownership,
-    meta::{Conditions, Labels, Named, PlainStatus, Resource, Unread},
+    meta::{Conditions, Labels, PlainStatus, Resource, Unread},
     quantity::Quantity,
     taint::{Taint, Toleration},
 };
@@ -137,7 +137,14 @@ impl Topology {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct CheckStrategy {
-    admission_checks: Vec<Named>,
+    admission_checks: Vec<CheckRule>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CheckRule {
+    name: String,
+    on_flavors: Vec<String>,
 }
 
 /// Of a ClusterQueue or a LocalQueue.
@@ -189,6 +196,12 @@ impl ClusterQueue {
     pub fn checks(&self) -> impl Iterator<Item = &str> {
         let by_rule = self.spec.admission_checks_strategy.admission_checks.iter();
         self.spec.admission_checks.iter().chain(by_rule.map(|rule| &rule.name)).map(String::as_str)
+    }
+
+    /// The flavors that its admission checks name. Kueue refuses a spec that does not list them.
+    pub(crate) fn checked_flavors(&self) -> impl Iterator<Item = &String> {
+        let rules = self.spec.admission_checks_strategy.admission_checks.iter();
+        rules.flat_map(|rule| &rule.on_flavors)
     }
 
     pub fn covers(&self, resource: &str) -> bool {

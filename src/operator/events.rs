@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Client, api::PostParams};
 use serde_json::json;
 
-use super::metrics::Metrics;
+use super::{metrics::Metrics, quota_changes::QUOTA_CHANGED};
 use crate::{
     api::{
         names::{STACK_NAME, STEWARD},
@@ -24,10 +24,10 @@ use crate::{
 const MOST_AT_ONCE: usize = 32;
 const LONGEST_NOTE: usize = 1024;
 
-/// A decision whose outcome or reason is new, or that has come to matter.
+/// A decision whose outcome or reason is new, or that has come to matter; or a change of quota.
 pub struct News {
-    decision: Decision,
-    is_warning: bool,
+    pub decision: Decision,
+    pub is_warning: bool,
 }
 
 /// Decisions, and the subjects that they withhold with nothing amiss.
@@ -70,7 +70,13 @@ pub async fn publish(client: &Client, stack: &Revision, news: Vec<News>, metrics
 
 async fn send(client: &Client, stack: &Revision, news: News) -> Result<(), CallError> {
     let Decision { subject, outcome, reason, message } = &news.decision;
-    tracing::info!(subject, outcome, reason, detail = message, "decided");
+    let note = if reason == QUOTA_CHANGED {
+        tracing::info!(subject, detail = message, "quota changed");
+        format!("{subject}: {message}")
+    } else {
+        tracing::info!(subject, outcome, reason, detail = message, "decided");
+        format!("{subject} is {outcome}: {message}")
+    };
     // The same change gets the same name, so a retry or another replica cannot repeat it.
     let mut name = DefaultHasher::new();
     (&stack.uid, stack.version, subject, outcome, reason).hash(&mut name);
@@ -84,7 +90,7 @@ async fn send(client: &Client, stack: &Revision, news: News) -> Result<(), CallE
         "type": if news.is_warning { "Warning" } else { "Normal" },
         "action": outcome,
         "reason": reason,
-        "note": clipped(&format!("{subject} is {outcome}: {message}"), LONGEST_NOTE),
+        "note": clipped(&note, LONGEST_NOTE),
         "reportingController": "queue-steward.io/operator",
         "reportingInstance": STEWARD,
     });

@@ -1,6 +1,6 @@
-//! What `/metrics` shows. Every label has a small, fixed set of values.
+//! What `/metrics` shows. No label takes its values from nodes, namespaces or workloads.
 
-use std::time::Duration;
+use std::{sync::atomic::AtomicU64, time::Duration};
 
 use prometheus_client::{
     encoding::text::encode,
@@ -15,7 +15,7 @@ use prometheus_client::{
 
 use crate::{
     admission,
-    api::status::{Condition, Decision, Outcome, Truth},
+    api::status::{Condition, Decision, Outcome, QuotaStatus, TeamStatus, Truth},
     cluster::{
         source::Source,
         table::{AnyTable, Health},
@@ -23,6 +23,7 @@ use crate::{
 };
 
 type By<const N: usize, M> = Family<[(&'static str, String); N], M>;
+type Amount = Gauge<f64, AtomicU64>;
 
 #[derive(Debug)]
 pub struct Metrics {
@@ -36,6 +37,10 @@ pub struct Metrics {
     outcomes: By<1, Gauge>,
     conditions: By<1, Gauge>,
     watches: By<1, Gauge>,
+    quota: By<2, Amount>,
+    quota_terms: By<3, Amount>,
+    team_quota: By<2, Amount>,
+    team_namespaces: By<1, Amount>,
     leader: Gauge,
     settled: Gauge,
     pub(crate) webhooks: admission::Metrics,
@@ -62,6 +67,10 @@ impl Default for Metrics {
             decisions: add(to, "decision_reasons", "Current decisions by outcome and reason"),
             conditions: add(to, "condition", "The stack's conditions: 1 true, 0 false, -1 unknown"),
             watches: add(to, "watch_healthy", "0 while a watch is failing"),
+            quota: add(to, "quota", "Nominal quota over the ClusterQueues that we keep"),
+            quota_terms: add(to, "quota_terms", "The terms that add up to the quota"),
+            team_quota: add(to, "team_quota", "A team's nominal quota over all flavors"),
+            team_namespaces: add(to, "team_namespaces", "A team's managed namespaces"),
             leader: add(to, "leader", "1 on the replica that writes"),
             settled: add(to, "settled", "1 while the leader has nothing under way"),
             webhooks: admission::Metrics::register(to),
@@ -89,6 +98,7 @@ impl Metrics {
         if !leading {
             self.watches.clear();
             self.set_status(&[], &[]);
+            self.set_quota(&[], &[]);
             self.set_settled(false);
         }
     }
@@ -117,6 +127,30 @@ impl Metrics {
             Health::Syncing => {}
             Health::Unread => drop(self.watches.remove(&labels)),
             _ => drop(self.watches.get_or_create(&labels).set(table.failure().is_none().into())),
+        }
+    }
+
+    pub(super) fn set_quota(&self, sums: &[QuotaStatus], teams: &[TeamStatus]) {
+        self.quota.clear();
+        self.quota_terms.clear();
+        self.team_quota.clear();
+        self.team_namespaces.clear();
+        for sum in sums {
+            let (flavor, resource) =
+                (("flavor", sum.flavor.clone()), ("resource", sum.resource.clone()));
+            for (term, adds, amount) in sum.terms().into_iter().filter(|it| !it.2.is_zero()) {
+                let labels = [flavor.clone(), resource.clone(), ("term", term.to_owned())];
+                let amount = if adds { amount.as_f64() } else { -amount.as_f64() };
+                self.quota_terms.get_or_create(&labels).set(amount);
+            }
+            self.quota.get_or_create(&[flavor, resource]).set(sum.quota.as_f64());
+        }
+        for TeamStatus { name, namespaces, quota } in teams {
+            self.team_namespaces.get_or_create(&[("team", name.clone())]).set(*namespaces as f64);
+            for (resource, amount) in quota {
+                let labels = [("team", name.clone()), ("resource", resource.clone())];
+                self.team_quota.get_or_create(&labels).set(amount.as_f64());
+            }
         }
     }
 

@@ -8,6 +8,7 @@ pub mod leader;
 pub mod metrics;
 pub mod probes;
 mod questions;
+mod quota_changes;
 mod status;
 mod watches;
 mod writes;
@@ -50,10 +51,12 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
         metrics: metrics.clone(),
         stale: true,
         next_plan: Instant::now(),
+        rested: Instant::now(),
+        loss_due: None,
     };
     loop {
         let alarm = operator.step(&shared);
-        let Operator { questions, writes, publisher, stale, next_plan, .. } = &mut operator;
+        let Operator { questions, writes, publisher, stale, next_plan, rested, .. } = &mut operator;
         tokio::select! {
             () = shared.changed() => {}
             () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
@@ -61,8 +64,15 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
                 if done.restarted_kueue() {
                     publisher.expect_restart();
                 }
+                let wrote_quota = done.wrote_quota();
+                publisher.wrote_quota |= wrote_quota;
+                questions.take_in(&done, &mut shared.lock());
                 writes.record(done, &mut shared.lock());
                 *stale = true;
+                // The raises that waited for these writes should not wait for a plan too.
+                if wrote_quota && writes.scheduler.is_done_with_quota() {
+                    *next_plan = *rested;
+                }
             }
             done = questions.next_done() => {
                 writes.scheduler.reconsider(&questions.record(done, &mut shared.lock()));
@@ -89,6 +99,10 @@ struct Operator {
     /// Something has changed since the last plan.
     stale: bool,
     next_plan: Instant,
+    /// The soonest that a plan may follow the last, even when one is urgent.
+    rested: Instant,
+    /// When a loss of capacity will have lasted for `lossDelay`.
+    loss_due: Option<Instant>,
 }
 
 impl Operator {
@@ -121,13 +135,18 @@ impl Operator {
         replan.into_iter().chain(self.questions.scheduler.alarm()).min()
     }
 
-    /// When a write or a status that is held back will be free.
+    /// When a write or a status that is held back will be free, or a loss begins to count.
     fn retry_at(&self) -> Option<Instant> {
-        [self.writes.scheduler.alarm(), self.publisher.alarm()].into_iter().flatten().min()
+        [self.writes.scheduler.alarm(), self.publisher.alarm(), self.loss_due]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn reconcile(&mut self, cluster: &mut Cluster) {
         let started = Instant::now();
+        cluster.now = Some(started.into_std());
+        self.questions.follow_generation(cluster);
         let active = cluster.stacks.named(STACK_NAME).filter(|stack| !stack.terminating);
         let mut plan: Plan = active.map(|stack| plan(&stack.fact, cluster)).unwrap_or_default();
         let changes: Vec<_> =
@@ -135,8 +154,11 @@ impl Operator {
         if let Some(stack) = active {
             plan.limit_to_observed(&Pending::of(&changes, cluster), &stack.fact, cluster);
         }
+        cluster.capacity_history = std::mem::take(&mut plan.quota.history);
+        self.loss_due = plan.quota.changes_at.map(Instant::from_std);
         let (questions, writes) = (&mut self.questions.scheduler, &mut self.writes.scheduler);
         questions.follow(std::mem::take(&mut plan.questions), cluster, Instant::now());
+        questions.poll(&plan.polled, Instant::now());
         let pause = if changes.len() > BULK { BULK_PLAN_INTERVAL } else { Duration::ZERO };
         // The planner reads which writes are failing or paused, so a change there needs a new plan.
         let kueue_waits = questions.is_waiting_for_kueue();
@@ -145,7 +167,8 @@ impl Operator {
         self.publisher.consider(plan, working, cluster);
         self.metrics.reconciled(started.elapsed());
         // However fast the cluster changes, planning takes at most half of the time.
-        self.next_plan = Instant::now() + pause.max(started.elapsed());
+        self.rested = Instant::now() + started.elapsed();
+        self.next_plan = self.rested.max(Instant::now() + pause);
     }
 }
 

@@ -14,7 +14,12 @@ use kube::{
 use serde_json::{json, value::RawValue};
 use tokio::{task::JoinSet, time::Instant};
 
-use super::{events, metrics::Metrics, next_of, writes::debounce::LONGEST_FACTOR};
+use super::{
+    events,
+    metrics::Metrics,
+    next_of, quota_changes,
+    writes::{debounce::LONGEST_FACTOR, pace::Pace},
+};
 use crate::{
     api::{
         names::{STACK_NAME, STEWARD},
@@ -35,6 +40,7 @@ use crate::{
 
 const MOST_ALIKE: usize = 32;
 const MOST_DECISIONS: usize = 200;
+const MOST_SUMS: usize = 1024;
 /// kueue-operator's conditions name no generation, so after a new spec `Available` is about the old
 /// pods until it notices. It says so by reporting the rollout, unless that is too quick to be seen.
 const RESTART_NOTICED_WITHIN: Duration = Duration::from_secs(10);
@@ -56,6 +62,10 @@ pub struct Publisher {
     sent: Option<StackStatus>,
     /// The subjects that the stored status withholds with nothing amiss.
     harmless: BTreeSet<String>,
+    /// Since the last status, a ClusterQueue has been written.
+    pub wrote_quota: bool,
+    /// For a status that is new only in its amounts.
+    pace: Pace,
     alarm: Option<Instant>,
     task: JoinSet<Done>,
 }
@@ -73,6 +83,8 @@ impl Publisher {
             retry_at: None,
             sent: None,
             harmless: BTreeSet::new(),
+            wrote_quota: false,
+            pace: Pace::default(),
             alarm: None,
             task: JoinSet::new(),
         }
@@ -89,6 +101,7 @@ impl Publisher {
         let held_since = self.held_since.take().unwrap_or(now);
         let Some(stack) = cluster.stacks.named(STACK_NAME).filter(|stack| !stack.terminating)
         else {
+            self.metrics.set_quota(&[], &[]);
             return self.metrics.set_status(&[], &[]);
         };
         let available = is_kueue_available(&plan.conditions);
@@ -112,6 +125,7 @@ impl Publisher {
         }
         self.metrics.set_status(&plan.decisions, &plan.conditions);
         let harmless = plan.harmless.clone();
+        self.metrics.set_quota(&plan.quota.sums, &plan.quota.teams);
         let status = status_of(plan, &stack.fact);
         if status == stack.fact.status {
             self.harmless = harmless;
@@ -127,10 +141,30 @@ impl Publisher {
             self.alarm = Some(retry_at);
             return;
         }
-        let (client, metrics) = (self.client.clone(), self.metrics.clone());
-        let of = stack.revision.clone();
-        let news =
+        let mut news =
             events::news((&stored.decisions, &self.harmless), (&status.decisions, &harmless));
+        let follows_amounts = (&stored.quota, &stored.teams) != (&status.quota, &status.teams)
+            && stored.conditions == status.conditions
+            && !self.wrote_quota;
+        if follows_amounts && news.is_empty() {
+            if self.pace.free_at(now) > now {
+                self.alarm = Some(self.pace.free_at(now));
+                return;
+            }
+            self.pace.count(now);
+        }
+        if follows_amounts && stored.quota.is_empty() {
+            // Nothing has happened but that an earlier release's status lacked the sums.
+            news.retain(|new| {
+                stored.decisions.iter().any(|old| old.subject == new.decision.subject)
+            });
+        }
+        if std::mem::take(&mut self.wrote_quota) || !stored.quota.is_empty() {
+            let changes = quota_changes::between(stored, &status).into_iter().take(MOST_ALIKE);
+            news.extend(changes.map(|decision| events::News { decision, is_warning: false }));
+        }
+        let (client, metrics, of) =
+            (self.client.clone(), self.metrics.clone(), stack.revision.clone());
         (self.sent, self.harmless) = (Some(status.clone()), harmless);
         self.task.spawn(async move {
             // Events go first, so that whoever sees the new status finds its Events too.
@@ -178,7 +212,8 @@ fn says_the_same(one: &StackStatus, other: &StackStatus) -> bool {
 }
 
 fn status_of(plan: Plan, stack: &Stack) -> StackStatus {
-    let Plan { mut conditions, decisions, operators, frameworks, .. } = plan;
+    let Plan { mut conditions, decisions, operators, frameworks, mut quota, .. } = plan;
+    quota.sums.truncate(MOST_SUMS);
     for condition in &mut conditions {
         let same = stack
             .status
@@ -194,7 +229,8 @@ fn status_of(plan: Plan, stack: &Stack) -> StackStatus {
         frameworks,
         decisions: bounded(decisions),
         conditions,
-        ..StackStatus::default()
+        quota: quota.sums,
+        teams: quota.teams,
     }
 }
 

@@ -82,6 +82,12 @@ impl Watches {
             if source != Source::Crds && *cluster.table(Source::Crds).health() == Health::Syncing {
                 return false;
             }
+            // Which labels of a node are kept depends on the DaemonSets.
+            if source == Source::Nodes
+                && *cluster.table(Source::DaemonSets).health() == Health::Syncing
+            {
+                continue;
+            }
             let location = source.locate(cluster);
             if self.running.get(&source).is_none_or(|(old, _)| *old != location) {
                 self.move_to(source, location, cluster);
@@ -104,6 +110,8 @@ impl Watches {
                 (Health::Syncing, Some(task))
             }
         };
+        let kept = source.kept(cluster);
+        cluster.table_mut(source).keep(kept);
         cluster.table_mut(source).set_health(health);
         self.running.insert(source, (location, task));
     }

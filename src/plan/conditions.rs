@@ -67,7 +67,17 @@ pub fn once_applied(
     };
     let queues = match stack.spec.components.kueue.auto_create_queues {
         true => {
-            let topics = [Topic::ClusterQueue, Topic::Flavor, Topic::Quota, Topic::LocalQueue];
+            let topics = [
+                Topic::Sharing,
+                Topic::Team,
+                Topic::ClusterQueue,
+                Topic::Topology,
+                Topic::Flavor,
+                Topic::Quota,
+                Topic::Capacity,
+                Topic::PriorityClass,
+                Topic::LocalQueue,
+            ];
             area(&topics, "the queues fit the cluster")
         }
         false => (Truth::True, why!(DisabledByUser, "autoCreateQueues is off")),

@@ -5,6 +5,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,20 +14,25 @@ use crate::{
         ORIGINS_ANNOTATION, STEWARD, VIEWER_ROLE,
     },
     cluster::{
-        facts::{Subject, ownership::ADOPTED, queues::QuotaOrigins},
+        facts::{
+            Subject,
+            ownership::ADOPTED,
+            queues::{NamespaceSelector, Policies},
+            quota_origins::QuotaOrigins,
+        },
         questions::Question,
         source::Source,
         table::Revision,
     },
     k8s::{
-        meta::{Key, Name},
-        taint::Toleration,
+        meta::{Key, Labels, Name},
+        taint::{Taint, Toleration},
     },
     kueue::{
         config::KueueSpec,
         names::{BATCH_USER_LABEL, MANAGED_LABEL},
         queues::{QueueApi, managed_namespaces},
-        resource_groups::ResourceGroup,
+        resource_groups::{ResourceGroup, quotas},
     },
 };
 
@@ -58,6 +64,14 @@ pub struct Update {
     pub after: Option<Content>,
     /// Set if this carries out an adoption.
     pub adoption: Option<Adopting>,
+    /// Set if the object has to be deleted and made again.
+    pub replacement: Option<Replacement>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replacement {
+    /// The ClusterQueues whose quota must first allow for the work that runs.
+    pub after_quota_of: Vec<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +82,7 @@ pub struct Adopting {
 
 impl Update {
     pub(crate) fn new(of: &Revision, force: bool, before: Option<Content>) -> Self {
-        Self { of: of.clone(), force, before, after: None, adoption: None }
+        Self { of: of.clone(), force, before, after: None, adoption: None, replacement: None }
     }
 
     /// The fields that change, as they are now.
@@ -91,6 +105,16 @@ pub enum Content {
         api: QueueApi,
         marks: Marks,
         tolerations: Vec<Toleration>,
+        nodes: FlavorNodes,
+    },
+    Topology {
+        api: QueueApi,
+        levels: Vec<String>,
+    },
+    PriorityClass {
+        api: QueueApi,
+        marks: Marks,
+        value: i64,
     },
     ClusterQueue {
         api: QueueApi,
@@ -98,6 +122,9 @@ pub enum Content {
         selector: bool,
         groups: Vec<ResourceGroup>,
         origins: QuotaOrigins,
+        /// What the selector selects, unless that is every managed namespace.
+        namespaces: Option<NamespaceSelector>,
+        policies: Policies<Option<Name>>,
     },
     LocalQueue {
         api: QueueApi,
@@ -114,6 +141,17 @@ pub enum Content {
 pub struct KueueContent {
     pub spec: KueueSpec,
     pub annotations: BTreeMap<&'static str, String>,
+}
+
+/// What a flavor says of its nodes.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize)]
+pub struct FlavorNodes {
+    #[serde(rename = "nodeLabels", skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    #[serde(rename = "nodeTaints", skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    #[serde(rename = "topologyName", skip_serializing_if = "Option::is_none")]
+    pub topology: Option<String>,
 }
 
 /// Our label, and the record that an adoption has been carried out.
@@ -143,6 +181,8 @@ impl Content {
         match self {
             Self::Kueue(_) => Source::Kueue,
             Self::Flavor { .. } => Source::Flavors,
+            Self::Topology { .. } => Source::Topologies,
+            Self::PriorityClass { .. } => Source::PriorityClasses,
             Self::ClusterQueue { .. } => Source::ClusterQueues,
             Self::LocalQueue { .. } => Source::LocalQueues,
             Self::ManagedNamespace => Source::Namespaces,
@@ -155,6 +195,8 @@ impl Content {
     pub fn api_version(&self) -> String {
         match self {
             Self::Flavor { api, .. }
+            | Self::Topology { api, .. }
+            | Self::PriorityClass { api, .. }
             | Self::ClusterQueue { api, .. }
             | Self::LocalQueue { api, .. } => api.api_version(),
             _ => self.source().kind().api_version.to_owned(),
@@ -163,8 +205,7 @@ impl Content {
 
     /// What is sent with server-side apply. It never has an owner reference.
     pub fn manifest(&self, key: &Key) -> Value {
-        let marked = |marks: &Marks, spec: Value| {
-            let mut object = json!({"spec": spec});
+        let marked = |marks: &Marks, mut object: Value| {
             if marks.label {
                 object["metadata"]["labels"][MANAGED_BY_LABEL] = json!(STEWARD);
             }
@@ -180,25 +221,44 @@ impl Content {
             Self::Kueue(kueue) => {
                 json!({"metadata": {"annotations": kueue.annotations}, "spec": kueue.spec.to_json()})
             }
-            Self::Flavor { marks, tolerations, .. } if tolerations.is_empty() => {
-                marked(marks, json!({}))
+            Self::Flavor { marks, tolerations, nodes, .. } => {
+                let mut spec = json!(nodes);
+                if !tolerations.is_empty() {
+                    spec["tolerations"] = json!(tolerations);
+                }
+                marked(marks, json!({"spec": spec}))
             }
-            Self::Flavor { marks, tolerations, .. } => {
-                marked(marks, json!({"tolerations": tolerations}))
+            Self::Topology { levels, .. } => {
+                let levels: Value = levels.iter().map(|key| json!({"nodeLabel": key})).collect();
+                marked(&Marks::NEW, json!({"spec": {"levels": levels}}))
             }
-            Self::ClusterQueue { marks, selector, groups, origins, .. } => {
+            Self::PriorityClass { marks, value, .. } => marked(marks, json!({"value": value})),
+            Self::ClusterQueue { api, marks, selector, groups, origins, namespaces, policies } => {
                 let mut spec = json!({"resourceGroups": groups});
                 if *selector {
-                    spec["namespaceSelector"] = managed_namespaces();
+                    spec["namespaceSelector"] =
+                        namespaces.as_ref().map_or_else(managed_namespaces, |it| json!(it));
                 }
-                let mut object = marked(marks, spec);
+                let cohort = if *api == QueueApi::V1beta1 { "cohort" } else { "cohortName" };
+                for (path, value) in [
+                    (&[cohort][..], &policies.cohort),
+                    (&["preemption", "reclaimWithinCohort"], &policies.reclaim_within_cohort),
+                    (&["preemption", "withinClusterQueue"], &policies.within_cluster_queue),
+                    (&["flavorFungibility", "whenCanBorrow"], &policies.when_can_borrow),
+                ] {
+                    if let Some(value) = value {
+                        *path.iter().fold(&mut spec, |parent, field| &mut parent[field]) =
+                            json!(value);
+                    }
+                }
+                let mut object = marked(marks, json!({"spec": spec}));
                 if let Some(origins) = origins.annotation() {
                     object["metadata"]["annotations"][ORIGINS_ANNOTATION] = json!(origins);
                 }
                 object
             }
             Self::LocalQueue { marks, cluster_queue, .. } => {
-                marked(marks, json!({"clusterQueue": cluster_queue}))
+                marked(marks, json!({"spec": {"clusterQueue": cluster_queue}}))
             }
             Self::ManagedNamespace => json!({"metadata": {
                 "labels": {MANAGED_LABEL: "true"},
@@ -242,6 +302,50 @@ impl Desired {
 
     pub fn is_change(&self) -> bool {
         self.action != Action::Keep
+    }
+
+    pub(crate) fn replacement(&self) -> Option<&Replacement> {
+        if let Action::Update(update) = &self.action { update.replacement.as_ref() } else { None }
+    }
+
+    /// A ClusterQueue's quota, as it is and as it is to be.
+    pub(crate) fn quota(&self) -> Option<(&[ResourceGroup], &[ResourceGroup])> {
+        let Content::ClusterQueue { groups, .. } = &self.content else { return None };
+        let before = match &self.action {
+            Action::Create => &[],
+            Action::Update(update) => match &update.before {
+                Some(Content::ClusterQueue { groups, .. }) => &groups[..],
+                _ => &[],
+            },
+            Action::Keep | Action::Delete(_) => groups,
+        };
+        Some((before, groups))
+    }
+
+    /// Whether it changes a ClusterQueue's amounts and nothing else, as when a node comes or goes.
+    pub(crate) fn changes_only_amounts(&self) -> bool {
+        let Action::Update(update) = &self.action else { return false };
+        let (
+            Some(Content::ClusterQueue {
+                marks: a,
+                selector: b,
+                origins: c,
+                namespaces: d,
+                policies: e,
+                groups: old,
+                ..
+            }),
+            Content::ClusterQueue {
+                marks, selector, origins, namespaces, policies, groups, ..
+            },
+        ) = (&update.before, &self.content)
+        else {
+            return false;
+        };
+        let [old, new] =
+            [old, groups].map(|it| quotas(it).map(|(flavor, quota)| (flavor, &quota.name)));
+        (a, b, &c.draining, d, e) == (marks, selector, &origins.draining, namespaces, policies)
+            && old.eq(new)
     }
 
     /// Whether every namespace may get just the same change.

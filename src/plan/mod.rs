@@ -23,6 +23,7 @@ mod omissions;
 mod origins;
 mod plain_kueue;
 mod queues;
+mod quota_tables;
 pub mod render;
 mod report;
 mod rivals;
@@ -36,6 +37,7 @@ use capabilities::Capabilities;
 use context::Context;
 use desired::Desired;
 pub use plain_kueue::KueueConfig;
+use queues::QuotaSummary;
 use report::{Report, Topic, Verdict, why};
 use versions::Operators;
 
@@ -72,6 +74,9 @@ pub struct Plan {
     pub harmless: BTreeSet<String>,
     /// Why `Ready` would stay false even once Kueue has started.
     pub unmet: Vec<String>,
+    /// The questions to ask again and again, because their answer changes as work ends.
+    pub polled: BTreeSet<Question>,
+    pub quota: QuotaSummary,
 }
 
 impl Plan {
@@ -117,9 +122,17 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     let mut plan = Plan { operators: operators.statuses(), ..Plan::default() };
     for (source, cause) in cluster.failures() {
         let label = source.label();
-        let why =
-            why!(ReadFailed, "cannot read {label}, so what depends on it stays as it is: {cause}");
-        report.add(Topic::Watch, &label, Verdict::withheld(why).blocking());
+        let is_optional = source.is_optional(&components.kueue.capacity);
+        let consequence = match is_optional {
+            true => "quota is counted without it",
+            false => "what depends on it stays as it is",
+        };
+        let why = why!(ReadFailed, "cannot read {label}, so {consequence}: {cause}");
+        report.add(Topic::Watch, &label, Verdict::withheld(why).vital_if(!is_optional));
+    }
+    if components.kueue.auto_create_queues {
+        (plan.quota.sums, plan.quota.teams) =
+            (stack.status.quota.clone(), stack.status.teams.clone());
     }
 
     let held = match spelling.and_then(|()| Capabilities::open(cluster, &operators, &mut report)) {
@@ -137,7 +150,8 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
             };
             plan.objects.extend(kueue.object);
             plan.objects.extend(namespaces::plan(&context, kueue.in_force.as_ref(), &mut report));
-            plan.objects.extend(queues::plan(&context, kueue.in_force.as_ref(), &mut report));
+            let in_force = kueue.in_force.as_ref();
+            plan.objects.extend(queues::plan(&context, in_force, &mut plan.quota, &mut report));
             plan.objects.extend(access::plan(&context, &mut report));
             plan.frameworks = kueue.in_force.map(|spec| spec.frameworks).unwrap_or_default();
             None
@@ -168,7 +182,7 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     if held.is_some_and(|why| why.reason == Reason::ReadFailed) {
         keep_last_decisions(stack, &mut plan);
     }
-    (plan.questions, plan.notes) = (report.questions, report.notes);
+    (plan.questions, plan.polled, plan.notes) = (report.questions, report.polled, report.notes);
     plan
 }
 

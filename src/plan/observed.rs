@@ -96,6 +96,10 @@ impl Plan {
             }
         }
 
+        if pending.changes_quota {
+            self.quota.limit_to_observed(&stack.status, cluster);
+        }
+
         let enabled = Outcome::Enabled.to_string();
         for decision in self.decisions.iter_mut().filter(|decision| decision.outcome == enabled) {
             if pending.subjects.contains(&decision.subject) {
@@ -113,10 +117,20 @@ pub(crate) struct Pending {
     unmet: Vec<(&'static str, Why)>,
     /// The decisions that are not in force until then.
     subjects: BTreeSet<String>,
+    changes_quota: bool,
 }
 
 impl Pending {
     pub(crate) fn of(changes: &[Desired], cluster: &Cluster) -> Self {
+        let changes_quota = changes.iter().any(|desired| desired.quota().is_some());
+        // While a pool scales, quota is always a few seconds behind. That must not make Ready false.
+        let is_ready = cluster.stack().is_some_and(|stack| {
+            let mut conditions = stack.status.conditions.iter();
+            stack.status.observed_generation == stack.generation
+                && conditions.any(|it| it.r#type == QUEUES_READY && it.status == Truth::True)
+        });
+        let changes: Vec<&Desired> =
+            changes.iter().filter(|it| !(is_ready && it.changes_only_amounts())).collect();
         let live = cluster.kueue_spec().map(|spec| spec.sorted()).unwrap_or_default();
         let planned = changes.iter().find_map(|desired| {
             let after = match &desired.action {
@@ -142,9 +156,15 @@ impl Pending {
         // LocalQueues and namespaces come in thousands, and have no decision while all is well.
         let in_bulk = [Source::LocalQueues, Source::Namespaces];
         let few = changes.iter().filter(|desired| !in_bulk.contains(&desired.content.source()));
-        subjects.extend(few.map(subject_of));
+        subjects.extend(few.map(|desired| subject_of(desired)));
 
-        let queues = [Source::Flavors, Source::ClusterQueues, Source::LocalQueues];
+        let queues = [
+            Source::PriorityClasses,
+            Source::Topologies,
+            Source::Flavors,
+            Source::ClusterQueues,
+            Source::LocalQueues,
+        ];
         let remapped = planned.mappings != live.mappings;
         let areas: [(&str, &[Source]); 4] = [
             (READY, Source::ALL),
@@ -156,7 +176,7 @@ impl Pending {
             let mut due = changes.iter().filter(|it| sources.contains(&it.content.source()));
             Some((name, describe(due.next()?, due.count())))
         });
-        Self { unmet: unmet.collect(), subjects }
+        Self { unmet: unmet.collect(), subjects, changes_quota }
     }
 }
 

@@ -10,6 +10,7 @@ use super::{
     changed::{self, Changed},
     commands,
     desired::{Action, Content, Desired},
+    quota_tables,
 };
 use crate::{
     api::status::{Decision, Truth},
@@ -57,6 +58,10 @@ pub(crate) fn json_against(plan: &Plan, stored: &[Decision]) -> serde_json::Resu
         "changes": plan.changes().map(change).collect::<Vec<_>>(),
         "changedDecisions": Vec::from_iter(changed::decisions(stored, &plan.decisions).into_values()),
         "unmet": plan.unmet,
+        "quota": plan.quota.sums,
+        "teams": plan.quota.teams,
+        "queueQuota": quota_tables::queue_quotas(plan),
+        "exposed": plan.quota.exposed,
         "restartsKueue": plan.restarts_kueue(),
         "notes": plan.notes,
     });
@@ -74,6 +79,10 @@ pub fn remarks_on_yaml(plan: &Plan) -> String {
             "Also run: {}",
             commands::kubectl("delete", desired.content.source(), &desired.key)
         )),
+        Action::Update(update) if update.replacement.is_some() => Some(format!(
+            "First run: {}",
+            commands::kubectl("delete", desired.content.source(), &desired.key)
+        )),
         Action::Update(update) if update.force => {
             Some(format!("To {} takes --force-conflicts.", title(desired)))
         }
@@ -89,6 +98,7 @@ pub fn remarks_on_yaml(plan: &Plan) -> String {
                 .map(|condition| format!("Not ready: {}: {}", condition.reason, condition.message)),
         )
         .chain(by_hand)
+        .chain(quota_tables::exposed(plan))
         .chain(plan.restarts_kueue().then(|| RESTART.to_owned()));
     lines.map(|line| printable(&line) + "\n").collect()
 }
@@ -136,6 +146,7 @@ pub(crate) fn text_against(
     }
 
     let in_full = verbose || !changes.is_empty();
+    out.extend(in_full.then(|| quota_tables::text(plan)));
     let (decisions, left_out) = decision_rows(plan, stored, in_full);
     table(&mut out, "Decisions", &decisions);
     let conditions = plan.conditions.iter();
@@ -164,6 +175,7 @@ pub(crate) fn text_against(
             count("delete")
         ),
     };
+    out.extend(quota_tables::exposed(plan).map(|line| line + "\n"));
     if plan.restarts_kueue() {
         out += &format!("{RESTART}\n");
     }

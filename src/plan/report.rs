@@ -41,9 +41,16 @@ pub enum Topic {
     Mapping,
     DeviceClass,
     Legacy,
+    Sharing,
+    Team,
     ClusterQueue,
+    Topology,
     Flavor,
     Quota,
+    Capacity,
+    Autoscaler,
+    Taint,
+    PriorityClass,
     LocalQueue,
     Namespace,
     AdminGroup,
@@ -56,6 +63,8 @@ impl Topic {
         match written {
             Source::Kueue => Self::Kueue,
             Source::Flavors => Self::Flavor,
+            Source::Topologies => Self::Topology,
+            Source::PriorityClasses => Self::PriorityClass,
             Source::ClusterQueues => Self::ClusterQueue,
             Source::LocalQueues => Self::LocalQueue,
             Source::Namespaces => Self::Namespace,
@@ -124,6 +133,8 @@ impl Verdict {
 pub struct Report {
     pub verdicts: BTreeMap<(Topic, String), Verdict>,
     pub questions: BTreeSet<Question>,
+    /// Those whose answer changes as work ends, which no watch shows.
+    pub polled: BTreeSet<Question>,
     pub notes: BTreeSet<String>,
 }
 
@@ -145,6 +156,7 @@ impl Report {
             self.add(topic, &name, verdict);
         }
         self.questions.extend(other.questions);
+        self.polled.extend(other.polled);
         self.notes.extend(other.notes);
     }
 

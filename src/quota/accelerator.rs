@@ -86,10 +86,19 @@ pub(crate) fn model_of<'a>(
     vendor: Option<&Vendor>,
     label: impl Fn(&str) -> Option<&'a str>,
 ) -> Option<(&'a str, &'a str)> {
-    let applies = |of: Option<&str>| of.zip(vendor).is_none_or(|(of, vendor)| of == vendor.flavor);
-    let built_in = MODEL_LABELS.into_iter().filter(|(_, of)| applies(*of)).map(|(key, _)| key);
-    let mut keys = own_key.into_iter().chain(built_in);
+    let mut keys = model_keys(own_key, vendor);
     keys.find_map(|key| Some((key, label(key).filter(|value| !value.is_empty())?)))
+}
+
+/// The labels that [`model_of`] tries, in order.
+pub(crate) fn model_keys<'a>(
+    own_key: Option<&'a str>,
+    vendor: Option<&Vendor>,
+) -> impl Iterator<Item = &'a str> {
+    let applies =
+        move |of: Option<&str>| of.zip(vendor).is_none_or(|(of, vendor)| of == vendor.flavor);
+    let built_in = MODEL_LABELS.into_iter().filter(move |(_, of)| applies(*of)).map(|(key, _)| key);
+    own_key.into_iter().chain(built_in)
 }
 
 #[cfg(test)]

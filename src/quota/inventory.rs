@@ -16,7 +16,8 @@ use crate::{
     kueue::mapping::{Counter, Mapping},
 };
 
-/// Kueue charges a claim one whole device even if it shares it. This many claims is no limit.
+/// Kueue charges a claim one whole device even if it shares it. A shared device counts as this many, so
+/// that its quota never runs out.
 pub const CLAIMS_PER_SHARED_DEVICE: i64 = 1_000_000;
 
 #[derive(Debug)]

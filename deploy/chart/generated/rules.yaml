@@ -92,6 +92,36 @@ cluster:
   - list
   - watch
 - apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - machine.openshift.io
+  resources:
+  - machines
+  - machinesets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - machinedeployments
+  - machinesets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodepools
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - kueue.openshift.io
   resourceNames:
   - cluster
@@ -117,7 +147,27 @@ cluster:
 - apiGroups:
   - kueue.x-k8s.io
   resources:
+  - topologies
+  verbs:
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
   - localqueues
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - workloadpriorityclasses
   verbs:
   - get
   - list

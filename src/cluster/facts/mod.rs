@@ -3,9 +3,11 @@
 pub(crate) mod cluster_extension;
 pub(crate) mod device_class;
 pub(crate) mod node;
+pub(crate) mod node_group;
 pub(crate) mod ownership;
 pub(crate) mod plain_kueue;
 pub(crate) mod queues;
+pub(crate) mod quota_origins;
 
 use std::collections::BTreeMap;
 

@@ -1,22 +1,18 @@
-//! What we keep of a node.
-
-use std::collections::BTreeMap;
+//! What we keep of a node, and of a DaemonSet.
 
 use internment::ArcIntern;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::node_group::NodeOwner;
 use crate::{
-    cluster::table::Fact,
+    cluster::{kept::Kept, table::Fact},
     k8s::{
-        json::parse_object,
-        meta::{Name, Resource},
-        quantity::Quantity,
+        daemon_set::DaemonSet, json::parse_object, meta::Name, node, quantity::Quantity,
         taint::Taint,
     },
 };
 
-/// Nothing that a heartbeat, a cordon or a change of readiness touches.
+/// Nothing that a heartbeat touches.
 #[derive(Debug, PartialEq)]
 pub struct Node {
     /// Closed to workloads by a taint, as control plane or infra.
@@ -24,31 +20,42 @@ pub struct Node {
     pub allocatable: Box<[(Name, Quantity)]>,
     pub taint_keys: Box<[Name]>,
     pub(crate) taints: Box<[ArcIntern<Taint>]>,
+    /// Cordoned or unready.
+    pub(crate) unavailable: bool,
+    pub(crate) owner: Option<Box<NodeOwner>>,
+}
+
+impl Node {
+    pub(crate) fn allocatable_of(&self, resource: &str) -> Quantity {
+        let found = self.allocatable.iter().find(|(name, _)| name.as_str() == resource);
+        found.map_or(Quantity::ZERO, |(_, amount)| *amount)
+    }
 }
 
 impl Fact for Node {
     fn read(json: &RawValue) -> Result<Self, String> {
-        #[derive(Default, Deserialize)]
-        struct Spec {
-            taints: Option<Vec<Taint>>,
-        }
-        #[derive(Default, Deserialize)]
-        struct Status {
-            allocatable: Option<BTreeMap<Name, Quantity>>,
-        }
-        let Resource::<Spec, Status> { spec, status, .. } = parse_object(json)?;
-        let mut taints = spec.taints.unwrap_or_default();
-        taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
-        let reserves = |taint: &Taint| {
-            let role = taint.key.strip_prefix("node-role.kubernetes.io/");
-            taint.repels() && matches!(role, Some("control-plane" | "master" | "infra"))
-        };
-        let reserved = taints.iter().any(reserves);
+        let node: node::Node = parse_object(json)?;
+        let allocatable = node.status.allocatable.iter();
         Ok(Self {
-            reserved,
-            allocatable: status.allocatable.into_iter().flatten().collect(),
-            taint_keys: taints.iter().map(|taint| Name::from_ref(taint.key.as_str())).collect(),
-            taints: taints.into_iter().map(ArcIntern::new).collect(),
+            reserved: node.is_reserved(),
+            allocatable: allocatable
+                .map(|(name, amount)| (Name::from_ref(name), *amount))
+                .collect(),
+            taint_keys: node.lasting_taints().map(|taint| Name::from_ref(&taint.key)).collect(),
+            taints: node.lasting_taints().cloned().map(ArcIntern::new).collect(),
+            unavailable: node.is_unavailable(),
+            owner: NodeOwner::of(&node.metadata).map(Box::new),
         })
+    }
+
+    fn trim(&mut self, kept: &Kept) {
+        self.unavailable &= kept.availability;
+        self.owner.take_if(|_| !kept.node_group);
+    }
+}
+
+impl Fact for DaemonSet {
+    fn read(json: &RawValue) -> Result<Self, String> {
+        parse_object(json)
     }
 }

@@ -1,23 +1,32 @@
-//! What we keep of ResourceFlavors, ClusterQueues and LocalQueues.
+//! What we keep of Kueue's flavors, queues, topologies and priority classes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::ownership::{FieldOwner, ManagedBy, RESOURCE_GROUPS, former_manager};
+use super::{
+    ownership::{FieldOwner, ManagedBy, RESOURCE_GROUPS, former_manager},
+    quota_origins::QuotaOrigins,
+};
 use crate::{
-    api::names::ORIGINS_ANNOTATION,
     cluster::table::Fact,
     k8s::{
         json::parse_object,
         managed_fields::Ownership,
-        meta::{Meta, Name},
-        quantity::Quantity,
-        taint::Toleration,
+        meta::{Labels, Name, Resource, Unread},
+        taint::{Taint, Toleration},
     },
-    kueue::{queues, resource_groups::ResourceGroup},
+    kueue::{
+        queues::{self, StopPolicy},
+        resource_groups::ResourceGroup,
+    },
 };
+
+pub(crate) const RECLAIM_WITHIN_COHORT: &str = "spec.preemption.reclaimWithinCohort";
+pub(crate) const WITHIN_CLUSTER_QUEUE: &str = "spec.preemption.withinClusterQueue";
+pub(crate) const WHEN_CAN_BORROW: &str = "spec.flavorFungibility.whenCanBorrow";
 
 #[derive(Debug, PartialEq)]
 pub struct Flavor {
@@ -25,6 +34,10 @@ pub struct Flavor {
     pub tolerations: Vec<Toleration>,
     pub tolerations_holder: FieldOwner,
     pub has_node_labels: bool,
+    pub(crate) node_labels: Labels,
+    pub(crate) node_labels_holder: FieldOwner,
+    pub(crate) node_taints: Vec<Taint>,
+    pub(crate) node_taints_holder: FieldOwner,
     pub(crate) topology: Option<String>,
     pub(crate) former_manager: Option<Name>,
 }
@@ -39,6 +52,10 @@ impl Fact for Flavor {
             tolerations_holder: FieldOwner::of(&metadata.managed_fields, "spec.tolerations"),
             topology: spec.topology_name,
             has_node_labels: !spec.node_labels.is_empty(),
+            node_labels: spec.node_labels,
+            node_labels_holder: FieldOwner::of(&metadata.managed_fields, "spec.nodeLabels"),
+            node_taints: spec.node_taints,
+            node_taints_holder: FieldOwner::of(&metadata.managed_fields, "spec.nodeTaints"),
         })
     }
 }
@@ -53,33 +70,57 @@ pub struct ClusterQueue {
     /// The resources of which workloads hold any. How much is left out, since it changes constantly.
     pub in_use: BTreeSet<String>,
     pub(crate) origins: QuotaOrigins,
+    pub(crate) selector: NamespaceSelector,
+    pub(crate) policies: Policies<Policy>,
+    pub(crate) checks: BTreeSet<String>,
+    /// The flavors that its admission checks name.
+    pub(crate) checked_flavors: BTreeSet<String>,
+    /// Its stop policy evicts the running work of every LocalQueue that points to it.
+    pub(crate) drains: bool,
+    /// It has a `borrowWithinCohort` policy.
+    pub(crate) preempts_to_borrow: bool,
     pub(crate) former_manager: Option<Name>,
 }
 
-/// What a ClusterQueue's quota does not show of where it came from. It is stored in an annotation,
-/// without which nothing leaves the queue and no limit rises.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct QuotaOrigins {
-    /// Resources that only `minimumQuota` has ever brought.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub(crate) minimum_quota_only: BTreeSet<String>,
-    /// Lending limits as their author wrote them, while they are cut to the quota. By flavor and resource.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) lending_limits: BTreeMap<String, BTreeMap<String, Quantity>>,
-    /// The quota for `pods` as its author wrote it, while `minimumQuota` raises it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) pods: Option<Quantity>,
+/// One value for each field of a ClusterQueue that `sharing` and `priorities` set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Policies<T> {
+    pub(crate) cohort: T,
+    pub(crate) reclaim_within_cohort: T,
+    pub(crate) within_cluster_queue: T,
+    pub(crate) when_can_borrow: T,
 }
 
-impl QuotaOrigins {
-    fn of(metadata: &Meta<Ownership>) -> Self {
-        let annotation = metadata.annotations.get(ORIGINS_ANNOTATION);
-        annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
+/// A field as it is. An absent one is empty.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Policy {
+    pub value: Name,
+    pub owner: FieldOwner,
+}
 
-    pub(crate) fn annotation(&self) -> Option<String> {
-        serde_json::to_string(self).ok().filter(|_| *self != Self::default())
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NamespaceSelector {
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub(crate) match_labels: Labels,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) match_expressions: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub(crate) struct Requirement {
+    key: String,
+    operator: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<Vec<String>>,
+}
+
+impl From<LabelSelector> for NamespaceSelector {
+    fn from(LabelSelector { match_labels, match_expressions }: LabelSelector) -> Self {
+        let rules = match_expressions.into_iter().flatten();
+        let rules =
+            rules.map(|it| Requirement { key: it.key, operator: it.operator, values: it.values });
+        Self { match_labels: match_labels.unwrap_or_default(), match_expressions: rules.collect() }
     }
 }
 
@@ -92,18 +133,45 @@ impl ClusterQueue {
 
 impl Fact for ClusterQueue {
     fn read(json: &RawValue) -> Result<Self, String> {
-        let queues::ClusterQueue { metadata, spec, status } = parse_object(json)?;
+        let queue: queues::ClusterQueue = parse_object(json)?;
+        let owner = |path| FieldOwner::of(&queue.metadata.managed_fields, path);
+        let policy =
+            |value: &str, path| Policy { value: Name::from_ref(value), owner: owner(path) };
+        // Each manager's fields are recorded in the spelling of the API through which it wrote.
+        let cohort = match owner("spec.cohortName") {
+            FieldOwner::Nobody => "spec.cohort",
+            _ => "spec.cohortName",
+        };
+        let (preemption, fungibility) = (&queue.spec.preemption, &queue.spec.flavor_fungibility);
+        let policies = Policies {
+            cohort: policy(queue.cohort().unwrap_or_default(), cohort),
+            reclaim_within_cohort: policy(&preemption.reclaim_within_cohort, RECLAIM_WITHIN_COHORT),
+            within_cluster_queue: policy(&preemption.within_cluster_queue, WITHIN_CLUSTER_QUEUE),
+            when_can_borrow: policy(&fungibility.when_can_borrow, WHEN_CAN_BORROW),
+        };
+        let (groups_holder, selector_holder) =
+            (owner(RESOURCE_GROUPS), owner("spec.namespaceSelector"));
+        let checks = queue.checks().map(str::to_owned).collect();
+        let checked_flavors = queue.checked_flavors().cloned().collect();
+        let queues::ClusterQueue { metadata, spec, status } = queue;
         let flavors = status.flavors_usage.into_iter().chain(status.flavors_reservation);
         let held = flavors.flat_map(|flavor| flavor.resources).filter(|it| it.total.is_positive());
         Ok(Self {
             claim: ManagedBy::of(&metadata),
             former_manager: former_manager(&metadata),
             groups: spec.resource_groups,
-            groups_holder: FieldOwner::of(&metadata.managed_fields, RESOURCE_GROUPS),
+            groups_holder,
             has_selector: spec.namespace_selector.is_some(),
-            selector_holder: FieldOwner::of(&metadata.managed_fields, "spec.namespaceSelector"),
+            selector: spec.namespace_selector.unwrap_or_default().into(),
+            selector_holder,
             origins: QuotaOrigins::of(&metadata),
             in_use: held.map(|usage| usage.name).collect(),
+            policies,
+            checks,
+            checked_flavors,
+            preempts_to_borrow: !["", "Never"]
+                .contains(&&*spec.preemption.borrow_within_cohort.policy),
+            drains: spec.stop_policy == StopPolicy::HoldAndDrain,
         })
     }
 }
@@ -112,6 +180,8 @@ impl Fact for ClusterQueue {
 pub struct LocalQueue {
     pub claim: ManagedBy,
     pub cluster_queue: Name,
+    /// It has a stop policy, which a replacement would not.
+    pub(crate) stopped: bool,
     pub(crate) former_manager: Option<Name>,
 }
 
@@ -121,7 +191,42 @@ impl Fact for LocalQueue {
         Ok(Self {
             claim: ManagedBy::of(&metadata),
             former_manager: former_manager(&metadata),
+            stopped: spec.stop_policy != StopPolicy::None,
             cluster_queue: Name::new(spec.cluster_queue),
+        })
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Topology {
+    pub(crate) levels: Vec<String>,
+}
+
+impl Fact for Topology {
+    fn read(json: &RawValue) -> Result<Self, String> {
+        let topology: queues::Topology = parse_object(json)?;
+        Ok(Self { levels: topology.levels().map(str::to_owned).collect() })
+    }
+}
+
+/// A WorkloadPriorityClass.
+#[derive(Debug, PartialEq)]
+pub struct PriorityClass {
+    pub(crate) claim: ManagedBy,
+    pub(crate) value: i64,
+    pub(crate) value_holder: FieldOwner,
+    pub(crate) former_manager: Option<Name>,
+}
+
+impl Fact for PriorityClass {
+    fn read(json: &RawValue) -> Result<Self, String> {
+        let Resource::<Unread, Unread, Ownership> { metadata, .. } = parse_object(json)?;
+        let queues::PriorityClass { value, .. } = parse_object(json)?;
+        Ok(Self {
+            claim: ManagedBy::of(&metadata),
+            value,
+            value_holder: FieldOwner::of(&metadata.managed_fields, "value"),
+            former_manager: former_manager(&metadata),
         })
     }
 }

@@ -1,10 +1,15 @@
 //! Putting a plan's questions to the API server.
 
+use std::collections::BTreeSet;
+
 use kube::{Client, api::PostParams};
 use serde::de::Error as _;
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 
-use super::{Answer, CrdSpec, Job, LONG_RUNNING, Question, Sample};
+use super::{
+    Answer, CrdSpec, Job, LONG_RUNNING, Question, Sample, class_of_unfinished,
+    holdings::AdmittedWork,
+};
 use crate::{
     client::{
         discovery,
@@ -14,11 +19,12 @@ use crate::{
     kueue::{
         framework::Framework,
         names::{CATCH_ALL_QUEUE, KUEUE_POD_LABEL, QUEUE_GROUP, QUEUE_NAME_LABEL},
+        queues::QueueApi,
     },
     text::clipped,
 };
 
-/// Beyond this many namespaces, one list of the whole cluster is cheaper than one for each.
+/// Beyond this many namespaces or nodes, one list of the whole cluster is cheaper than one for each.
 const MOST_SEPARATE_LISTS: usize = 8;
 
 /// Questions that are answered together.
@@ -27,19 +33,30 @@ pub struct Batch(pub Vec<Question>);
 
 impl Batch {
     pub fn group(questions: impl IntoIterator<Item = Question>) -> Vec<Self> {
-        let (mut servers, mut rest): (Vec<_>, Vec<_>) = questions
-            .into_iter()
-            .partition(|question| matches!(question, Question::UnqueuedServers { .. }));
-        if servers.len() <= MOST_SEPARATE_LISTS {
-            rest.append(&mut servers);
+        let (mut servers, mut nodes, mut batches) = (Vec::new(), Vec::new(), Vec::new());
+        for question in questions {
+            match question {
+                Question::UnqueuedServers { .. } => servers.push(question),
+                Question::AdmittedOn { .. } => nodes.push(question),
+                _ => batches.push(vec![question]),
+            }
         }
-        let alone = rest.into_iter().map(|question| vec![question]);
-        alone.chain((!servers.is_empty()).then_some(servers)).map(Self).collect()
+        match servers.len() <= MOST_SEPARATE_LISTS {
+            true => batches.extend(servers.into_iter().map(|question| vec![question])),
+            false => batches.push(servers),
+        }
+        batches.extend((!nodes.is_empty()).then_some(nodes));
+        batches.into_iter().map(Self).collect()
     }
 
     /// Selectors are compiled by a dry run in `own_namespace`.
     pub async fn answer(self, client: &Client, own_namespace: &str) -> Vec<(Question, Answer)> {
         let answer = match &self.0[..] {
+            [Question::AdmittedOn { api, .. }, ..] => {
+                return admitted_on(client, *api, &self.0).await;
+            }
+            [Question::Holdings { api, placed }] => holdings(client, *api, placed).await,
+            [Question::UnfinishedOfClass { api, class }] => of_class(client, *api, class).await,
             [Question::Selector(text)] => compile(client, own_namespace, text).await,
             [Question::Plural { api_version, kind }] => plural(client, api_version, kind).await,
             [Question::ServedVersions { crd, .. }] => served_versions(client, crd).await,
@@ -58,8 +75,7 @@ impl Batch {
             }
             _ => unqueued_servers(client, None).await,
         };
-        let answer =
-            answer.unwrap_or_else(|error| Answer::Failed(clipped(&error.to_string(), 400)));
+        let answer = answer.unwrap_or_else(|error| failed(&error));
         let share = |question: Question| {
             let own = match (&question, &answer) {
                 (Question::UnqueuedServers { namespace }, Answer::Objects(all)) => {
@@ -70,6 +86,97 @@ impl Batch {
             (question, own)
         };
         self.0.into_iter().map(share).collect()
+    }
+}
+
+fn failed(error: &CallError) -> Answer {
+    Answer::Failed(clipped(&error.to_string(), 400))
+}
+
+async fn admitted_on(
+    client: &Client,
+    api: QueueApi,
+    questions: &[Question],
+) -> Vec<(Question, Answer)> {
+    fn node_of(question: &Question) -> &str {
+        if let Question::AdmittedOn { node, .. } = question { node } else { "" }
+    }
+    let nodes: BTreeSet<&str> = questions.iter().map(node_of).collect();
+    let mut work = AdmittedWork::default();
+    let read = async {
+        let selectors = match nodes.len() <= MOST_SEPARATE_LISTS {
+            true => nodes.iter().map(|node| Some(format!("spec.nodeName={node}"))).collect(),
+            false => vec![None],
+        };
+        for fields in selectors {
+            let pods = Collection { fields, ..Collection::new("v1", "pods") };
+            read_all(client, &pods, |json| work.add_pod(json, |it| nodes.contains(it))).await?;
+        }
+        for workloads in covering(workloads(api), &work.namespaces_of_pods()) {
+            read_all(client, &workloads, |json| work.add_workload(json)).await?;
+        }
+        Ok(())
+    };
+    let (read, mut held) = (read.await, work.by_node());
+    let answer = |question: &Question| {
+        let own = Answer::Amounts(held.remove(node_of(question)).unwrap_or_default());
+        (question.clone(), read.as_ref().map_or_else(failed, |()| own))
+    };
+    questions.iter().map(answer).collect()
+}
+
+async fn holdings(
+    client: &Client,
+    api: QueueApi,
+    placed: &BTreeSet<String>,
+) -> Result<Answer, CallError> {
+    let mut work = AdmittedWork::default();
+    // The queues come first: once Kueue has seen a spec, the Workloads show all that the old one admitted.
+    if !placed.is_empty() {
+        let queues = Collection::new(&api.api_version(), "clusterqueues").in_pages_of(20);
+        read_all(client, &queues, |json| work.add_cluster_queue(json, true)).await?;
+    }
+    read_all(client, &workloads(api), |json| work.add_workload(json)).await?;
+    for pods in covering(Collection::new("v1", "pods"), &work.namespaces_holding(placed)) {
+        read_all(client, &pods, |json| work.add_pod(json, |_| true)).await?;
+    }
+    Ok(Answer::Holdings(work.holdings(placed)))
+}
+
+async fn of_class(client: &Client, api: QueueApi, class: &str) -> Result<Answer, CallError> {
+    let mut sample = Sample::default();
+    let visit = |json: &RawValue| {
+        let (key, named) = class_of_unfinished(json)?;
+        if named.as_deref() == Some(class) {
+            sample.add("Workload", &key);
+        }
+        Ok(())
+    };
+    read_all(client, &workloads(api), visit).await?;
+    Ok(Answer::Objects(sample))
+}
+
+fn workloads(api: QueueApi) -> Collection {
+    Collection::new(&api.api_version(), "workloads")
+}
+
+/// The cheapest lists that have every object of `namespaces`.
+fn covering(all: Collection, namespaces: &BTreeSet<String>) -> Vec<Collection> {
+    match namespaces.len() <= MOST_SEPARATE_LISTS {
+        true => namespaces.iter().map(|name| all.clone().within(Some(name))).collect(),
+        false => vec![all],
+    }
+}
+
+/// A kind that is not served has no objects.
+async fn read_all(
+    client: &Client,
+    collection: &Collection,
+    mut visit: impl FnMut(&RawValue) -> Result<(), String>,
+) -> Result<(), CallError> {
+    match collection.list(client, |json| visit(json).map_err(serde_json::Error::custom)).await {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
     }
 }
 

@@ -1,21 +1,29 @@
 //! What a plan asks only while it matters, and how objects answer it.
 
+pub(crate) mod holdings;
 pub(crate) mod live;
 
-use std::{collections::BTreeMap, fmt, ops::Bound};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    ops::Bound,
+};
 
+use holdings::Holdings;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
     k8s::{
         json::parse_object,
-        meta::{Key, Resource, Unread},
+        meta::{Amounts, Key, Resource, Unread},
     },
     kueue::{
         framework::Framework,
         job::{JobSpec, JobStatus},
         names::{KUEUE_POD_LABEL, QUEUE_NAME_LABEL},
+        queues::QueueApi,
+        workload::{Stage, Workload},
     },
 };
 
@@ -35,12 +43,25 @@ pub enum Question {
     UnqueuedServers { namespace: String },
     /// Which Workloads of this LocalQueue have not finished?
     UnfinishedWorkloads { queue: Key },
+    /// Which Workloads of this WorkloadPriorityClass have not finished?
+    UnfinishedOfClass { api: QueueApi, class: String },
+    /// What does admitted work hold on this node?
+    AdmittedOn { api: QueueApi, node: String },
+    /// What does admitted work hold in each ClusterQueue, and in these flavors on which nodes?
+    Holdings { api: QueueApi, placed: BTreeSet<String> },
 }
 
 impl Question {
-    /// Whether the answer can change the `Kueue` resource, rather than one LocalQueue.
+    /// Whether the answer can change the `Kueue` resource, rather than only queues.
     pub fn concerns_kueue(&self) -> bool {
-        !matches!(self, Self::UnqueuedServers { .. } | Self::UnfinishedWorkloads { .. })
+        matches!(
+            self,
+            Self::Selector(_)
+                | Self::Plural { .. }
+                | Self::ServedVersions { .. }
+                | Self::RunningJobs { .. }
+                | Self::CatchAllQueues
+        )
     }
 }
 
@@ -51,6 +72,8 @@ pub enum Answer {
     Plural(Option<String>),
     Versions(Vec<String>),
     Objects(Sample),
+    Amounts(Amounts),
+    Holdings(Holdings),
     /// The question could not be put, for this cause.
     Failed(String),
     /// Files cannot tell. The plan goes ahead as if all were well, and says so.
@@ -167,6 +190,14 @@ impl Job {
             && self.key.namespace == queue.namespace
             && self.queue.as_ref() == Some(&queue.name)
     }
+}
+
+/// A Workload's priority class, unless it has finished.
+pub(super) fn class_of_unfinished(json: &RawValue) -> Result<(Key, Option<String>), String> {
+    let workload: Workload = parse_object(json)?;
+    let class = workload.priority_class().filter(|_| workload.stage() != Stage::Finished);
+    let class = class.map(str::to_owned);
+    Ok((Key { namespace: workload.metadata.namespace, name: workload.metadata.name }, class))
 }
 
 /// What a CRD says of its kind, without its schemas.

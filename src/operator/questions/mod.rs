@@ -5,10 +5,10 @@ mod scheduler;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use kube::Client;
-use scheduler::Scheduler;
+use scheduler::{Outdated, Scheduler};
 use tokio::{sync::Semaphore, task::JoinSet, time::Instant};
 
-use super::{metrics::Metrics, next_of};
+use super::{metrics::Metrics, next_of, writes};
 use crate::cluster::{
     Cluster,
     questions::{Answer, Question, live::Batch},
@@ -28,12 +28,22 @@ pub struct Questions {
     metrics: Arc<Metrics>,
     slots: Arc<Semaphore>,
     tasks: JoinSet<Done>,
+    /// Of the stack that was last planned.
+    generation: Option<i64>,
 }
 
 impl Questions {
     pub fn new(client: Client, namespace: String, metrics: Arc<Metrics>) -> Self {
         let (slots, tasks) = (Arc::new(Semaphore::new(AT_ONCE)), JoinSet::new());
-        Self { scheduler: Scheduler::default(), client, namespace, metrics, slots, tasks }
+        Self {
+            scheduler: Scheduler::default(),
+            client,
+            namespace,
+            metrics,
+            slots,
+            tasks,
+            generation: None,
+        }
     }
 
     pub fn start_due(&mut self) {
@@ -61,7 +71,31 @@ impl Questions {
         self.scheduler.record(done.answers, done.took, cluster, Instant::now())
     }
 
+    /// Work may have been admitted between an answer and a write, under what the write replaced.
+    pub fn take_in(&mut self, write: &writes::Done, cluster: &mut Cluster) {
+        let (lowered, now) = (write.lowered_flavors(), Instant::now());
+        let places_them = |question: &Question| matches!(question, Question::Holdings { placed, .. } if lowered.iter().any(|it| placed.contains(*it)));
+        if !lowered.is_empty() {
+            self.scheduler.outdate(places_them, Outdated::Unusable, cluster, now);
+        }
+        if write.moved_a_local_queue() {
+            self.scheduler.outdate(is_of_holdings, Outdated::Approximate, cluster, now);
+        }
+    }
+
+    /// A new spec may move quota that is in use, so an old answer on what is held must not serve it.
+    pub fn follow_generation(&mut self, cluster: &mut Cluster) {
+        let generation = cluster.stack().and_then(|stack| stack.generation);
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.scheduler.outdate(is_of_holdings, Outdated::Unusable, cluster, Instant::now());
+        }
+    }
+
     pub fn is_idle(&self) -> bool {
         self.tasks.is_empty()
     }
+}
+
+fn is_of_holdings(question: &Question) -> bool {
+    matches!(question, Question::Holdings { .. })
 }

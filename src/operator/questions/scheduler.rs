@@ -27,6 +27,19 @@ struct OpenQuestion {
     fresh_until: Option<Instant>,
     due: Option<Instant>,
     in_flight: bool,
+    /// The soonest that asking again is worth its cost.
+    rested: Option<Instant>,
+    polled: bool,
+    /// What a write of ours has made of the answer that is in flight.
+    outdated: Option<Outdated>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outdated {
+    /// It serves until there is a new one.
+    Approximate,
+    /// No plan may rest on it.
+    Unusable,
 }
 
 #[derive(Default)]
@@ -56,7 +69,44 @@ impl Scheduler {
                 fresh_until: None,
                 due,
                 in_flight: false,
+                rested: None,
+                polled: false,
+                outdated: None,
             });
+        }
+        self.reset_alarm();
+    }
+
+    /// Takes those of the plan's questions that are to be asked again and again, ever more slowly.
+    pub fn poll(&mut self, polled: &BTreeSet<Question>, now: Instant) {
+        for (question, open) in &mut self.open {
+            let was_polled = std::mem::replace(&mut open.polled, polled.contains(question));
+            if open.polled && !was_polled {
+                open.since = now;
+                open.due = open.due.or(open.rested.filter(|_| !open.in_flight));
+            }
+        }
+        self.reset_alarm();
+    }
+
+    /// Asks the questions that `concerns` picks again, since the cluster has changed under their answers.
+    pub fn outdate(
+        &mut self,
+        concerns: impl Fn(&Question) -> bool,
+        how: Outdated,
+        cluster: &mut Cluster,
+        now: Instant,
+    ) {
+        for (question, open) in self.open.iter_mut().filter(|(question, _)| concerns(question)) {
+            let mut due = open.rested.unwrap_or(now);
+            if how == Outdated::Unusable {
+                cluster.answers.remove(question);
+                (open.fresh_until, due) = (None, now);
+            }
+            match open.in_flight {
+                true => open.outdated = open.outdated.max(Some(how)),
+                false => open.due = open.due.into_iter().chain([due]).min(),
+            }
         }
         self.reset_alarm();
     }
@@ -112,19 +162,25 @@ impl Scheduler {
         let rest = (took * REST_FACTOR).min(LATEST_AGAIN * 3);
         for (question, answer) in answers {
             let Some(open) = self.open.get_mut(&question) else { continue };
+            let outdated = open.outdated.take();
+            open.in_flight = false;
+            if outdated == Some(Outdated::Unusable) {
+                (open.due, self.alarm) = (Some(now), Some(now));
+                continue;
+            }
             let age = (now - open.since) / 4;
+            let (soon, later) =
+                (SOONEST_AGAIN.max(rest), age.clamp(SOONEST_AGAIN, LATEST_AGAIN).max(rest));
             let again = match &answer {
-                Answer::Objects(found) if !found.is_empty() => {
-                    Some(age.clamp(SOONEST_AGAIN, LATEST_AGAIN).max(rest))
-                }
+                Answer::Objects(found) if !found.is_empty() => Some(later),
                 Answer::Failed(_) | Answer::Plural(None) => {
                     Some((age * 2).clamp(SOONEST_AGAIN, LATEST_AGAIN))
                 }
-                _ => None,
+                _ if outdated.is_some() => Some(soon),
+                _ => open.polled.then_some(later),
             };
-            open.due = again.map(|wait| now + wait);
+            (open.due, open.rested) = (again.map(|wait| now + wait), Some(now + soon));
             open.fresh_until = Some(now + FRESH.max(rest.min(LATEST_AGAIN / 4)));
-            open.in_flight = false;
             if cluster.answers.get(&question).is_some_and(|old| *old != answer) {
                 overturned.insert(question.clone());
             }
@@ -174,6 +230,32 @@ mod tests {
 
         assert_eq!(again(Duration::ZERO), Some(now + SOONEST_AGAIN));
         assert_eq!(again(Duration::from_secs(2)), Some(now + Duration::from_secs(40)));
+    }
+
+    #[test]
+    fn a_polled_question_is_asked_again_whatever_its_answer() {
+        let now = Instant::now();
+        let (mut scheduler, mut cluster) = answered(Answer::NotChecked, Duration::ZERO, now);
+
+        scheduler.poll(&[QUESTION].into(), now);
+        assert_eq!(scheduler.take_due(now + SOONEST_AGAIN), [QUESTION]);
+        let (later, same) = (now + 10 * LATEST_AGAIN, vec![(QUESTION, Answer::NotChecked)]);
+        scheduler.record(same, Duration::ZERO, &mut cluster, later);
+        assert_eq!(scheduler.alarm(), Some(later + LATEST_AGAIN));
+    }
+
+    #[test]
+    fn an_answer_that_was_sought_before_a_write_is_not_used_after_it() {
+        let now = Instant::now();
+        let (mut scheduler, mut cluster) = answered(Answer::NotChecked, Duration::ZERO, now);
+
+        scheduler.outdate(|_| true, Outdated::Unusable, &mut cluster, now);
+        assert_eq!(scheduler.take_due(now), [QUESTION]);
+        scheduler.outdate(|_| true, Outdated::Unusable, &mut cluster, now);
+        scheduler.record(vec![(QUESTION, Answer::NotChecked)], Duration::ZERO, &mut cluster, now);
+
+        assert!(cluster.answers.is_empty() && !scheduler.confirm(&QUESTION, now));
+        assert_eq!(scheduler.take_due(now), [QUESTION]);
     }
 
     #[test]

@@ -3,12 +3,17 @@
 mod backoff;
 pub(super) mod debounce;
 mod history;
+pub(super) mod pace;
+mod prerequisites;
+mod quota_order;
+mod quota_writes;
 mod scheduler;
 mod send;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use kube::Client;
+use quota_writes::may_land;
 use scheduler::Scheduler;
 use send::send;
 use serde_json::value::RawValue;
@@ -29,6 +34,22 @@ pub struct Done {
 impl Done {
     pub fn restarted_kueue(&self) -> bool {
         self.result.is_ok() && self.desired.restarts_kueue()
+    }
+
+    pub fn wrote_quota(&self) -> bool {
+        self.result.is_ok() && self.desired.quota().is_some()
+    }
+
+    pub fn moved_a_local_queue(&self) -> bool {
+        self.desired.replacement().is_some() && may_land(self.result.as_ref().err())
+    }
+
+    /// The flavors in which quota has fallen, or may have.
+    pub fn lowered_flavors(&self) -> BTreeSet<&str> {
+        match may_land(self.result.as_ref().err()) {
+            true => quota_order::lowered_flavors(&self.desired),
+            false => BTreeSet::new(),
+        }
     }
 }
 

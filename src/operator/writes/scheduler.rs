@@ -7,7 +7,10 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{backoff::KindBackoff, debounce::Debounce, history::History};
+use super::{
+    backoff::KindBackoff, debounce::Debounce, history::History, prerequisites::Prerequisites,
+    quota_writes::QuotaWrites,
+};
 use crate::{
     client::requests::CallError,
     cluster::{Cluster, Setback, questions::Question, source::Source},
@@ -23,48 +26,21 @@ pub struct Scheduler {
     debounce: Debounce,
     histories: HashMap<Id, History>,
     backoffs: HashMap<Source, KindBackoff>,
-    /// Free to go, from the last plan.
-    queue: VecDeque<Desired>,
+    quota: QuotaWrites,
+    /// Free to go, from the last plan, by [`lane`].
+    queues: [VecDeque<Desired>; 2],
+    /// The last plan changes more ClusterQueues than can be written at once.
+    many_cluster_queues: bool,
     in_flight: HashSet<Id>,
     /// When a change that is held back will be free.
     alarm: Option<Instant>,
     busy: bool,
 }
 
-/// What other changes have to wait for.
-#[derive(Default)]
-struct Prerequisites {
-    kueue: bool,
-    new_flavor: bool,
-    new_cluster_queue: bool,
-    namespaces: HashSet<String>,
-}
-
-impl Prerequisites {
-    fn holds_back(&self, desired: &Desired) -> bool {
-        match desired.content.source() {
-            // A resource once covered stays covered, so quota must not follow mappings that may change.
-            Source::Flavors => self.kueue,
-            // A missing flavor would stop the whole queue.
-            Source::ClusterQueues => self.kueue || self.new_flavor,
-            Source::LocalQueues => {
-                desired.action == Action::Create
-                    && (self.new_cluster_queue || self.namespaces.contains(&desired.key.namespace))
-            }
-            _ => false,
-        }
-    }
-
-    fn add(&mut self, desired: &Desired, setback: bool) {
-        let creates = desired.action == Action::Create;
-        match desired.content.source() {
-            Source::Kueue => self.kueue |= !setback,
-            Source::Flavors => self.new_flavor |= creates,
-            Source::ClusterQueues => self.new_cluster_queue |= creates,
-            Source::Namespaces => drop(self.namespaces.insert(desired.key.name.clone())),
-            _ => {}
-        }
-    }
+/// LocalQueues and namespaces come in thousands. They have requests of their own, so that a hung
+/// webhook on them does not delay quota.
+fn lane(source: Source) -> usize {
+    matches!(source, Source::LocalQueues | Source::Namespaces).into()
 }
 
 impl Scheduler {
@@ -73,7 +49,9 @@ impl Scheduler {
             debounce: Debounce::new(settle),
             histories: HashMap::new(),
             backoffs: HashMap::new(),
-            queue: VecDeque::new(),
+            quota: QuotaWrites::default(),
+            queues: Default::default(),
+            many_cluster_queues: false,
             in_flight: HashSet::new(),
             alarm: None,
             busy: false,
@@ -84,7 +62,7 @@ impl Scheduler {
     /// still change the `Kueue` resource. Returns whether the cluster's setbacks have changed.
     pub fn schedule(
         &mut self,
-        changes: Vec<Desired>,
+        mut changes: Vec<Desired>,
         provisional: bool,
         cluster: &mut Cluster,
         now: Instant,
@@ -95,13 +73,19 @@ impl Scheduler {
         }
         self.abandon_queue();
         self.busy = false;
-        let mut pending = Prerequisites { kueue: provisional, ..Prerequisites::default() };
+        let waiting = self.quota.order(&mut changes, cluster, now);
+        self.alarm = self.quota.alarm().filter(|_| !waiting.is_empty());
+        self.many_cluster_queues =
+            changes.iter().filter(|it| it.content.source() == Source::ClusterQueues).count()
+                > AT_ONCE;
+        let mut pending = Prerequisites::new(provisional);
         let mut setbacks = BTreeMap::new();
         let mut wanted = HashSet::new();
         for desired in changes {
             let (id, is_kueue) = (desired.id(), desired.content.source() == Source::Kueue);
             let held = (is_kueue && provisional)
                 || self.in_flight.contains(&id)
+                || (id.0 == Source::ClusterQueues && waiting.contains(&id.1))
                 || pending.holds_back(&desired);
             let (mut free_at, setback) = match held {
                 true => (now, cluster.setbacks.get(&id).cloned()),
@@ -112,12 +96,13 @@ impl Scheduler {
                 if is_kueue {
                     free_at = free_at.max(self.debounce.due(desired.fingerprint(), now));
                 }
+                free_at = free_at.max(self.quota.free_at(&desired, now));
                 // The status must not wait for what keeps being deleted: it has to say so.
                 let deferred = desired.action == Action::Create
                     && self.histories.get(&id).is_some_and(|it| it.defers_creation(now));
                 self.busy |= setback.is_none() && !deferred;
                 match free_at <= now {
-                    true => self.queue.push_back(desired),
+                    true => self.queues[lane(id.0)].push_back(desired),
                     false => {
                         self.alarm = Some(self.alarm.map_or(free_at, |alarm| alarm.min(free_at)))
                     }
@@ -131,9 +116,11 @@ impl Scheduler {
             wanted.insert(id);
         }
         // Whatever has waited longest goes first, so that no few objects use up every try.
-        self.queue
-            .make_contiguous()
-            .sort_by_cached_key(|desired| retry_at(&self.histories, desired));
+        for queue in &mut self.queues {
+            queue
+                .make_contiguous()
+                .sort_by_cached_key(|desired| retry_at(&self.histories, desired));
+        }
         self.backoffs.retain(|source, _| wanted.iter().any(|(wanted, _)| wanted == source));
         self.histories.retain(|id, history| {
             wanted.contains(id) || {
@@ -159,14 +146,14 @@ impl Scheduler {
 
     /// The plan that it came from can no longer be trusted.
     pub fn abandon_queue(&mut self) {
-        self.queue = VecDeque::new();
+        self.queues = Default::default();
         self.alarm = None;
     }
 
     /// Drops the writes that relied on answers which no longer hold.
     pub fn reconsider(&mut self, overturned: &BTreeSet<Question>) {
-        if !overturned.is_empty() {
-            self.queue.retain(|desired| {
+        for queue in self.queues.iter_mut().filter(|_| !overturned.is_empty()) {
+            queue.retain(|desired| {
                 desired.rests_on.iter().all(|question| !overturned.contains(question))
             });
         }
@@ -179,25 +166,40 @@ impl Scheduler {
         current: bool,
         mut is_fresh: impl FnMut(&Question) -> bool,
     ) -> Option<Desired> {
-        while self.in_flight.len() < AT_ONCE
-            && let Some(desired) = self.queue.pop_front()
-        {
-            let in_bulk =
-                matches!(desired.content.source(), Source::LocalQueues | Source::Namespaces);
-            // Counting visits them all, so that the stale ones are asked again together.
-            let stale = desired.rests_on.iter().filter(|question| !is_fresh(question)).count();
-            // What is skipped here is in the next plan, if it is still wanted.
-            if stale == 0 && (current || in_bulk) {
-                self.in_flight.insert(desired.id());
-                return Some(desired);
+        for (index, queue) in self.queues.iter_mut().enumerate() {
+            let in_flight = self.in_flight.iter().filter(|id| lane(id.0) == index).count();
+            while in_flight < AT_ONCE
+                && let Some(desired) = queue.pop_front()
+            {
+                let source = desired.content.source();
+                let is_quota = source == Source::ClusterQueues;
+                let in_bulk = lane(source) == 1 || (is_quota && self.many_cluster_queues);
+                // Counting visits them all, so that the stale ones are asked again together.
+                let stale = desired.rests_on.iter().filter(|question| !is_fresh(question)).count();
+                // What is skipped here is in the next plan, if it is still wanted.
+                if stale == 0 && (current || in_bulk) {
+                    self.in_flight.insert(desired.id());
+                    if is_quota {
+                        self.quota.send(&desired);
+                    }
+                    return Some(desired);
+                }
             }
         }
         None
     }
 
+    /// Whether no ClusterQueue is being written, or is about to be.
+    pub fn is_done_with_quota(&self) -> bool {
+        self.queues[0].is_empty() && self.in_flight.iter().all(|id| id.0 != Source::ClusterQueues)
+    }
+
     pub fn record(&mut self, desired: &Desired, error: Option<&CallError>, now: Instant) {
         let (id, source) = (desired.id(), desired.content.source());
         self.in_flight.remove(&id);
+        if source == Source::ClusterQueues {
+            self.quota.record(desired, error, now);
+        }
         let history = self.histories.entry(id).or_default();
         if let Some(error) = error {
             history.failed(error, now);
@@ -216,7 +218,7 @@ impl Scheduler {
     fn back_off(&mut self, source: Source, error: &CallError, now: Instant) {
         let backoff = self.backoffs.entry(source).or_insert_with(|| KindBackoff::new(now));
         backoff.failed(error, now);
-        self.queue.retain(|desired| {
+        self.queues[lane(source)].retain(|desired| {
             desired.content.source() != source
                 || backoff.until(retry_at(&self.histories, desired).is_some()).is_none()
         });

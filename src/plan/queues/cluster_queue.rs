@@ -1,22 +1,22 @@
-//! The one ClusterQueue.
+//! One ClusterQueue of ours: what it should be, and what it takes to get there.
 
-use std::collections::HashSet;
-
-use super::{Apis, drift, flavors, floors, groups, is_handed_over, marks, quota::Hardware};
+use super::{
+    groups::{self, Groups},
+    marks,
+    members::{Member, Role},
+    policies::{self, Applied},
+    routing::team_selector,
+};
 use crate::{
-    api::names::{MANAGED_BY_LABEL, STEWARD},
     cluster::{
         facts::{
             ownership::{Adoption, FieldOwner},
-            queues::{ClusterQueue, QuotaOrigins},
+            queues::{ClusterQueue, NamespaceSelector},
+            quota_origins::QuotaOrigins,
         },
         source::Source,
     },
-    k8s::{meta::Key, release::Release},
-    kueue::{
-        queues::QueueApi,
-        resource_groups::{ResourceGroup, ResourceQuota, quotas},
-    },
+    kueue::queues::QueueApi,
     plan::{
         commands,
         context::Context,
@@ -25,128 +25,118 @@ use crate::{
     },
 };
 
-const LARGER_GROUPS_SINCE: Release = Release::new(1, 2);
-
-/// The name that was asked for, unless we already keep a queue of another.
-pub fn name(context: &Context<'_>, report: &mut Report) -> String {
-    let (queues, asked) = (&context.cluster.cluster_queues, context.asked.cluster_queue_name());
-    let is_ours = |queue: &ClusterQueue| queue.claim.seems_ours() || queue.is_kept_by_us();
-    if queues
-        .named(asked)
-        .is_some_and(|queue| is_ours(&queue.fact) || is_handed_over(context, queue.fact.claim))
-    {
-        return asked.to_owned();
-    }
-    let Some((old, _)) = queues.iter().find(|(_, queue)| is_ours(&queue.fact)) else {
-        return asked.to_owned();
-    };
-    let why = why!(
-        Drift,
-        "a LocalQueue cannot change its ClusterQueue, so {old} is still kept and {asked} is not created. \
-         To move: let the workloads finish, run `{}`, then `kubectl delete localqueue -A -l {MANAGED_BY_LABEL}={STEWARD}`",
-        commands::kubectl("delete", Source::ClusterQueues, old)
-    );
-    report.add(Topic::ClusterQueue, asked, Verdict::conflict(why).blocking());
-    old.name.clone()
+pub struct Planner<'a> {
+    pub context: &'a Context<'a>,
+    pub api: QueueApi,
+    pub groups: Groups<'a>,
+    pub policies: Applied,
 }
 
-/// The queue, after the flavors that it names.
-pub fn plan(
-    context: &Context<'_>,
-    apis: Apis,
-    name: &str,
-    hardware: &Hardware<'_>,
-    report: &mut Report,
-) -> Vec<Desired> {
-    let (api, key) = (apis.cluster_queues, Key::named(name));
-    let most = most_resources(context, api);
-    let say = |report: &mut Report, verdict| report.add(Topic::ClusterQueue, name, verdict);
-    let in_step = Verdict::enabled(why!(InStep, "its quota follows the cluster"));
-    let floors = floors::valid(context, hardware, report);
-    let quota_for =
-        |live, report: &mut Report| groups::plan(context, hardware, &floors, live, most, report);
-    let content =
-        |marks, selector, groups: &[ResourceGroup], origins: &QuotaOrigins| Content::ClusterQueue {
-            api,
-            marks,
-            selector,
-            groups: groups.to_vec(),
-            origins: origins.clone(),
-        };
-    let (quota, content, action) = match context.cluster.cluster_queues.get(&key) {
-        None => {
-            let quota = quota_for(None, report);
-            let content = content(Marks::NEW, true, &quota.groups, &quota.origins);
-            (quota, content, Action::Create)
-        }
-        Some(live) if live.terminating => {
-            say(
-                report,
-                Verdict::withheld(why!(
-                    Terminating,
-                    "it is being deleted, and is created again once it has gone"
-                ))
-                .blocking(),
+/// Whether we apply a selector and, unless it is that of all managed namespaces, which.
+type Selector = (bool, Option<NamespaceSelector>);
+
+impl Planner<'_> {
+    /// `origins` is what the queue is to record, besides what its own limits need.
+    pub fn plan(
+        &self,
+        index: usize,
+        member: &Member<'_>,
+        mut origins: QuotaOrigins,
+        report: &mut Report,
+    ) -> Desired {
+        let policies = policies::plan(member, &self.policies);
+        let mut groups = self.groups.of(index, member, policies.in_cohort, &mut origins);
+        let mut drift = policies.drift;
+        let (selector_before, selector) = self.selector(member, &mut drift);
+        if !drift.is_empty() {
+            let why = why!(
+                Drift,
+                "{}. That stays as it is; remove the field, or take a default back with: {}",
+                drift.join("; "),
+                commands::hand_over(Source::ClusterQueues, &member.key)
             );
-            return Vec::new();
+            report.add(Topic::ClusterQueue, member.name(), Verdict::conflict(why));
         }
-        Some(live) => {
-            let (queue, handed_over) = (&live.fact, is_handed_over(context, live.fact.claim));
-            if !queue.has_selector && !handed_over {
-                let why = why!(
-                    NamespaceNotSelected,
-                    "it has no namespaceSelector, so it admits nothing. To select the managed namespaces: {}",
-                    commands::select_managed(&key)
+        let content = |marks, (selector, namespaces): Selector, groups, origins, policies| {
+            Content::ClusterQueue {
+                api: self.api,
+                marks,
+                selector,
+                groups,
+                origins,
+                namespaces,
+                policies,
+            }
+        };
+        let Some(live) = member.live else {
+            let content = content(Marks::NEW, selector, groups, origins, policies.after);
+            return Desired::new(member.key.clone(), content, Action::Create);
+        };
+        let queue = &live.fact;
+        let regrouped = groups::differ(&groups, &queue.groups);
+        if !regrouped && groups != queue.groups {
+            groups.clone_from(&queue.groups);
+        }
+        let changed = regrouped
+            || (&selector, &policies.after) != (&selector_before, &policies.before)
+            || (self.context.is_managed() && origins != queue.origins);
+        let (old_marks, marks) = marks(queue.claim, member.handed_over);
+        let before = || {
+            content(
+                old_marks,
+                selector_before,
+                queue.groups.clone(),
+                queue.origins.clone(),
+                policies.before,
+            )
+        };
+        let force = queue.claim.adoption == Adoption::Done && queue.groups_holder != FieldOwner::Us;
+        let action = if member.handed_over {
+            Action::adopt(&live.revision, before(), queue.former_manager.as_ref())
+        } else if changed {
+            Action::update(&live.revision, force, Some(before()))
+        } else {
+            Action::Keep
+        };
+        Desired::new(
+            member.key.clone(),
+            content(marks, selector, groups, origins, policies.after),
+            action,
+        )
+    }
+
+    /// As it is, and as it should be.
+    fn selector(&self, member: &Member<'_>, drift: &mut Vec<String>) -> (Selector, Selector) {
+        let sharing = self.context.asked.sharing.as_ref();
+        let wanted = member.team().zip(sharing).map(|(team, it)| team_selector(it, &team.name));
+        let Some(queue) = member.queue() else { return ((false, None), (true, wanted)) };
+        let is_ours = has_our_selector(queue);
+        let live = |shown: bool| (shown, shown.then(|| queue.selector.clone()));
+        match (member.role, wanted) {
+            (Role::Team(_), Some(wanted)) => {
+                let agrees = queue.has_selector && queue.selector == wanted;
+                if member.handed_over
+                    || (is_ours && (agrees || queue.selector_holder == FieldOwner::Us))
+                {
+                    return (live(queue.has_selector), (true, Some(wanted)));
+                }
+                let owner = queue.selector_holder.name();
+                drift.extend(
+                    (!agrees).then(|| {
+                        format!("its namespaceSelector, set by {owner}, is not the team's")
+                    }),
                 );
-                say(report, Verdict::conflict(why).blocking());
+                (live(is_ours), (false, None))
             }
-            if !queue.is_kept_by_us() && !handed_over {
-                drift::report_theirs(context, &key, queue, hardware, &floors, report);
-                return Vec::new();
-            }
-            let mut quota = quota_for(Some(queue), report);
-            let changed = meaning(&quota.groups) != meaning(&queue.groups);
-            if changed && !context.is_managed() {
-                drift::report_unmanaged(context, &key, queue, hardware, &floors, report);
-                return Vec::new();
-            }
-            let had_selector = queue.has_selector
-                && matches!(queue.selector_holder, FieldOwner::Us | FieldOwner::Shared(_));
+            (Role::Former, _) => (live(is_ours), live(is_ours)),
+            // It was a team's queue before it became the default.
+            _ if is_ours && queue.origins.team.is_some() => (live(true), (true, None)),
             // A queue without a selector selects nothing.
-            let selector = had_selector || (handed_over && !queue.has_selector);
-            let (old_marks, marks) = marks(queue.claim, handed_over);
-            if !changed {
-                quota.groups.clone_from(&queue.groups);
-            }
-            let before = content(old_marks, had_selector, &queue.groups, &queue.origins);
-            let force =
-                queue.claim.adoption == Adoption::Done && queue.groups_holder != FieldOwner::Us;
-            let action = if handed_over {
-                Action::adopt(&live.revision, before, queue.former_manager.as_ref())
-            } else if changed || (context.is_managed() && quota.origins != queue.origins) {
-                Action::update(&live.revision, force, Some(before))
-            } else {
-                Action::Keep
-            };
-            let content = content(marks, selector, &quota.groups, &quota.origins);
-            (quota, content, action)
+            _ => ((is_ours, None), (is_ours || (member.handed_over && !queue.has_selector), None)),
         }
-    };
-    say(report, in_step);
-    let mut objects = flavors::plan(context, apis.flavors, &quota, hardware, report);
-    objects.push(Desired::new(key, content, action));
-    objects
+    }
 }
 
-fn most_resources(context: &Context<'_>, api: QueueApi) -> usize {
-    let crd = context.cluster.cluster_queue_crd.only();
-    let by_schema = crd.and_then(|crd| {
-        crd.fact.schema(api.version())?.at("spec.resourceGroups.*.coveredResources")?.max_items
-    });
-    by_schema.unwrap_or(if context.capabilities.has(LARGER_GROUPS_SINCE) { 64 } else { 16 })
-}
-
-/// Without the order, which changes nothing while each resource has one flavor.
-fn meaning(groups: &[ResourceGroup]) -> HashSet<(&str, &ResourceQuota)> {
-    quotas(groups).collect()
+fn has_our_selector(queue: &ClusterQueue) -> bool {
+    queue.has_selector && matches!(queue.selector_holder, FieldOwner::Us | FieldOwner::Shared(_))
 }

@@ -1,8 +1,12 @@
 //! How a ClusterQueue that we do not change differs from the hardware.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::{floors::PODS, quota::Hardware};
+use super::{
+    floors::Floors,
+    hardware::Hardware,
+    members::{Member, Members},
+};
 use crate::{
     cluster::{facts::queues::ClusterQueue, source::Source},
     k8s::{meta::Key, quantity::Quantity},
@@ -12,47 +16,53 @@ use crate::{
         context::Context,
         report::{Report, Topic, Verdict, why},
     },
+    quota::node_sets::PODS,
     text::some_of,
 };
 
 pub fn report_theirs(
     context: &Context<'_>,
-    key: &Key,
-    queue: &ClusterQueue,
+    member: &Member<'_>,
     hardware: &Hardware<'_>,
-    floors: &BTreeMap<&str, Quantity>,
+    floors: &Floors<'_>,
     report: &mut Report,
 ) {
+    let (key, Some(queue)) = (&member.key, member.queue()) else { return };
     if !queue.claim.ownership_recorded {
         report.note(format!("ClusterQueue {key} has no managedFields, so it counts as someone else's. Save it with --show-managed-fields."));
     }
-    let uncovered = report_gaps(context, key, queue, hardware, floors, report);
+    let is_shared = context.asked.sharing.is_some();
+    let consequence = match is_shared {
+        true => "; the teams share what it leaves of our flavors".to_owned(),
+        false => report_gaps(context, key, queue, hardware, floors, report),
+    };
     let why = why!(
         OwnedByOther,
-        "its quota is owned by {} and is left as it is{uncovered}. To hand it to queue-steward, with the stack Managed: {}",
+        "its quota is owned by {} and is left as it is{consequence}. To hand it to queue-steward, with the stack Managed: {}",
         queue.groups_holder.name(),
         commands::hand_over(Source::ClusterQueues, key)
     );
-    report.add(
-        Topic::ClusterQueue,
-        &key.name,
-        Verdict::conflict(why).harmless_if(uncovered.is_empty()),
-    );
+    let verdict = Verdict::conflict(why).harmless_if(consequence.is_empty()).vital_if(is_shared);
+    report.add(Topic::ClusterQueue, &key.name, verdict);
 }
 
 pub fn report_unmanaged(
     context: &Context<'_>,
     key: &Key,
-    queue: &ClusterQueue,
+    members: &Members<'_>,
     hardware: &Hardware<'_>,
-    floors: &BTreeMap<&str, Quantity>,
+    floors: &Floors<'_>,
     report: &mut Report,
 ) {
-    let uncovered = report_gaps(context, key, queue, hardware, floors, report);
-    let why = why!(
-        Drift,
-        "its quota no longer matches the cluster{uncovered}. The stack is Unmanaged; Managed keeps it in step"
-    );
+    let state = match context.cluster.cluster_queues.get(key) {
+        None => "it is not created, since other queues would have to give up quota".to_owned(),
+        Some(_) if members.ours.len() > 1 => "it no longer matches the cluster".to_owned(),
+        Some(queue) => {
+            let uncovered = report_gaps(context, key, &queue.fact, hardware, floors, report);
+            format!("its quota no longer matches the cluster{uncovered}")
+        }
+    };
+    let why = why!(Drift, "{state}. The stack is Unmanaged; Managed keeps it in step");
     report.add(Topic::ClusterQueue, &key.name, Verdict::conflict(why));
 }
 
@@ -67,7 +77,7 @@ fn report_gaps(
     key: &Key,
     queue: &ClusterQueue,
     hardware: &Hardware<'_>,
-    floors: &BTreeMap<&str, Quantity>,
+    floors: &Floors<'_>,
     report: &mut Report,
 ) -> String {
     for (&name, &floor) in floors {

@@ -1,131 +1,103 @@
-//! The ResourceFlavors that our ClusterQueue names.
+//! The ResourceFlavors that our ClusterQueues name.
 
 use std::collections::BTreeSet;
 
-use super::{groups::Quota, is_handed_over, marks, quota::Hardware};
+use super::{
+    is_handed_over,
+    layout::{self, Layout},
+    marks,
+    taints::{MOST_ON_A_FLAVOR, TaintRules, Taints},
+    topology,
+};
 use crate::{
     cluster::{
         facts::{ownership::FieldOwner, queues::Flavor},
         source::Source,
     },
-    k8s::{
-        meta::Key,
-        taint::{Taint, Toleration},
-    },
-    kueue::{queues::QueueApi, resource_groups::ResourceGroup},
+    k8s::{meta::Key, taint::Taint},
+    kueue::queues::QueueApi,
     plan::{
         commands,
         context::Context,
-        desired::{Action, Content, Desired, Marks},
+        desired::{Action, Content, Desired, FlavorNodes, Marks},
         report::{Report, Topic, Verdict, why},
     },
-    quota::accelerator::Vendor,
+    quota::accelerator::{Vendor, model_of},
     text::some_of,
 };
 
-const MOST_TOLERATIONS: usize = 8;
-
-pub fn plan(
+pub fn plan<'a>(
     context: &Context<'_>,
     api: QueueApi,
-    quota: &Quota,
-    hardware: &Hardware<'_>,
+    (layout, topology): (&Layout<'a>, Option<&str>),
+    rules: &TaintRules<'a>,
     report: &mut Report,
 ) -> Vec<Desired> {
-    let named = quota
-        .groups
-        .iter()
-        .flat_map(|group| group.flavors.iter().map(move |flavor| (&flavor.name, group)));
-    let planned = named.filter_map(|(name, group)| {
-        let key = Key::named(name);
-        let taints = Taints::of(name, group, hardware, &quota.leaving);
-        let (content, action) = flavor(context, api, &key, &taints, report)?;
-        Some(Desired::new(key, content, action))
-    });
-    planned.collect()
-}
-
-/// What a flavor should tolerate.
-struct Taints<'a> {
-    /// Nodes have them now.
-    seen: Vec<&'a Taint>,
-    /// A pool that scales up from zero may have taints of these taints.
-    expected: Vec<&'a str>,
-    /// Resources that leave the queue, and take their toleration with them.
-    leaving: &'a BTreeSet<String>,
-}
-
-impl<'a> Taints<'a> {
-    fn of(
-        flavor: &str,
-        group: &'a ResourceGroup,
-        hardware: &Hardware<'a>,
-        leaving: &'a BTreeSet<String>,
-    ) -> Self {
-        let vendor = Vendor::of_flavor(flavor);
-        let covered =
-            || group.covered_resources.iter().map(String::as_str).filter(|_| vendor.is_some());
-        let is_vendors = |taint: &&Taint| {
-            (vendor.is_some() && Vendor::of_name(&taint.key) == vendor)
-                || covered().any(|name| name == taint.key)
-        };
-        Self {
-            seen: hardware.taints.iter().copied().filter(is_vendors).collect(),
-            expected: covered().filter(|name| name.contains('/')).collect(),
-            leaving,
-        }
-    }
-
-    /// The key of a toleration that looks like one of ours, if no node has a taint of it.
-    fn unused_key<'t>(&self, toleration: &'t Toleration) -> Option<&'t str> {
-        let key = toleration.key.as_deref()?;
-        let is_used = self.seen.iter().any(|taint| taint.key == key);
-        (*toleration == Toleration::of_key(key) && !is_used).then_some(key)
-    }
-
-    /// Only an unused toleration of ours is taken away: when its resource leaves, or its place is needed.
-    fn added_to(&self, live: &[Toleration]) -> Vec<Toleration> {
-        let mut all = live.to_vec();
-        all.retain(|one| self.unused_key(one).is_none_or(|key| !self.leaving.contains(key)));
-        for taint in &self.seen {
-            if taint.is_tolerated_by(&all) {
-                continue;
-            }
-            let is_spare = |one: &Toleration| {
-                self.unused_key(one).is_some_and(|key| self.expected.contains(&key))
+    let mut objects = Vec::new();
+    for group in &layout.groups {
+        for flavor in &group.flavors {
+            let key = Key::named(&flavor.name);
+            let live = context.cluster.flavors.get(&key).map(|live| &live.fact);
+            let nodes = match topology {
+                Some(name) => FlavorNodes {
+                    labels: topology::labels_of(flavor),
+                    taints: Vec::new(),
+                    topology: Some(name.to_owned()),
+                },
+                None => FlavorNodes {
+                    labels: flavor.pool.labels.clone(),
+                    taints: node_taints(live, rules.node_taints(flavor)),
+                    topology: None,
+                },
             };
-            if all.len() >= MOST_TOLERATIONS
-                && let Some(spare) = all.iter().rposition(is_spare)
-            {
-                all.remove(spare);
-            }
-            if all.len() < MOST_TOLERATIONS {
-                all.push(Toleration::of_key(&taint.key));
-            }
+            let (verdict, planned) =
+                plan_one(context, api, &key, &rules.to_tolerate(group, flavor), nodes);
+            report.add(Topic::Flavor, &key.name, verdict.and(mixed_models(rules, flavor)));
+            objects.extend(planned.map(|(content, action)| Desired::new(key, content, action)));
         }
-        for key in &self.expected {
-            if all.len() < MOST_TOLERATIONS && !all.iter().any(|one| one.is_for(key)) {
-                all.push(Toleration::of_key(key));
-            }
-        }
-        all
     }
+    // With a topology, Kueue looks at each node's own taints.
+    let is_heeded = |set, taint: &Taint| {
+        let its_own = layout.flavors().find(|flavor| flavor.capacity.sets.contains(&set));
+        topology.is_some()
+            || its_own.and_then(|it| rules.node_taints(it)).is_some_and(|all| all.contains(taint))
+    };
+    rules.report(is_heeded, report);
+    objects
+}
 
-    fn untolerated(&self, tolerations: &[Toleration]) -> Option<String> {
-        let missing = self.seen.iter().filter(|taint| !taint.is_tolerated_by(tolerations));
-        let missing = some_of(missing, MOST_TOLERATIONS);
-        (!missing.is_empty())
-            .then(|| format!("it does not tolerate the taint {missing}, so pods must"))
+/// The `nodeTaints` that we apply. Those of an administrator are left alone.
+fn node_taints(live: Option<&Flavor>, on_its_nodes: Option<Vec<Taint>>) -> Vec<Taint> {
+    match live.map(|live| (&live.node_taints_holder, &live.node_taints)) {
+        Some((FieldOwner::Us, live)) => on_its_nodes.unwrap_or_else(|| live.clone()),
+        Some((_, live)) if !live.is_empty() => Vec::new(),
+        _ => on_its_nodes.unwrap_or_default(),
     }
 }
 
-fn flavor(
+/// Names the setting that would help a vendor's flavor over several models.
+fn mixed_models(rules: &TaintRules<'_>, flavor: &layout::Flavor) -> Option<String> {
+    let vendor = Vendor::of_flavor(&flavor.name).filter(|_| rules.flavors.by.is_vendor())?;
+    let sets = flavor.capacity.sets.iter().map(|&index| &rules.hardware.sets[index]);
+    let own = rules.flavors.model_label.as_deref();
+    let models: BTreeSet<&str> =
+        sets.filter_map(|set| Some(model_of(own, Some(vendor), |key| set.label(key))?.1)).collect();
+    (models.len() > 1).then(|| {
+        format!(
+            "it counts {} as one, so a job for one model can be admitted while only another is \
+             free. flavors.by: Model tells them apart",
+            some_of(models, 4)
+        )
+    })
+}
+
+fn plan_one(
     context: &Context<'_>,
     api: QueueApi,
     key: &Key,
     taints: &Taints<'_>,
-    report: &mut Report,
-) -> Option<(Content, Action)> {
+    nodes: FlavorNodes,
+) -> (Verdict, Option<(Content, Action)>) {
     let live = context.cluster.flavors.get(key);
     // Kueue refuses every change to the tolerations of a flavor that has a topology.
     let frozen = live.filter(|live| live.fact.topology.is_some());
@@ -139,74 +111,75 @@ fn flavor(
         }
         Some(gap) => Verdict::withheld(why!(
             LimitExceeded,
-            "a flavor takes at most {MOST_TOLERATIONS} tolerations; {gap}"
+            "a flavor takes at most {MOST_ON_A_FLAVOR} tolerations; {gap}"
         )),
         None => Verdict::enabled(why!(InStep, "it fits the cluster's nodes")),
     };
-    let (verdict, planned) = match live {
-        None => (
-            verdict,
-            Some((Content::Flavor { api, marks: Marks::NEW, tolerations }, Action::Create)),
-        ),
-        Some(live) if live.terminating => (
-            Verdict::withheld(why!(
-                Terminating,
-                "it is being deleted, and is created again once it has gone"
-            ))
-            .blocking(),
-            None,
-        ),
-        Some(live) => {
-            let (flavor, handed_over) = (&live.fact, is_handed_over(context, live.fact.claim));
-            let changed = tolerations != flavor.tolerations;
-            if !handed_over && !is_kept_by_us(flavor) {
-                (theirs(key, flavor, taints), None)
-            } else if changed && !context.is_managed() {
-                (
-                    Verdict::conflict(why!(
-                        Drift,
-                        "it lacks tolerations, but the stack is Unmanaged"
-                    )),
-                    None,
-                )
-            } else {
-                let (old_marks, marks) = marks(flavor.claim, handed_over);
-                let before = Content::Flavor {
-                    api,
-                    marks: old_marks,
-                    tolerations: flavor.tolerations.clone(),
-                };
-                let force = matches!(flavor.tolerations_holder, FieldOwner::Shared(_));
-                let action = if handed_over {
-                    Action::adopt(&live.revision, before, flavor.former_manager.as_ref())
-                } else if changed {
-                    Action::update(&live.revision, force, Some(before))
-                } else {
-                    Action::Keep
-                };
-                (verdict, Some((Content::Flavor { api, marks, tolerations }, action)))
-            }
-        }
+    let Some(live) = live else {
+        let content = Content::Flavor { api, marks: Marks::NEW, tolerations, nodes };
+        return (verdict, Some((content, Action::Create)));
     };
-    report.add(Topic::Flavor, &key.name, verdict);
-    planned
+    if live.terminating {
+        let why = why!(Terminating, "it is being deleted, and is created again once it has gone");
+        return (Verdict::withheld(why).blocking(), None);
+    }
+    let (flavor, handed_over) = (&live.fact, is_handed_over(context, live.fact.claim));
+    if !handed_over && !is_kept_by_us(flavor, &nodes) {
+        return (theirs(key, flavor, taints, &nodes), None);
+    }
+    let has_our_taints = flavor.node_taints_holder == FieldOwner::Us;
+    let nodes_before = FlavorNodes {
+        labels: Some(flavor.node_labels.clone())
+            .filter(|_| !nodes.labels.is_empty())
+            .unwrap_or_default(),
+        taints: if has_our_taints { flavor.node_taints.clone() } else { Vec::new() },
+        topology: flavor.topology.clone().filter(|_| nodes.topology.is_some()),
+    };
+    let changed = tolerations != flavor.tolerations || nodes != nodes_before;
+    if changed && !context.is_managed() {
+        let why = why!(
+            Drift,
+            "it no longer fits its nodes' labels and taints, but the stack is Unmanaged"
+        );
+        return (Verdict::conflict(why), None);
+    }
+    let (old_marks, marks) = marks(flavor.claim, handed_over);
+    let before = Content::Flavor {
+        api,
+        marks: old_marks,
+        tolerations: flavor.tolerations.clone(),
+        nodes: nodes_before,
+    };
+    let force = matches!(flavor.tolerations_holder, FieldOwner::Shared(_));
+    let action = if handed_over {
+        Action::adopt(&live.revision, before, flavor.former_manager.as_ref())
+    } else if changed {
+        Action::update(&live.revision, force, Some(before))
+    } else {
+        Action::Keep
+    };
+    (verdict, Some((Content::Flavor { api, marks, tolerations, nodes }, action)))
 }
 
-fn is_kept_by_us(flavor: &Flavor) -> bool {
-    let holder = &flavor.tolerations_holder;
-    flavor.claim.ours && (*holder == FieldOwner::Nobody || holder.is_us(flavor.claim.adoption))
+fn is_kept_by_us(flavor: &Flavor, nodes: &FlavorNodes) -> bool {
+    let is_ours =
+        |holder: &FieldOwner| *holder == FieldOwner::Nobody || holder.is_us(flavor.claim.adoption);
+    flavor.claim.ours
+        && is_ours(&flavor.tolerations_holder)
+        && (nodes.labels.is_empty() || is_ours(&flavor.node_labels_holder))
 }
 
-fn theirs(key: &Key, flavor: &Flavor, taints: &Taints<'_>) -> Verdict {
+fn theirs(key: &Key, flavor: &Flavor, taints: &Taints<'_>, nodes: &FlavorNodes) -> Verdict {
     let gap = taints.untolerated(&flavor.tolerations);
-    let harmless = gap.is_none();
+    let relabelled = flavor.node_labels != nodes.labels;
+    let harmless = gap.is_none() && (nodes.labels.is_empty() || !relabelled);
+    let labels = match nodes.labels.is_empty() {
+        true => "its node labels confine workloads to part of what the quota counts",
+        false => "its node labels are not those of the nodes that its quota counts",
+    };
     Verdict::conflict(why!(OwnedByOther, "it is someone else's, and is used as it is"))
         .and(gap)
-        .and(
-            flavor
-                .has_node_labels
-                .then_some("its node labels confine workloads to part of what the quota counts"),
-        )
+        .and(relabelled.then_some(labels))
         .and(Some(format!(
             "to hand it to queue-steward: {}",
             commands::hand_over(Source::Flavors, key)

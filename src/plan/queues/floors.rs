@@ -2,29 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::quota::{BASICS, Hardware};
+use super::{
+    hardware::{BASICS, Hardware},
+    members::Members,
+};
 use crate::{
     api::status::Reason,
-    cluster::facts::{ownership::Adoption, queues::ClusterQueue},
     k8s::{names::is_qualified_name, quantity::Quantity},
-    kueue::resource_groups::quotas,
     plan::{
         context::Context,
         report::{Report, Topic, Verdict, why},
     },
-    quota::accelerator::Vendor,
+    quota::{accelerator::Vendor, node_sets::PODS},
     text::nearest,
 };
 
-/// Kueue counts pods only in a queue that covers them, so covering them sets a cap.
-pub const PODS: &str = "pods";
+pub type Floors<'a> = BTreeMap<&'a str, Quantity>;
 
 /// The floors that name a resource.
 pub fn valid<'a>(
     context: &Context<'a>,
     hardware: &Hardware<'_>,
     report: &mut Report,
-) -> BTreeMap<&'a str, Quantity> {
+) -> Floors<'a> {
     let mut floors = BTreeMap::new();
     for (name, floor) in &context.asked.minimum_quota {
         let mut say = |verdict| report.add(Topic::Quota, name, verdict);
@@ -65,11 +65,12 @@ fn likely_meant<'a>(name: &str, hardware: &'a Hardware<'_>) -> Option<&'a str> {
     nearest(name, known()).filter(|_| !is_real)
 }
 
-/// The resources of a live queue that no hardware has ever stood behind.
+/// Those of the `covered` resources that no hardware has ever stood behind.
 pub fn only_from_floors<'a>(
     context: &Context<'_>,
     hardware: &Hardware<'_>,
-    queue: &'a ClusterQueue,
+    members: &Members<'_>,
+    covered: impl Iterator<Item = &'a str>,
 ) -> BTreeSet<&'a str> {
     // A queue from before the annotation has no record, but the status has one of each typo.
     let decisions = context.cluster.stack().map_or(&[][..], |stack| &stack.status.decisions);
@@ -79,11 +80,11 @@ pub fn only_from_floors<'a>(
                 && decision.reason == Reason::UnknownResource.to_string()
         })
     };
-    let covered = quotas(&queue.groups).map(|(_, quota)| quota.name.as_str());
-    let only = covered.filter(|&name| match name {
-        PODS => queue.claim.adoption == Adoption::None,
-        _ if queue.origins.minimum_quota_only.contains(name) => true,
-        _ => !context.asked.minimum_quota.contains_key(name) && was_a_typo(name),
+    let is_recorded =
+        |name| members.live().any(|queue| queue.origins.minimum_quota_only.contains(name));
+    let unoffered = covered.filter(|name| !hardware.offers(name));
+    let only = unoffered.filter(|&name| {
+        is_recorded(name) || (!context.asked.minimum_quota.contains_key(name) && was_a_typo(name))
     });
-    only.filter(|name| !hardware.offers(name)).collect()
+    only.collect()
 }

@@ -1,167 +1,186 @@
-//! The resource groups of our ClusterQueue, from the hardware, the floors and what the queue has now.
+//! The resource groups of one ClusterQueue: its nominal quota, with its limits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{
-    floors::{self, PODS},
-    quota::{BASICS, Hardware},
+    capacity::Capacity,
+    coverage::{GroupOf, basics_first, caps_pods},
+    layout::{Group, Layout},
+    members::{Member, Role},
+    teams::{Nominal, Shares},
 };
 use crate::{
-    api::names::DEFAULT_FLAVOR,
-    cluster::facts::queues::{ClusterQueue, QuotaOrigins},
+    cluster::facts::{
+        queues::ClusterQueue,
+        quota_origins::{QuotaOrigins, TeamLimits},
+    },
     k8s::quantity::Quantity,
     kueue::resource_groups::{FlavorQuota, ResourceGroup, ResourceQuota, quotas},
-    plan::{
-        context::Context,
-        report::{Report, Topic, Verdict, why},
+    quota::{
+        node_sets::PODS,
+        shares::{share_of, spread, unit_of},
     },
-    quota::accelerator::Vendor,
 };
 
-const MOST_RESOURCES_IN_ALL: usize = 256;
-
-#[derive(Debug, Default)]
-pub struct Quota {
-    pub groups: Vec<ResourceGroup>,
-    pub origins: QuotaOrigins,
-    /// Resources that the queue covers now, and will not.
-    pub leaving: BTreeSet<String>,
+pub struct Groups<'a> {
+    pub layout: &'a Layout<'a>,
+    pub capacity: &'a Capacity<'a>,
+    /// Before anything was taken off for running work.
+    pub shares: &'a Shares,
+    pub nominal: &'a Nominal,
+    /// Flavors that stay listed at zero, with the group of each.
+    pub retired: &'a BTreeMap<String, GroupOf>,
+    pub pods_floor: Quantity,
 }
 
-/// What a live queue has of one resource, over all its flavors.
-struct Covered<'a> {
-    first_flavor: &'a str,
-    nominal: Quantity,
-    borrowing_limit: Option<Quantity>,
-    lending_limit: Option<Quantity>,
-}
+/// A borrowing limit and a lending limit.
+type Limits = (Option<Quantity>, Option<Quantity>);
 
-fn covered(queue: &ClusterQueue) -> BTreeMap<&str, Covered<'_>> {
-    let mut by_resource: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for (flavor, quota) in quotas(&queue.groups) {
-        by_resource.entry(&quota.name).or_default().push((flavor, quota));
-    }
-    let as_written = |flavor: &str, quota: &ResourceQuota| {
-        let remembered =
-            queue.origins.lending_limits.get(flavor).and_then(|all| all.get(&quota.name));
-        let is_cut = quota.lending_limit == Some(quota.nominal_quota);
-        quota.lending_limit.max(remembered.copied().filter(|_| is_cut))
-    };
-    let sum = |all: Vec<(&'_ str, &ResourceQuota)>| {
-        // A flavor with no limit lends all of its quota, and borrows without end.
-        let lent = all
-            .iter()
-            .map(|(flavor, quota)| as_written(flavor, quota).unwrap_or(quota.nominal_quota));
-        (
-            all.iter().map(|(_, quota)| quota.nominal_quota).sum(),
-            all.iter().map(|(_, quota)| quota.borrowing_limit).sum(),
-            all.iter().any(|(_, quota)| quota.lending_limit.is_some()).then(|| lent.sum()),
-        )
-    };
-    let summed = by_resource.into_iter().map(|(name, all)| {
-        let first_flavor = all[0].0;
-        let (nominal, borrowing_limit, lending_limit) = sum(all);
-        (name, Covered { first_flavor, nominal, borrowing_limit, lending_limit })
-    });
-    summed.collect()
-}
-
-/// `most` is how many resources one group may cover.
-pub fn plan(
-    context: &Context<'_>,
-    hardware: &Hardware<'_>,
-    floors: &BTreeMap<&str, Quantity>,
-    live: Option<&ClusterQueue>,
-    most: usize,
-    report: &mut Report,
-) -> Quota {
-    let mut quota = Quota::default();
-    let mut covered = live.map(covered).unwrap_or_default();
-    let is_in_use = |name: &str| live.is_some_and(|queue| queue.in_use.contains(name));
-    let only_from_floors =
-        live.map(|queue| floors::only_from_floors(context, hardware, queue)).unwrap_or_default();
-    for &name in &only_from_floors {
-        let stays = floors.contains_key(name) || is_in_use(name) || hardware.unseen;
-        if name == PODS || !stays {
-            covered.remove(name);
-            quota.leaving.insert(name.to_owned());
-        }
-    }
-    let wanted = hardware.offered().chain(floors.keys().copied().filter(|name| *name != PODS));
-    let mut names: Vec<&str> =
-        BASICS.into_iter().chain(covered.keys().copied()).chain(wanted).collect();
-    names.sort_by_key(|name| {
-        (basic_rank(name), !covered.contains_key(name), !floors.contains_key(name), *name)
-    });
-    names.dedup();
-
-    let mut groups: BTreeMap<Option<&Vendor>, Vec<ResourceQuota>> = BTreeMap::new();
-    for name in names {
-        let stock = hardware.stocks.get(name).cloned().unwrap_or_default();
-        let old = covered.get(name);
-        let vendor = stock.vendor.or_else(|| Vendor::of_name(name));
-        let vendor = match old.map(|old| old.first_flavor) {
-            // Moving a resource to another flavor would hide what is in use of it.
-            Some(DEFAULT_FLAVOR) if is_in_use(name) => None,
-            Some(flavor) => Vendor::of_flavor(flavor).or(vendor),
-            None => vendor,
-        };
-        let full = groups.values().map(Vec::len).sum::<usize>() >= MOST_RESOURCES_IN_ALL
-            || groups.get(&vendor).is_some_and(|group| group.len() >= most);
-        if full {
-            let why = why!(
-                LimitExceeded,
-                "a resource group covers at most {most} resources, so workloads that ask for {name} wait"
-            );
-            report.add(
-                Topic::Quota,
-                name,
-                Verdict::withheld(why).vital_if(floors.contains_key(name)),
-            );
-            continue;
-        }
-        let before = old.map_or(Quantity::ZERO, |old| old.nominal);
-        let counted = match name {
-            PODS => live.and_then(|queue| queue.origins.pods).unwrap_or(before).min(before),
-            _ if stock.provisional || hardware.unseen => stock.total.max(before),
-            _ => stock.total,
-        };
-        let nominal_quota =
-            counted.max(floors.get(name).copied().unwrap_or_default()).min(Quantity::MAX);
-        if name == PODS && nominal_quota > counted {
-            quota.origins.pods = Some(counted);
-        }
-        let is_new = old.is_none() && !hardware.offers(name) && !BASICS.contains(&name);
-        if is_new || only_from_floors.contains(name) {
-            quota.origins.minimum_quota_only.insert(name.to_owned());
-        }
-        // Kueue refuses a lending limit above the quota.
-        let lending_limit = old.and_then(|old| old.lending_limit);
-        if let Some(limit) = lending_limit.filter(|limit| *limit > nominal_quota) {
-            let of_flavor = quota.origins.lending_limits.entry(flavor_of(vendor).to_owned());
-            of_flavor.or_default().insert(name.to_owned(), limit);
-        }
-        groups.entry(vendor).or_default().push(ResourceQuota {
-            name: name.to_owned(),
-            nominal_quota,
-            borrowing_limit: old.and_then(|old| old.borrowing_limit),
-            lending_limit: lending_limit.map(|limit| limit.min(nominal_quota)),
+impl Groups<'_> {
+    /// Kueue takes limits only in a queue that is `in_cohort`. Adds to `origins` what the result does not show.
+    pub fn of(
+        &self,
+        index: usize,
+        member: &Member<'_>,
+        in_cohort: bool,
+        origins: &mut QuotaOrigins,
+    ) -> Vec<ResourceGroup> {
+        let (live, team) = (member.queue(), member.team());
+        let ours_before = live.and_then(|queue| queue.origins.team).unwrap_or_default();
+        let lends = team.and_then(|team| team.lend);
+        origins.team = (!matches!(member.role, Role::Default)).then(|| TeamLimits {
+            borrowing: team.is_some_and(|team| team.limit.is_some()),
+            lending: lends == Some(false),
         });
+        let has_limits = live.filter(|queue| {
+            let is_set = |it: &ResourceQuota, ours: TeamLimits| {
+                (it.borrowing_limit.is_some() && !ours.borrowing)
+                    || (it.lending_limit.is_some() && !ours.lending)
+            };
+            quotas(&queue.groups).any(|(_, quota)| is_set(quota, ours_before))
+        });
+        // Limits that someone wrote go only with a cohort that goes.
+        let in_cohort =
+            in_cohort || has_limits.is_some_and(|it| it.policies.cohort.value.is_empty());
+        let mut groups = Vec::new();
+        for group in &self.layout.groups {
+            let retired =
+                self.retired.iter().filter(|(_, of)| **of == group.of).map(|(name, _)| name);
+            let names = group.flavors.iter().map(|flavor| &flavor.name).chain(retired);
+            let mut flavors: Vec<_> = names
+                .map(|name| FlavorQuota { name: name.clone(), resources: Vec::new() })
+                .collect();
+            let mut covered: Vec<&str> = group.resources.iter().map(String::as_str).collect();
+            let pods = live.filter(|queue| group.of == GroupOf::Rest && caps_pods(queue));
+            let pods = pods.map(|queue| self.pods(queue, group, origins));
+            covered.extend(pods.map(|_| PODS));
+            covered.sort_by_key(|name| basics_first(name));
+            for &resource in &covered {
+                let rows = self.capacity.by_resource.get(resource).map_or(&[][..], Vec::as_slice);
+                let written =
+                    has_limits.map(|queue| self.written_limits(queue, group, resource, rows));
+                for (place, flavor) in flavors.iter_mut().enumerate() {
+                    let row = rows.get(place).copied();
+                    let cap = pods.filter(|_| resource == PODS && place < group.flavors.len());
+                    let nominal_quota =
+                        row.map(|row| self.nominal[row][index]).or(cap).unwrap_or_default();
+                    let (borrowing, lending) = written
+                        .as_ref()
+                        .and_then(|all| all.get(place).copied())
+                        .unwrap_or_default();
+                    let asked = team.and_then(|team| team.limit).zip(row).map(|(limit, row)| {
+                        let most = share_of(self.shares.base[row], limit, unit_of(resource));
+                        most.above(self.shares.nominal[row][index])
+                    });
+                    let borrowing = asked.or(borrowing.filter(|_| !ours_before.borrowing));
+                    let lending = match lends {
+                        Some(lends) => (!lends).then_some(Quantity::ZERO),
+                        None => lending.filter(|_| !ours_before.lending),
+                    };
+                    let mut quota = ResourceQuota {
+                        name: resource.to_owned(),
+                        nominal_quota,
+                        borrowing_limit: borrowing.filter(|_| in_cohort),
+                        lending_limit: lending.filter(|_| in_cohort),
+                    };
+                    origins.cut_lending_limit(&flavor.name, &mut quota);
+                    flavor.resources.push(quota);
+                }
+            }
+            let covered_resources = covered.into_iter().map(str::to_owned).collect();
+            groups.push(ResourceGroup { covered_resources, flavors });
+        }
+        groups
     }
-    let group = |(vendor, mut resources): (Option<&Vendor>, Vec<ResourceQuota>)| {
-        resources
-            .sort_by(|a, b| (basic_rank(&a.name), &a.name).cmp(&(basic_rank(&b.name), &b.name)));
-        let covered_resources = resources.iter().map(|quota| quota.name.clone()).collect();
-        let name = flavor_of(vendor).to_owned();
-        ResourceGroup { covered_resources, flavors: vec![FlavorQuota { name, resources }] }
-    };
-    Quota { groups: groups.into_iter().map(group).collect(), ..quota }
+
+    /// An adopted cap on pods. Where one flavor becomes several, each has the whole of it.
+    fn pods(
+        &self,
+        queue: &ClusterQueue,
+        group: &Group<'_>,
+        origins: &mut QuotaOrigins,
+    ) -> Quantity {
+        let caps =
+            quotas(&queue.groups).filter(|(_, it)| it.name == PODS).map(|(_, it)| it.nominal_quota);
+        let before =
+            if group.flavors.len() == 1 { caps.sum() } else { caps.max().unwrap_or_default() };
+        let written = queue.origins.pods.unwrap_or(before).min(before);
+        origins.pods = (self.pods_floor > written).then_some(written);
+        written.max(self.pods_floor).min(Quantity::MAX)
+    }
+
+    /// For each of the group's flavors, the limits that someone has written on the queue. Those of
+    /// flavors that go are summed, and spread over the new ones.
+    fn written_limits(
+        &self,
+        queue: &ClusterQueue,
+        group: &Group<'_>,
+        resource: &str,
+        rows: &[usize],
+    ) -> Vec<Limits> {
+        let is_wanted = |name: &str| group.flavors.iter().any(|flavor| flavor.name == name);
+        let old = quotas(&queue.groups).filter(|(flavor, quota)| {
+            let is_retired = quota.nominal_quota.is_zero()
+                && quota.borrowing_limit.or(quota.lending_limit).is_none();
+            quota.name == resource && (is_wanted(flavor) || !is_retired)
+        });
+        let old: Vec<(&str, Quantity, Limits)> = old
+            .map(|(flavor, quota)| {
+                let lending = queue.origins.lending_limit_as_written(flavor, quota);
+                (flavor, quota.nominal_quota, (quota.borrowing_limit, lending))
+            })
+            .collect();
+        if old.is_empty() {
+            return Vec::new();
+        }
+        // A flavor with no limit lends all of its quota, and borrows without end.
+        let borrowing: Option<Quantity> = old.iter().map(|(.., limits)| limits.0).sum();
+        let lent = old.iter().map(|(_, nominal, limits)| limits.1.unwrap_or(*nominal));
+        let lending = old.iter().any(|(.., limits)| limits.1.is_some()).then(|| lent.sum());
+        if old.iter().all(|(flavor, ..)| is_wanted(flavor)) {
+            let all_lend_less = old.iter().all(|(.., limits)| limits.1.is_some());
+            let for_new =
+                (borrowing.map(|_| Quantity::ZERO), all_lend_less.then_some(Quantity::ZERO));
+            let own =
+                |name| old.iter().find(|(flavor, ..)| *flavor == name).map_or(for_new, |it| it.2);
+            return group.flavors.iter().map(|flavor| own(&flavor.name)).collect();
+        }
+        let mut weights: Vec<Quantity> = rows.iter().map(|&row| self.shares.base[row]).collect();
+        weights.resize(group.flavors.len(), Quantity::ZERO);
+        let [borrowing, lending] =
+            [borrowing, lending].map(|sum| sum.map(|sum| spread(sum, &weights, unit_of(resource))));
+        let at =
+            |limits: &Option<Vec<Quantity>>, place: usize| limits.as_ref().map(|all| all[place]);
+        (0..weights.len()).map(|place| (at(&borrowing, place), at(&lending, place))).collect()
+    }
 }
 
-fn flavor_of(vendor: Option<&Vendor>) -> &'static str {
-    vendor.map_or(DEFAULT_FLAVOR, |vendor| vendor.flavor)
-}
-
-fn basic_rank(name: &str) -> usize {
-    BASICS.iter().position(|basic| *basic == name).unwrap_or(BASICS.len())
+/// Whether they differ in more than an order that changes nothing.
+pub fn differ(one: &[ResourceGroup], other: &[ResourceGroup]) -> bool {
+    fn meaning(groups: &[ResourceGroup]) -> (HashSet<(&str, &ResourceQuota)>, BTreeSet<Vec<&str>>) {
+        let flavors =
+            groups.iter().map(|it| it.flavors.iter().map(|it| it.name.as_str()).collect());
+        (quotas(groups).collect(), flavors.collect())
+    }
+    one != other && meaning(one) != meaning(other)
 }

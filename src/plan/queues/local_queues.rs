@@ -1,7 +1,10 @@
 //! One LocalQueue in each managed namespace.
 
-use super::{is_handed_over, marks};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{cluster_queues::Planned, is_handed_over, marks, routing::Routing};
 use crate::{
+    api::status::TeamStatus,
     cluster::{
         facts::{Namespace, queues::LocalQueue},
         questions::{Answer, Question},
@@ -17,11 +20,12 @@ use crate::{
         capabilities::unreadable,
         commands,
         context::Context,
-        desired::{Action, Content, Desired, Marks},
+        desired::{Action, Content, Desired, Marks, Replacement, Update},
         disruption::{Change, Guard},
         namespaces,
         report::{Report, Topic, Verdict, why},
     },
+    text::nearest,
 };
 
 type Live<'a> = (&'a Key, &'a Entry<LocalQueue>);
@@ -30,14 +34,19 @@ struct Planner<'a> {
     context: &'a Context<'a>,
     api: QueueApi,
     guard: Guard<'a>,
+    routing: &'a Routing<'a>,
+    queues: &'a Planned<'a>,
+    /// The ClusterQueues that exist or are about to.
+    usable: BTreeSet<&'a str>,
     report: &'a mut Report,
 }
 
-/// `cluster_queue` is nothing while there is none to point at.
+/// Also counts the namespaces of each of `teams`.
 pub fn plan(
     context: &Context<'_>,
     api: QueueApi,
-    cluster_queue: Option<&String>,
+    (routing, queues): (&Routing<'_>, &Planned<'_>),
+    teams: &mut [TeamStatus],
     report: &mut Report,
 ) -> Vec<Desired> {
     let cluster = context.cluster;
@@ -56,25 +65,32 @@ pub fn plan(
     let all: Vec<Live<'_>> = cluster.local_queues.iter().collect();
     // Both tables are in the order of namespaces, so one pass pairs them.
     let mut groups = all.chunk_by(|a, b| a.0.namespace == b.0.namespace).peekable();
-    let cluster_queue = cluster_queue.map(|name| Name::from_ref(name.as_str()));
+    let live = cluster.cluster_queues.iter().filter(|(_, it)| !it.terminating).map(|(key, _)| key);
+    let planned = queues.objects.iter().filter(|it| it.content.source() == Source::ClusterQueues);
+    let usable = live.chain(planned.map(|it| &it.key)).map(|key| key.name.as_str()).collect();
+    let mut members = BTreeMap::<&str, usize>::new();
     // What a default queue freezes is the same under either label policy.
     let guard = Guard::for_any_framework(context, false);
-    let mut planner = Planner { context, api, guard, report };
+    let mut planner = Planner { context, api, guard, routing, queues, usable, report };
     let mut objects = Vec::with_capacity(all.len());
     for (key, namespace) in
         cluster.namespaces.iter().filter(|(_, namespace)| !namespace.terminating)
     {
         while groups.next_if(|group| group[0].0.namespace < key.name).is_some() {}
         let queues = groups.next_if(|group| group[0].0.namespace == key.name).unwrap_or_default();
-        match (namespace.fact, &cluster_queue) {
-            (Namespace::Unmanaged, _) => {
-                objects.extend(queues.iter().filter_map(|&queue| planner.retire(queue)))
-            }
-            (_, Some(cluster_queue)) => {
-                objects.extend(planner.provide(&key.name, queues, cluster_queue))
-            }
-            (_, None) => {}
+        if namespace.fact == Namespace::Unmanaged {
+            objects.extend(queues.iter().filter_map(|&queue| planner.retire(queue)));
+            continue;
         }
+        objects.extend(planner.provide((&key.name, namespace), queues));
+        match routing.team_of(namespace) {
+            Some(team) if routing.is_listed(team) => *members.entry(team).or_default() += 1,
+            Some(team) => planner.report_unknown_team(key, team),
+            None => {}
+        }
+    }
+    for team in teams {
+        team.namespaces = members.get(team.name.as_str()).copied().unwrap_or_default();
     }
     objects
 }
@@ -84,20 +100,33 @@ impl Planner<'_> {
         self.report.add(Topic::LocalQueue, &key.to_string(), verdict);
     }
 
+    fn report_unknown_team(&mut self, namespace: &Key, team: &str) {
+        let default = &self.routing.default;
+        let why = why!(
+            TeamUnknown,
+            "its label names the team {team:?}, which sharing.teams does not list, so it uses ClusterQueue {default}"
+        );
+        let meant =
+            nearest(team, self.routing.team_names()).map(|it| format!("did you mean {it}?"));
+        self.report.add(Topic::Namespace, &namespace.name, Verdict::fallback(why).and(meant));
+    }
+
     fn provide(
         &mut self,
-        namespace: &str,
+        (name, namespace): (&str, &Entry<Namespace>),
         queues: &[Live<'_>],
-        cluster_queue: &Name,
     ) -> Option<Desired> {
         let asked = self.context.asked.local_queue_name();
         let named = queues.iter().find(|(key, _)| key.name == asked);
         let Some(&(key, live)) =
             named.or_else(|| queues.iter().find(|(_, queue)| queue.fact.claim.seems_ours()))
         else {
-            return self.create(Key::new(namespace, asked), cluster_queue);
+            let cluster_queue = self.routing.destination(namespace);
+            let is_usable = self.usable.contains(cluster_queue.as_str());
+            return is_usable.then(|| self.create(Key::new(name, asked), cluster_queue))?;
         };
-        if live.terminating {
+        let cluster_queue = self.routing.place_of(namespace, &live.fact);
+        if live.terminating || !self.usable.contains(cluster_queue.as_str()) {
             return None;
         }
         let (queue, handed_over) = (&live.fact, is_handed_over(self.context, live.fact.claim));
@@ -119,6 +148,14 @@ impl Planner<'_> {
                 delete()
             );
             self.say(key, Verdict::conflict(why).blocking());
+        }
+        if self.routing.moves(feeds, cluster_queue) {
+            // One that is being adopted moves afterwards.
+            if let Some(moved) =
+                (!handed_over).then(|| self.replace((key, live), cluster_queue)).flatten()
+            {
+                return Some(moved);
+            }
         } else if feeds != cluster_queue {
             let why = why!(
                 Drift,
@@ -138,6 +175,51 @@ impl Planner<'_> {
         Some(Desired::new(key.clone(), content(marks), action))
     }
 
+    /// A LocalQueue cannot change its ClusterQueue, so it is deleted and made again.
+    fn replace(&mut self, (key, live): Live<'_>, to: &Name) -> Option<Desired> {
+        let (queue, from) = (&live.fact, &live.fact.cluster_queue);
+        let stay = |report: &mut Report, verdict: Verdict| {
+            let verdict =
+                verdict.and(Some(format!("so it still feeds ClusterQueue {from}, and not {to}")));
+            report.add(Topic::LocalQueue, &key.to_string(), verdict);
+            None
+        };
+        if !self.context.is_managed() {
+            return stay(self.report, Verdict::conflict(why!(Drift, "the stack is Unmanaged")));
+        }
+        let (question, holdings) = self.queues.holdings.as_ref()?;
+        let runs_work = holdings.has_work_of(key);
+        if queue.stopped {
+            return stay(
+                self.report,
+                Verdict::withheld(why!(
+                    WouldDisrupt,
+                    "it has a stopPolicy, which a new LocalQueue would lack"
+                )),
+            );
+        }
+        if let Some(harm) = runs_work.then(|| self.routing.harm(from, to)).flatten() {
+            self.report.polled.insert(question.clone());
+            let why = why!(WouldDisrupt, "{harm}, which would apply to its running work at once");
+            return stay(self.report, Verdict::withheld(why));
+        }
+        let marks = marks(queue.claim, false).0;
+        let content =
+            |to: &Name| Content::LocalQueue { api: self.api, marks, cluster_queue: to.clone() };
+        let after_quota_of = if runs_work { vec![from.clone(), to.clone()] } else { Vec::new() };
+        let update = Update {
+            replacement: Some(Replacement { after_quota_of }),
+            ..Update::new(&live.revision, false, Some(content(from)))
+        };
+        let rests_on = Vec::from_iter(self.report.questions.get(question).cloned());
+        Some(Desired {
+            key: key.clone(),
+            content: content(to),
+            action: Action::Update(Box::new(update)),
+            rests_on,
+        })
+    }
+
     fn create(&mut self, key: Key, cluster_queue: &Name) -> Option<Desired> {
         if namespaces::is_held_back(self.report, &key.namespace) {
             let why = why!(
@@ -151,7 +233,7 @@ impl Planner<'_> {
         let mut rests_on = Vec::new();
         if key.name == CATCH_ALL_QUEUE {
             match self.guard.check(Change::CreateDefaultQueue(&key.namespace), self.report) {
-                Ok(looks) => rests_on = looks,
+                Ok(questions) => rests_on = questions,
                 Err(objection) => {
                     let why = why!(
                         WouldDisrupt,

@@ -1,14 +1,31 @@
-//! The flavors, the ClusterQueue and the LocalQueues of `autoCreateQueues`.
+//! The flavors, ClusterQueues, LocalQueues and priority classes of `autoCreateQueues`.
 
+mod autoscaling;
+mod capacity;
 mod cluster_queue;
+mod cluster_queues;
+mod coverage;
+mod draining;
 mod drift;
 mod flavors;
 mod floors;
 mod groups;
+mod hardware;
+mod layout;
 mod local_queues;
-mod quota;
+mod members;
+mod policies;
+mod priorities;
+mod routing;
+mod summary;
+mod taints;
+mod teams;
+mod topology;
 
-use quota::Hardware;
+use cluster_queues::{Planned, Planner};
+use members::Members;
+use routing::Routing;
+pub use summary::QuotaSummary;
 
 use super::{
     capabilities::unreadable,
@@ -17,7 +34,7 @@ use super::{
     report::{Report, Topic, Verdict, Why, why},
 };
 use crate::{
-    api::names::KUEUE_OPERATOR,
+    api::{names::KUEUE_OPERATOR, stack::KueueComponent},
     cluster::{
         facts::ownership::{Adoption, ManagedBy},
         source::Source,
@@ -36,9 +53,16 @@ struct Apis {
     local_queues: QueueApi,
 }
 
-/// `kueue` is the spec that Kueue will run with.
-pub fn plan(context: &Context<'_>, kueue: Option<&KueueSpec>, report: &mut Report) -> Vec<Desired> {
-    if !context.asked.auto_create_queues {
+/// `kueue` is the spec that Kueue will run with. `summary` starts as what the status last said.
+pub fn plan(
+    context: &Context<'_>,
+    kueue: Option<&KueueSpec>,
+    summary: &mut QuotaSummary,
+    report: &mut Report,
+) -> Vec<Desired> {
+    let (cluster, asked) = (context.cluster, context.asked);
+    if !asked.auto_create_queues {
+        report_unused_settings(asked, report);
         return Vec::new();
     }
     let apis = match apis(context, kueue, report) {
@@ -46,26 +70,65 @@ pub fn plan(context: &Context<'_>, kueue: Option<&KueueSpec>, report: &mut Repor
         Err(why) => {
             report.add(
                 Topic::ClusterQueue,
-                context.asked.cluster_queue_name(),
+                asked.cluster_queue_name(),
                 Verdict::withheld(why).blocking(),
             );
             return Vec::new();
         }
     };
-    let (cluster, name) = (context.cluster, cluster_queue::name(context, report));
-    let mut objects = Vec::new();
-    let unknown =
-        [(Source::Nodes, cluster.nodes.is_known()), (Source::Flavors, cluster.flavors.is_known())];
-    if let Some((source, _)) = unknown.into_iter().find(|(_, known)| !known) {
-        report.add(Topic::ClusterQueue, &name, Verdict::withheld(unreadable(source)));
+    let members = Members::find(context, report);
+    let routing = Routing::new(context, &members);
+    let has_teams = asked.sharing.is_some() || members.ours.len() > 1;
+    let known = [
+        (Source::Nodes, cluster.nodes.is_known()),
+        (Source::Flavors, cluster.flavors.is_known()),
+        (Source::Topologies, asked.flavors.topology.is_empty() || cluster.topologies.is_known()),
+        (Source::Namespaces, !has_teams || cluster.namespaces.is_known()),
+        (Source::LocalQueues, !has_teams || cluster.local_queues.is_known()),
+    ];
+    let mut queues = Planned::default();
+    if let Some((source, _)) = known.into_iter().find(|(_, known)| !known) {
+        report.add(
+            Topic::ClusterQueue,
+            &members.default_name,
+            Verdict::withheld(unreadable(source)),
+        );
+    } else if let Some(why) = members.objection(context) {
+        report.add(Topic::Sharing, "teams", Verdict::conflict(why).blocking());
     } else {
-        let hardware = Hardware::measure(context, kueue.map_or(&[], |spec| &spec.mappings), report);
-        objects = cluster_queue::plan(context, apis, &name, &hardware, report);
+        let planner = Planner { context, apis, members: &members, routing: &routing };
+        queues = planner.plan(kueue.map_or(&[], |spec| &spec.mappings), summary, report);
     }
-    let exists =
-        cluster.cluster_queues.named(&name).map_or(!objects.is_empty(), |queue| !queue.terminating);
-    objects.extend(local_queues::plan(context, apis.local_queues, exists.then_some(&name), report));
+    let local = local_queues::plan(
+        context,
+        apis.local_queues,
+        (&routing, &queues),
+        &mut summary.teams,
+        report,
+    );
+    let mut objects = priorities::plan(context, apis.cluster_queues, report);
+    objects.extend(queues.objects.into_iter().chain(local));
     objects
+}
+
+fn report_unused_settings(asked: &KueueComponent, report: &mut Report) {
+    let settings = [
+        ("flavors", asked.flavors != Default::default()),
+        ("capacity", asked.capacity != Default::default()),
+        ("sharing", asked.sharing.is_some()),
+        ("priorities", asked.priorities.is_some()),
+    ];
+    for (name, _) in settings.into_iter().filter(|(_, is_set)| *is_set) {
+        let why = why!(
+            DependencyMissing,
+            "{name} has no effect while autoCreateQueues is off; set it to true"
+        );
+        report.add(
+            Topic::Field,
+            &format!("spec.components.kueue.{name}"),
+            Verdict::withheld(why).blocking(),
+        );
+    }
 }
 
 fn apis(

@@ -12,7 +12,7 @@ use queue_steward::{
 use serde_json::{Map, Value, json};
 
 use crate::support::{
-    crds,
+    crds, fleet,
     objects::{self, CRD, KUEUE, STACK},
     requests::{Kind, kind_of, name_of},
     rig::items,
@@ -165,4 +165,23 @@ fn fields(name: &str, value: &Value) -> Value {
         _ => Map::new(),
     };
     below.into()
+}
+
+/// Two nodes of four A100s, one of eight H100s and one without GPUs, under a stack with these settings.
+pub fn mixed_fleet(settings: Value) -> World {
+    let nodes = [("a1", "A100", 4), ("a2", "A100", 4), ("h1", "H100", 8), ("c1", "", 0)];
+    let nodes = nodes.map(|(name, model, gpus)| fleet::node(name, model, gpus));
+    world(4).with_all(fleet::kueue_crds("v1beta2")).with_all(nodes).setting(settings)
+}
+
+impl World {
+    /// With `autoCreateQueues` and these settings.
+    pub fn setting(self, settings: Value) -> Self {
+        self.with(fleet::stack(settings))
+    }
+
+    /// A ClusterQueue's quota for one resource, as `flavor=amount` in the queue's order.
+    pub fn quota(&self, queue: &str, resource: &str) -> String {
+        fleet::by_flavor(self.get(objects::CLUSTER_QUEUE, queue), resource)
+    }
 }

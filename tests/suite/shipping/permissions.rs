@@ -79,12 +79,12 @@ fn config_maps_roles_and_bindings_are_reached_only_by_name() {
 }
 
 #[test]
-fn only_local_queues_can_be_deleted() {
+fn only_local_queues_and_priority_classes_can_be_deleted() {
     let deletes = rights_in(base()).into_iter().filter(|right| right.verb.starts_with("delete"));
 
     let deletes: Vec<_> = deletes.map(|right| right.verb + " " + &right.resource).collect();
 
-    assert_eq!(deletes, ["delete localqueues"]);
+    assert_eq!(deletes, ["delete localqueues", "delete workloadpriorityclasses"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@ use serde_json::{from_value, json};
 
 use super::*;
 use crate::{
+    k8s::meta::Name,
     kueue::queues::QueueApi,
     plan::desired::{Content, KueueContent, Marks},
 };
@@ -19,17 +20,36 @@ fn kueue() -> Desired {
 }
 
 fn flavor() -> Desired {
-    new("", Content::Flavor { api: API, marks: Marks::NEW, tolerations: Vec::new() })
+    new(
+        "",
+        Content::Flavor {
+            api: API,
+            marks: Marks::NEW,
+            tolerations: Vec::new(),
+            nodes: Default::default(),
+        },
+    )
 }
 
 fn cluster_queue() -> Desired {
-    let (groups, origins) = Default::default();
-    new("", Content::ClusterQueue { api: API, marks: Marks::NEW, selector: true, groups, origins })
+    let (groups, origins, namespaces, policies) = Default::default();
+    new(
+        "",
+        Content::ClusterQueue {
+            api: API,
+            marks: Marks::NEW,
+            selector: true,
+            groups,
+            origins,
+            namespaces,
+            policies,
+        },
+    )
 }
 
 fn local_queue(namespace: usize) -> Desired {
     let content =
-        Content::LocalQueue { api: API, marks: Marks::NEW, cluster_queue: Default::default() };
+        Content::LocalQueue { api: API, marks: Marks::NEW, cluster_queue: Name::from_ref("one") };
     new(&namespace.to_string(), content)
 }
 

@@ -1,0 +1,110 @@
+//! What a ClusterQueue's quota does not show of where it came from. It is stored in an annotation,
+//! without which nothing leaves the queue and no limit rises.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{names::ORIGINS_ANNOTATION, quota::FlavorsBy},
+    k8s::{
+        managed_fields::Ownership,
+        meta::{Labels, Meta},
+        quantity::Quantity,
+    },
+    kueue::resource_groups::ResourceQuota,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct QuotaOrigins {
+    /// Resources that only `minimumQuota` has ever brought.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) minimum_quota_only: BTreeSet<String>,
+    /// Lending limits as their author wrote them, while they are cut to the quota. By flavor and resource.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) lending_limits: BTreeMap<String, BTreeMap<String, Quantity>>,
+    /// The quota for `pods` as its author wrote it, while `minimumQuota` raises it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pods: Option<Quantity>,
+    /// On one of our queues, unless flavors are by vendor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) layout: Option<Box<StoredLayout>>,
+    /// Flavors in which this queue may hold what now counts under another.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) draining: BTreeSet<String>,
+    /// On the queue of a team, or of a former team.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) team: Option<TeamLimits>,
+}
+
+/// Which limits of a team's queue come from `sharing`, and so go when it no longer asks for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct TeamLimits {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub borrowing: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lending: bool,
+}
+
+/// The flavors that the settings have produced, so that one outlasts its nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct StoredLayout {
+    pub by: FlavorsBy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_label: Option<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub labels: BTreeSet<String>,
+    /// By the flavor's name without a topology.
+    pub pools: BTreeMap<String, Pool>,
+    /// By the same name, the flavor with a topology that stands for it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub with_topology: BTreeMap<String, String>,
+    /// The vendor's flavor, for each accelerator whose name does not tell its vendor.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub vendors: BTreeMap<String, String>,
+}
+
+/// The nodes of one flavor.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Pool {
+    /// The name of the vendor's flavor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vendor: Option<String>,
+    /// What the flavor selects.
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+}
+
+impl QuotaOrigins {
+    pub(super) fn of(metadata: &Meta<Ownership>) -> Self {
+        let annotation = metadata.annotations.get(ORIGINS_ANNOTATION);
+        annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    /// Kueue refuses a lending limit above the quota, so it is cut, and remembered.
+    pub(crate) fn cut_lending_limit(&mut self, flavor: &str, quota: &mut ResourceQuota) {
+        if let Some(limit) = quota.lending_limit.filter(|limit| *limit > quota.nominal_quota) {
+            let of_flavor = self.lending_limits.entry(flavor.to_owned()).or_default();
+            of_flavor.entry(quota.name.clone()).or_insert(limit);
+            quota.lending_limit = Some(quota.nominal_quota);
+        }
+    }
+
+    pub(crate) fn lending_limit_as_written(
+        &self,
+        flavor: &str,
+        quota: &ResourceQuota,
+    ) -> Option<Quantity> {
+        let remembered = self.lending_limits.get(flavor).and_then(|all| all.get(&quota.name));
+        let is_cut = quota.lending_limit == Some(quota.nominal_quota);
+        quota.lending_limit.max(remembered.copied().filter(|_| is_cut))
+    }
+
+    pub(crate) fn annotation(&self) -> Option<String> {
+        serde_json::to_string(self).ok().filter(|_| *self != Self::default())
+    }
+}

@@ -1,0 +1,77 @@
+//! The decisions of `followAutoscalers`.
+
+use crate::{
+    cluster::facts::node_group::{Bound, DECLARED_CAPACITY},
+    plan::{
+        context::Context,
+        report::{Report, Topic, Verdict, why},
+    },
+    quota::{autoscalers::Counted, node_groups::NodeGroups},
+    text::some_of,
+};
+
+pub fn report(
+    context: &Context<'_>,
+    groups: &NodeGroups<'_>,
+    counted: &[Counted],
+    report: &mut Report,
+) {
+    for (group, counted) in groups.all.iter().zip(counted) {
+        let bound = match group.bound {
+            Bound::Nodes { most, .. } => format!("its maximum of {most} nodes"),
+            _ => "its limits".to_owned(),
+        };
+        let verdict = match counted {
+            Counted::AtMost { undeclared } => {
+                let advice = format!(
+                    "with no node it counts in a flavor without {}, which the autoscaler could not \
+                     know of; declare that among the labels of its nodes",
+                    some_of(undeclared, 8)
+                );
+                Verdict::enabled(why!(Discovered, "it counts at {bound}"))
+                    .and((!undeclared.is_empty()).then_some(advice))
+            }
+            Counted::NoBound(key) => Verdict::fallback(why!(
+                CountUnknown,
+                "it states no maximum, so only its live nodes count. Set the annotation {key} to a number"
+            )),
+            Counted::NoShape => Verdict::fallback(why!(
+                CountUnknown,
+                "it has no node and declares no size for one, so it adds nothing. Add the \
+                 annotations {DECLARED_CAPACITY}/cpu, /memory and, for GPUs, /gpu-count and /gpu-type"
+            )),
+            Counted::Unlimited(resources) => Verdict::fallback(why!(
+                CountUnknown,
+                "it has no limit for {0}, so only its live nodes count there. Add {0} to spec.limits",
+                some_of(resources, 8)
+            )),
+        };
+        report.add(
+            Topic::Autoscaler,
+            &format!("{}/{}", group.kind.to_lowercase(), group.key),
+            verdict,
+        );
+    }
+
+    let cluster = context.cluster;
+    let sources = [
+        (
+            "OpenShift MachineSets",
+            ["machinesets.machine.openshift.io", "machines.machine.openshift.io"],
+        ),
+        ("Cluster API", ["machinesets.cluster.x-k8s.io"; 2]),
+        ("Karpenter NodePools", ["nodepools.karpenter.sh"; 2]),
+    ];
+    let absent =
+        sources.iter().filter(|(_, crds)| crds.iter().any(|it| cluster.crds.named(it).is_none()));
+    let absent = some_of(absent.filter(|_| !cluster.offline).map(|(name, _)| name), sources.len());
+    let verdict = match groups.all.len() {
+        0 => Verdict::fallback(why!(
+            DependencyMissing,
+            "no group of nodes is seen to autoscale, so only live nodes count; minimumQuota serves for other autoscalers"
+        )),
+        count => Verdict::enabled(why!(Discovered, "groups of nodes that autoscale: {count}")),
+    };
+    let absent = (!absent.is_empty()).then(|| format!("not installed: {absent}"));
+    report.add(Topic::Capacity, "followAutoscalers", verdict.and(absent));
+}

@@ -1,0 +1,190 @@
+//! How much of each resource the cluster has, as the `capacity` settings count it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::autoscaling;
+use crate::{
+    cluster::{
+        questions::{Answer, Question},
+        table::AnyTable,
+    },
+    k8s::{
+        daemon_set::DaemonSet,
+        meta::{Amounts, Name},
+        quantity::Quantity,
+        taint::Taint,
+    },
+    kueue::{mapping::Mapping, queues::QueueApi},
+    plan::{
+        context::Context,
+        report::{Report, Topic, Verdict, why},
+    },
+    quota::{
+        accelerator::Vendor,
+        autoscalers,
+        node_groups::NodeGroups,
+        node_sets::{Counting, Devices, NodeSet},
+    },
+};
+
+/// Always covered, and first: nearly every pod asks for them.
+pub const BASICS: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Stock {
+    pub total: Quantity,
+    /// There is some, even if none of it is available.
+    pub exists: bool,
+    /// There may be more than `total`, so quota may rise but not fall.
+    pub provisional: bool,
+    /// Some of it comes from DRA.
+    pub has_devices: bool,
+    pub vendor: Option<&'static Vendor>,
+}
+
+#[derive(Debug)]
+pub struct Hardware<'a> {
+    pub stocks: BTreeMap<String, Stock>,
+    pub sets: Vec<NodeSet<'a>>,
+    pub groups: NodeGroups<'a>,
+    /// Files without a node say nothing of what the cluster has.
+    pub unseen: bool,
+    pub taints: BTreeSet<&'a Taint>,
+}
+
+impl<'a> Hardware<'a> {
+    pub fn measure(
+        context: &Context<'a>,
+        api: QueueApi,
+        mappings: &[Mapping],
+        report: &mut Report,
+    ) -> Self {
+        let (cluster, asked) = (context.cluster, &context.asked.capacity);
+        let unseen = cluster.offline && cluster.nodes.is_empty();
+        if unseen {
+            report.note(
+                "Not checked: what the nodes offer. The input has no Node, so no quota is lowered.",
+            );
+        }
+        let daemon_sets: Vec<&DaemonSet> =
+            cluster.daemon_sets.facts().filter(|_| asked.subtract_daemon_sets).collect();
+        if cluster.offline && asked.subtract_daemon_sets && daemon_sets.is_empty() {
+            report.note("Not checked: what DaemonSets request. The input has no DaemonSet.");
+        }
+        let mut stocks = BTreeMap::new();
+        let (devices, elsewhere) = devices(context, mappings, &mut stocks, report);
+        let groups = NodeGroups::find(cluster);
+        let counting = Counting {
+            cluster,
+            devices: &devices,
+            daemon_sets: &daemon_sets,
+            groups: &groups,
+            subtract_unavailable: asked.subtract_unavailable,
+        };
+        let mut sets = counting.node_sets(|node| held_on(context, api, node, report));
+        sets.extend(elsewhere.into_iter().filter(|set| !set.terms.is_empty()));
+        if asked.follow_autoscalers {
+            let counted =
+                autoscalers::scale(&groups, &context.asked.flavors, &daemon_sets, &mut sets);
+            autoscaling::report(context, &groups, &counted, report);
+        }
+        for (name, terms) in sets.iter().flat_map(|set| &set.terms) {
+            let new = || Stock { vendor: Vendor::of_name(name), ..Stock::default() };
+            let stock = stocks.entry(name.to_string()).or_insert_with(new);
+            stock.total += terms.counted();
+            stock.exists |= terms.exists();
+        }
+        let taints = sets.iter().flat_map(|set| set.taints.iter().copied()).collect();
+        Self { stocks, sets, groups, unseen, taints }
+    }
+
+    pub fn offers(&self, resource: &str) -> bool {
+        self.stocks.get(resource).is_some_and(|stock| stock.exists)
+    }
+
+    /// The resources that a workload could ask for.
+    pub fn offered(&self) -> impl Iterator<Item = &str> {
+        self.stocks.iter().filter(|(_, stock)| stock.exists).map(|(name, _)| name.as_str())
+    }
+
+    /// Whether there may be more of it than was counted.
+    pub fn is_provisional(&self, resource: &str) -> bool {
+        self.unseen || self.stocks.get(resource).is_some_and(|stock| stock.provisional)
+    }
+}
+
+/// The devices of each node, and two sets: those of no one node, and those of nodes that are not there.
+fn devices<'a>(
+    context: &Context<'a>,
+    mappings: &[Mapping],
+    stocks: &mut BTreeMap<String, Stock>,
+    report: &mut Report,
+) -> (Devices<'a>, [NodeSet<'a>; 2]) {
+    let cluster = context.cluster;
+    let nodes: foldhash::HashSet<&str> = match mappings {
+        [] => Default::default(),
+        _ => cluster.nodes.iter().map(|(key, _)| key.name.as_str()).collect(),
+    };
+    let mut devices = Devices::default();
+    let [mut nodeless, mut orphaned]: [BTreeMap<Name, Quantity>; 2] = Default::default();
+    for mapping in mappings {
+        let (supply, name) = (context.inventory.supply(mapping), Name::from_ref(&mapping.name));
+        let stock = Stock {
+            provisional: supply.provisional || !cluster.device_classes.is_known(),
+            has_devices: !supply.by_node.is_empty(),
+            vendor: supply.vendor,
+            ..Stock::default()
+        };
+        stocks.insert(mapping.name.clone(), stock);
+        for (node, amount) in supply.by_node {
+            match node.map(|node| node.as_str()) {
+                None => *nodeless.entry(name.clone()).or_default() += amount,
+                Some(node) if nodes.contains(node) => {
+                    devices.entry(node).or_default().push((name.clone(), amount));
+                }
+                // Slices outlast their node for a moment. Without it their model is unknown.
+                Some(_) if !context.asked.flavors.by.is_vendor() => {}
+                Some(_) => *orphaned.entry(name.clone()).or_default() += amount,
+            }
+        }
+        if let Some(cause) = supply.unknown {
+            let why = why!(
+                CountUnknown,
+                "the count is unknown because {cause}. Its quota may rise but not fall; minimumQuota sets a floor"
+            );
+            report.add(Topic::Quota, &mapping.name, Verdict::withheld(why));
+        }
+    }
+    (devices, [NodeSet::of_devices(nodeless, true), NodeSet::of_devices(orphaned, false)])
+}
+
+/// What admitted work holds on an unavailable node, if that is known.
+fn held_on<'a>(
+    context: &Context<'a>,
+    api: QueueApi,
+    node: &str,
+    report: &mut Report,
+) -> Option<&'a Amounts> {
+    static NOTHING: Amounts = Amounts::new();
+    let question = Question::AdmittedOn { api, node: node.to_owned() };
+    let answered = context.cluster.answers.contains_key(&question);
+    match report.ask(context.cluster, question.clone()) {
+        Ok(Answer::Amounts(held)) => {
+            report.polled.extend((!held.is_empty()).then_some(question));
+            Some(held)
+        }
+        Ok(_) => {
+            report.note("Not checked: what admitted work holds on unavailable nodes. The input has no running Pod, so they count for nothing.");
+            Some(&NOTHING)
+        }
+        Err(cause) if answered => {
+            let why = why!(
+                ReadFailed,
+                "the pods of the unavailable node {node} cannot be read, so its quota stays as it is: {cause}"
+            );
+            report.add(Topic::Capacity, "subtractUnavailable", Verdict::withheld(why));
+            None
+        }
+        Err(_) => None,
+    }
+}

@@ -1,0 +1,146 @@
+//! The ClusterQueues among which the capacity is divided.
+
+use std::collections::BTreeSet;
+
+use super::is_handed_over;
+use crate::{
+    api::{
+        names::{MANAGED_BY_LABEL, STEWARD},
+        quota::{Percent, Team},
+    },
+    cluster::{facts::queues::ClusterQueue, source::Source, table::Entry},
+    k8s::meta::Key,
+    plan::{
+        commands,
+        context::Context,
+        report::{Report, Topic, Verdict, Why, why},
+    },
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Role<'a> {
+    Default,
+    Team(&'a Team),
+    /// Its team has been taken off the list.
+    Former,
+}
+
+#[derive(Debug)]
+pub struct Member<'a> {
+    pub key: Key,
+    pub role: Role<'a>,
+    pub live: Option<&'a Entry<ClusterQueue>>,
+    pub handed_over: bool,
+}
+
+impl<'a> Member<'a> {
+    pub fn name(&self) -> &str {
+        &self.key.name
+    }
+
+    pub fn queue(&self) -> Option<&'a ClusterQueue> {
+        self.live.map(|live| &live.fact)
+    }
+
+    pub fn team(&self) -> Option<&'a Team> {
+        if let Role::Team(team) = self.role { Some(team) } else { None }
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.live.is_some_and(|live| live.terminating)
+    }
+}
+
+#[derive(Debug)]
+pub struct Members<'a> {
+    pub default_name: String,
+    /// The default queue if it is ours, then the teams' by name, then former teams'.
+    pub ours: Vec<Member<'a>>,
+    /// Those of the default's name or a team's that are someone else's.
+    pub theirs: Vec<Member<'a>>,
+}
+
+impl<'a> Members<'a> {
+    pub fn find(context: &Context<'a>, report: &mut Report) -> Self {
+        let queues = &context.cluster.cluster_queues;
+        let mut teams: Vec<&Team> = context.asked.sharing.iter().flat_map(|it| &it.teams).collect();
+        teams.sort_by_key(|team| &team.name);
+        let listed: BTreeSet<&str> = teams.iter().map(|team| team.name.as_str()).collect();
+        let default_name = default_name(context, &listed, report);
+        let former = queues.iter().filter(|(key, queue)| {
+            queue.fact.origins.team.is_some()
+                && queue.fact.is_kept_by_us()
+                && !queue.terminating
+                && !listed.contains(key.name.as_str())
+                && key.name != default_name
+        });
+        let named = [(&default_name, Role::Default)].into_iter();
+        let named = named.chain(teams.iter().map(|team| (&team.name, Role::Team(team))));
+        let all =
+            named.chain(former.map(|(key, _)| (&key.name, Role::Former))).map(|(name, role)| {
+                let live = queues.named(name);
+                let handed_over = live.is_some_and(|it| is_handed_over(context, it.fact.claim));
+                Member { key: Key::named(name), role, live, handed_over }
+            });
+        let (ours, theirs) = all.partition(|it| {
+            it.handed_over
+                || it.is_terminating()
+                || it.queue().is_none_or(ClusterQueue::is_kept_by_us)
+        });
+        Self { default_name, ours, theirs }
+    }
+
+    /// Those of ours that exist.
+    pub fn live(&self) -> impl Iterator<Item = &'a ClusterQueue> + Clone {
+        self.ours.iter().filter_map(Member::queue)
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.ours.iter().position(|member| member.name() == name)
+    }
+
+    pub fn default(&self) -> Option<usize> {
+        self.ours.first().filter(|first| matches!(first.role, Role::Default)).map(|_| 0)
+    }
+
+    /// Why `sharing` cannot be carried out at all, if so.
+    pub fn objection(&self, context: &Context<'_>) -> Option<Why> {
+        let teams = &context.asked.sharing.as_ref()?.teams;
+        let in_all: Percent = teams.iter().map(|team| team.share).sum();
+        let mut names = BTreeSet::from([&self.default_name]);
+        let problem = match teams.iter().map(|team| &team.name).find(|name| !names.insert(name)) {
+            Some(name) if *name == self.default_name => {
+                format!("the team {name} has the name of the default ClusterQueue")
+            }
+            Some(name) => format!("the team {name} is listed twice"),
+            None if in_all > Percent::ALL => format!("the teams' shares come to {in_all}"),
+            None => return None,
+        };
+        Some(why!(Overcommitted, "{problem}, so the queues stay as they are"))
+    }
+}
+
+/// The name that was asked for, unless we already keep a default queue of another.
+fn default_name(context: &Context<'_>, teams: &BTreeSet<&str>, report: &mut Report) -> String {
+    let (queues, asked) = (&context.cluster.cluster_queues, context.asked.cluster_queue_name());
+    let is_ours = |queue: &ClusterQueue| queue.claim.seems_ours() || queue.is_kept_by_us();
+    if queues
+        .named(asked)
+        .is_some_and(|queue| is_ours(&queue.fact) || is_handed_over(context, queue.fact.claim))
+    {
+        return asked.to_owned();
+    }
+    let Some((old, _)) = queues.iter().find(|(key, queue)| {
+        is_ours(&queue.fact) && queue.fact.origins.team.is_none() && !teams.contains(&*key.name)
+    }) else {
+        return asked.to_owned();
+    };
+    let why = why!(
+        Drift,
+        "a LocalQueue cannot change its ClusterQueue, so {old} is still kept and {asked} is not created. \
+         To move: let the workloads finish, run `{}`, then `kubectl delete localqueue -A -l {MANAGED_BY_LABEL}={STEWARD}`",
+        commands::kubectl("delete", Source::ClusterQueues, old)
+    );
+    report.add(Topic::ClusterQueue, asked, Verdict::conflict(why).blocking());
+    old.name.clone()
+}

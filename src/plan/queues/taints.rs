@@ -1,0 +1,168 @@
+//! Which taints a flavor tolerates, which it passes on as `nodeTaints`, and which nothing handles.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    coverage::Coverage,
+    hardware::Hardware,
+    layout::{Flavor, Group},
+};
+use crate::{
+    api::quota::{Flavors, FlavorsBy},
+    k8s::taint::{Taint, Toleration},
+    plan::report::{Report, Topic, Verdict, why},
+    quota::accelerator::Vendor,
+    text::some_of,
+};
+
+/// Of a flavor's tolerations, and of its `nodeTaints`.
+pub const MOST_ON_A_FLAVOR: usize = 8;
+
+pub struct TaintRules<'a> {
+    pub flavors: &'a Flavors,
+    pub hardware: &'a Hardware<'a>,
+    pub coverage: &'a Coverage,
+}
+
+impl<'a> TaintRules<'a> {
+    fn vendor_of(&self, taint: &Taint) -> Option<&'static Vendor> {
+        self.coverage.vendors.get(&taint.key).copied().or(Vendor::of_name(&taint.key))
+    }
+
+    /// Whether the flavor of a node that has it tolerates it.
+    fn is_handled(&self, taint: &Taint) -> bool {
+        self.vendor_of(taint).is_some() || self.flavors.labels.contains(&taint.key)
+    }
+
+    fn on_nodes_of(&self, flavor: &Flavor) -> impl Iterator<Item = &'a [&'a Taint]> + Clone {
+        let sets = &self.hardware.sets;
+        flavor.capacity.sets.iter().map(move |&index| &sets[index].taints[..])
+    }
+
+    pub fn to_tolerate(&self, group: &Group<'a>, flavor: &Flavor) -> Taints<'a> {
+        let (vendor, by_pool) = (flavor.pool.vendor.as_deref(), self.flavors.by == FlavorsBy::Pool);
+        let is_its = |other: &Vendor| Some(other.flavor) == vendor;
+        let seen: BTreeSet<&Taint> = match by_pool {
+            true => self
+                .on_nodes_of(flavor)
+                .flatten()
+                .copied()
+                .filter(|it| self.is_handled(it))
+                .collect(),
+            false => {
+                let all = self.hardware.taints.iter().copied();
+                all.filter(|taint| self.vendor_of(taint).is_some_and(is_its)).collect()
+            }
+        };
+        let accelerators = group.resources.iter().filter(|name| {
+            let own = self.coverage.vendors.get(*name);
+            name.contains('/')
+                && own.is_some_and(|it| is_its(it) || flavor.capacity.terms.contains_key(*name))
+        });
+        Taints {
+            seen: seen.into_iter().collect(),
+            expected: accelerators.map(String::as_str).collect(),
+            leaving: &self.coverage.leaving,
+        }
+    }
+
+    /// The other taints that all of a pool's nodes have. Nothing while it has no node.
+    pub fn node_taints(&self, flavor: &Flavor) -> Option<Vec<Taint>> {
+        if self.flavors.by != FlavorsBy::Pool {
+            return Some(Vec::new());
+        }
+        let all = self.on_nodes_of(flavor);
+        let first = all.clone().next()?.iter().filter(|it| it.repels() && !self.is_handled(it));
+        let common: BTreeSet<_> =
+            first.filter(|it| all.clone().all(|set| set.contains(it))).collect();
+        Some(common.into_iter().take(MOST_ON_A_FLAVOR).map(|taint| (*taint).clone()).collect())
+    }
+
+    /// Names the nodes that have a taint which no flavor tolerates. `is_heeded` says that Kueue
+    /// admits no job to that set of nodes that does not tolerate it.
+    pub fn report(&self, is_heeded: impl Fn(usize, &Taint) -> bool, report: &mut Report) {
+        let mut tainted = BTreeMap::<&str, (&Taint, Vec<&str>, bool)>::new();
+        for (index, set) in
+            self.hardware.sets.iter().enumerate().filter(|it| !it.1.nodes.is_empty())
+        {
+            for &taint in set.taints.iter().filter(|it| it.repels() && !self.is_handled(it)) {
+                let (_, nodes, heeded) =
+                    tainted.entry(&taint.key).or_insert((taint, Vec::new(), true));
+                nodes.extend(set.nodes.iter().map(|(name, _)| name));
+                *heeded &= is_heeded(index, taint);
+            }
+        }
+        for (key, (taint, nodes, heeded)) in tainted {
+            let start = format!(
+                "the taint {taint} is on {}, and no flavor tolerates it",
+                some_of(nodes, 5)
+            );
+            let verdict = match heeded {
+                true => Verdict::enabled(why!(
+                    Tainted,
+                    "{start}. Kueue admits only jobs that do to those nodes"
+                )),
+                false => Verdict::fallback(why!(
+                    Tainted,
+                    "{start}. Those nodes count as quota, so Kueue may admit a job that then finds no \
+                     node. With flavors.by: Pool, give them a label of their own and list it in flavors.labels"
+                )),
+            };
+            report.add(Topic::Taint, key, verdict);
+        }
+    }
+}
+
+/// What a flavor should tolerate.
+pub struct Taints<'a> {
+    /// Nodes have them now.
+    seen: Vec<&'a Taint>,
+    /// A pool that scales up from zero may have taints of these keys.
+    expected: Vec<&'a str>,
+    /// Resources that leave the queue, and take their toleration with them.
+    leaving: &'a BTreeSet<String>,
+}
+
+impl Taints<'_> {
+    /// The key of a toleration that looks like one of ours, if no node has a taint of it.
+    fn unused_key<'t>(&self, toleration: &'t Toleration) -> Option<&'t str> {
+        let key = toleration.key.as_deref()?;
+        let is_used = self.seen.iter().any(|taint| taint.key == key);
+        (*toleration == Toleration::of_key(key) && !is_used).then_some(key)
+    }
+
+    /// Only an unused toleration of ours is taken away: when its resource leaves, or its place is needed.
+    pub fn added_to(&self, live: &[Toleration]) -> Vec<Toleration> {
+        let mut all = live.to_vec();
+        all.retain(|one| self.unused_key(one).is_none_or(|key| !self.leaving.contains(key)));
+        for taint in &self.seen {
+            if taint.is_tolerated_by(&all) {
+                continue;
+            }
+            let is_spare = |one: &Toleration| {
+                self.unused_key(one).is_some_and(|key| self.expected.contains(&key))
+            };
+            if all.len() >= MOST_ON_A_FLAVOR
+                && let Some(spare) = all.iter().rposition(is_spare)
+            {
+                all.remove(spare);
+            }
+            if all.len() < MOST_ON_A_FLAVOR {
+                all.push(Toleration::of_key(&taint.key));
+            }
+        }
+        for key in &self.expected {
+            if all.len() < MOST_ON_A_FLAVOR && !all.iter().any(|one| one.is_for(key)) {
+                all.push(Toleration::of_key(key));
+            }
+        }
+        all
+    }
+
+    pub fn untolerated(&self, tolerations: &[Toleration]) -> Option<String> {
+        let missing = self.seen.iter().filter(|taint| !taint.is_tolerated_by(tolerations));
+        let missing = some_of(missing, MOST_ON_A_FLAVOR);
+        (!missing.is_empty())
+            .then(|| format!("it does not tolerate the taint {missing}, so pods must"))
+    }
+}

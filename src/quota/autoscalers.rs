@@ -1,0 +1,200 @@
+//! What each group of nodes that autoscales can add.
+
+use super::{
+    accelerator::{Vendor, model_keys, model_of},
+    daemon_sets,
+    node_groups::{NodeGroup, NodeGroups},
+    node_sets::{NodeSet, PODS, Terms},
+    shares::unit_of,
+};
+use crate::{
+    api::quota::Flavors,
+    cluster::facts::node_group::{Bound, Template},
+    k8s::{
+        daemon_set::DaemonSet,
+        meta::{Amounts, Labels, Name},
+        node::OS_LABEL,
+        quantity::Quantity,
+    },
+};
+
+/// How a group is counted.
+#[derive(Debug, PartialEq)]
+pub enum Counted {
+    /// With the labels of its live nodes that a flavor selects and that it does not declare.
+    AtMost { undeclared: Vec<String> },
+    /// As its live nodes, for want of this annotation.
+    NoBound(String),
+    /// As its live nodes, because it has none and declares no cpu or no memory.
+    NoShape,
+    /// As its live nodes in these resources, which have no limit.
+    Unlimited(Vec<String>),
+}
+
+/// Adds a set for what each group can still grow by, and says how each was counted.
+pub fn scale<'a>(
+    groups: &NodeGroups<'a>,
+    flavors: &Flavors,
+    daemon_sets: &[&DaemonSet],
+    sets: &mut Vec<NodeSet<'a>>,
+) -> Vec<Counted> {
+    let mut members = vec![Vec::new(); groups.all.len()];
+    for (index, set) in sets.iter().enumerate() {
+        set.group.into_iter().for_each(|group| members[group].push(index));
+    }
+    let mut counted = Vec::new();
+    for (group, members) in groups.all.iter().zip(members) {
+        members.iter().for_each(|&index| keep_known_model(group, flavors, &mut sets[index].labels));
+        let live = Live::of(members.iter().map(|&index| &sets[index]));
+        let mut to_come = NodeSet {
+            labels: group.template.labels.clone(),
+            taints: group.template.taints.iter().collect(),
+            ..NodeSet::default()
+        };
+        // Every platform that has one of these autoscalers makes Linux nodes unless it is told otherwise.
+        to_come.labels.entry(OS_LABEL.to_owned()).or_insert_with(|| "linux".to_owned());
+        let (most, outcome) = match group.bound {
+            Bound::Nodes { least, most } => {
+                // The autoscaler takes a live node for its template, where there is one.
+                let fullest = members.iter().map(|&index| &sets[index]).max_by_key(|set| {
+                    (set.terms.iter().filter(|(_, it)| it.exists()).count(), set.labels.len())
+                });
+                if let Some(set) = fullest {
+                    to_come.labels.extend(set.labels.clone());
+                    to_come.taints.clone_from(&set.taints);
+                }
+                let shape = shape(group.template, &live, &to_come, daemon_sets);
+                if !["cpu", "memory"].iter().all(|name| shape.contains_key(*name))
+                    && live.nodes == 0
+                {
+                    counted.push(Counted::NoShape);
+                    continue;
+                }
+                members
+                    .iter()
+                    .for_each(|&index| complete(&mut sets[index], &to_come.labels, &shape));
+                let undeclared =
+                    if *least == 0 { undeclared(group, flavors, &to_come) } else { Vec::new() };
+                let most = shape.into_iter().map(|(name, each)| (name, each.times(*most)));
+                (most.collect(), Counted::AtMost { undeclared })
+            }
+            Bound::Totals(limits) => totals(limits, &live),
+            Bound::Unstated(key) => (Amounts::new(), Counted::NoBound(key.clone())),
+            Bound::Fixed => continue,
+        };
+        counted.push(outcome);
+        for (name, most) in most {
+            let scalable = most.above(live.total.get(&name).copied().unwrap_or_default());
+            to_come.terms.push((Name::new(name), Terms { scalable, ..Terms::default() }));
+        }
+        sets.extend(to_come.terms.iter().any(|(_, it)| it.exists()).then_some(to_come));
+    }
+    counted
+}
+
+/// A group's live nodes, DaemonSets taken off. It has no entry for a resource that none has.
+#[derive(Default)]
+struct Live {
+    nodes: i64,
+    total: Amounts,
+    smallest: Amounts,
+}
+
+impl Live {
+    fn of<'s>(sets: impl Iterator<Item = &'s NodeSet<'s>>) -> Self {
+        let mut live = Self::default();
+        for set in sets {
+            live.nodes += set.nodes.len() as i64;
+            let terms = set.terms.iter().zip(&set.smallest);
+            for ((name, terms), &smallest) in terms.filter(|((_, terms), _)| terms.exists()) {
+                *live.total.entry(name.to_string()).or_default() +=
+                    terms.allocatable - terms.daemon_sets;
+                let least = live.smallest.entry(name.to_string()).or_insert(smallest);
+                *least = smallest.min(*least);
+            }
+        }
+        live
+    }
+}
+
+/// What one more node would add: as little as the smallest live one, or else what is declared.
+fn shape(
+    template: &Template,
+    live: &Live,
+    node: &NodeSet<'_>,
+    daemon_sets: &[&DaemonSet],
+) -> Amounts {
+    let (all, taints) = (daemon_sets.iter().copied(), node.taints.iter().copied());
+    let matching = daemon_sets::matching(all, "", |key| node.label(key), taints);
+    let declared = |name: &str| template.capacity.get(name).copied().unwrap_or_default();
+    let overhead = daemon_sets::overhead(&matching, declared);
+    let is_accelerator = |name: &String| Vendor::of_name(name).is_some();
+    // OpenShift declares a number of GPUs and no vendor, so a live node's accelerators replace them.
+    let has_accelerators = live.smallest.keys().any(is_accelerator);
+    let mut shape = template.capacity.clone();
+    shape.retain(|name, amount| {
+        *amount = amount.above(overhead.get(name).copied().unwrap_or_default());
+        !(has_accelerators && is_accelerator(name))
+    });
+    shape.extend(live.smallest.clone());
+    shape
+}
+
+/// A node that is still starting lacks its model label and accelerators. It is counted with its
+/// group all the same, or each new node would move quota between flavors and back.
+fn complete(set: &mut NodeSet<'_>, labels: &Labels, shape: &Amounts) {
+    for (key, value) in labels {
+        set.labels.entry(key.clone()).or_insert_with(|| value.clone());
+    }
+    set.expected_vendor = shape.keys().filter_map(|name| Vendor::of_name(name)).min();
+}
+
+/// Where a group declares a model, its nodes go by that label alone: the autoscaler knows no other.
+fn keep_known_model(group: &NodeGroup<'_>, flavors: &Flavors, labels: &mut Labels) {
+    let (own, declared) = (flavors.model_label.as_deref(), &group.template.labels);
+    if model_of(own, None, |key| declared.get(key).map(String::as_str)).is_some() {
+        for key in model_keys(own, None) {
+            match declared.get(key) {
+                Some(value) => drop(labels.entry(key.to_owned()).or_insert_with(|| value.clone())),
+                None => drop(labels.remove(key)),
+            }
+        }
+    }
+}
+
+fn undeclared(group: &NodeGroup<'_>, flavors: &Flavors, node: &NodeSet<'_>) -> Vec<String> {
+    let model = model_of(flavors.model_label.as_deref(), None, |key| node.label(key));
+    let model = model.filter(|_| !flavors.by.is_vendor()).map(|(key, _)| key);
+    let selected = model.into_iter().chain(flavors.labels.iter().map(String::as_str));
+    let missing = selected.filter(|key| !group.template.labels.contains_key(*key));
+    missing.filter_map(|key| Some(format!("{key}={}", node.label(key)?))).collect()
+}
+
+/// Karpenter stops at the first limit that it meets, so cpu and memory without one grow in the
+/// proportion that the live nodes have. It may choose any instance type, so accelerators do not.
+fn totals(limits: &Amounts, live: &Live) -> (Amounts, Counted) {
+    let mut most = limits.clone();
+    most.retain(|name, _| !["nodes", PODS].contains(&name.as_str()));
+    let mut had = live.total.clone();
+    had.extend((live.nodes > 0).then(|| ("nodes".to_owned(), Quantity::units(live.nodes))));
+    let mut unlimited = Vec::new();
+    let accelerators =
+        live.total.keys().map(String::as_str).filter(|it| Vendor::of_name(it).is_some());
+    for name in ["cpu", "memory", "ephemeral-storage"].into_iter().chain(accelerators) {
+        let own = live.total.get(name).filter(|_| Vendor::of_name(name).is_none());
+        let unit = unit_of(name);
+        let by_ratio = limits.iter().filter_map(|(limited, &limit)| {
+            Some(own?.portion(limit, *had.get(limited).filter(|it| it.is_positive())?, unit))
+        });
+        match by_ratio.min() {
+            _ if limits.contains_key(name) => {}
+            Some(amount) => drop(most.insert(name.to_owned(), amount)),
+            None if name == "ephemeral-storage" => {}
+            None => unlimited.push(name.to_owned()),
+        }
+    }
+    match unlimited.is_empty() {
+        true => (most, Counted::AtMost { undeclared: Vec::new() }),
+        false => (most, Counted::Unlimited(unlimited)),
+    }
+}

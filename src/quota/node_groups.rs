@@ -1,0 +1,147 @@
+//! Which groups of nodes autoscale, and which group each node is in.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use crate::{
+    cluster::{
+        Cluster,
+        facts::{
+            node::Node,
+            node_group::{Bound, MachineGroup, Template},
+        },
+    },
+    k8s::{
+        meta::{Key, Name},
+        taint::Taint,
+    },
+};
+
+#[derive(Debug)]
+pub struct NodeGroup<'a> {
+    pub kind: &'static str,
+    pub key: &'a Key,
+    pub bound: &'a Bound,
+    pub template: &'a Template,
+}
+
+impl NodeGroup<'_> {
+    pub fn can_grow(&self) -> bool {
+        !matches!(self.bound, Bound::Nodes { least, most } if least >= most)
+    }
+}
+
+/// The groups that autoscale and that make nodes for this cluster.
+#[derive(Debug, Default)]
+pub struct NodeGroups<'a> {
+    pub all: Vec<NodeGroup<'a>>,
+    by_machine: HashMap<&'a Key, usize>,
+    /// Each with its namespace.
+    by_cluster_api_set: HashMap<&'a str, Vec<(&'a str, usize)>>,
+    by_node_pool: HashMap<&'a str, usize>,
+}
+
+impl<'a> NodeGroups<'a> {
+    pub fn find(cluster: &'a Cluster) -> Self {
+        let mut groups = Self::default();
+        let mut sets = HashMap::default();
+        // Without its Machines a MachineSet's live nodes would count twice.
+        for (key, set) in cluster.machine_sets.iter().filter(|_| cluster.machines.is_known()) {
+            let added = groups.add("MachineSet", key, &set.fact.bound, &set.fact.template);
+            sets.extend(added.map(|index| ((key.namespace.as_str(), key.name.as_str()), index)));
+        }
+        for (key, machine) in cluster.machines.iter() {
+            let set = machine.fact.machine_set.as_ref();
+            let index = set.and_then(|name| sets.get(&(key.namespace.as_str(), name.as_str())));
+            groups.by_machine.extend(index.map(|index| (key, *index)));
+        }
+        if cluster.cluster_api_sets.is_known() {
+            groups.add_cluster_api(cluster);
+        }
+        for (key, pool) in cluster.node_pools.iter() {
+            let added = groups.add("NodePool", key, &pool.fact.bound, &pool.fact.template);
+            groups.by_node_pool.extend(added.map(|index| (key.name.as_str(), index)));
+        }
+        groups
+    }
+
+    fn add(
+        &mut self,
+        kind: &'static str,
+        key: &'a Key,
+        bound: &'a Bound,
+        template: &'a Template,
+    ) -> Option<usize> {
+        if *bound == Bound::Fixed || template.taints.iter().any(Taint::reserves_node) {
+            return None;
+        }
+        self.all.push(NodeGroup { kind, key, bound, template });
+        Some(self.all.len() - 1)
+    }
+
+    fn add_cluster_api(&mut self, cluster: &'a Cluster) {
+        let (sets, deployments) = (&cluster.cluster_api_sets, &cluster.cluster_api_deployments);
+        if sets.iter().chain(deployments.iter()).next().is_none() {
+            return;
+        }
+        let is_here = of_this_cluster(cluster);
+        let mut owners = BTreeMap::new();
+        for (key, entry) in deployments.iter().filter(|(key, it)| is_here(key, &it.fact)) {
+            let added = self.add("MachineDeployment", key, &entry.fact.bound, &entry.fact.template);
+            owners.extend(added.map(|index| (key, index)));
+        }
+        // OpenShift mirrors each of its own MachineSets in Cluster API, under the same name.
+        let mirrored: BTreeSet<&str> =
+            cluster.machine_sets.iter().map(|(key, _)| &*key.name).collect();
+        for (key, entry) in sets.iter().filter(|(key, it)| is_here(key, &it.fact)) {
+            let index = match &entry.fact.deployment {
+                Some(name) => owners.get(&Key::new(&key.namespace, name)).copied(),
+                None if mirrored.contains(key.name.as_str()) => None,
+                None => self.add("MachineSet", key, &entry.fact.bound, &entry.fact.template),
+            };
+            let named = self.by_cluster_api_set.entry(&key.name).or_default();
+            named.extend(index.map(|index| (key.namespace.as_str(), index)));
+        }
+    }
+
+    /// The index of a node's group.
+    pub fn of(&self, node: &Node) -> Option<usize> {
+        let owner = node.owner.as_deref().filter(|_| !self.all.is_empty())?;
+        let by_set = || {
+            let mut named =
+                self.by_cluster_api_set.get(owner.machine_set.as_ref()?.as_str())?.iter();
+            let stated = owner.cluster_namespace.as_ref();
+            named.find(|(namespace, _)| stated.is_none_or(|it| **it == *namespace)).map(|it| it.1)
+        };
+        (owner.machine.as_ref().and_then(|key| self.by_machine.get(key).copied()))
+            .or_else(by_set)
+            .or_else(|| self.by_node_pool.get(owner.node_pool.as_ref()?.as_str()).copied())
+    }
+}
+
+/// A management cluster holds the groups of other clusters too. A Cluster is another one if no
+/// node here is its own, while it has ready nodes or the nodes here belong to another.
+fn of_this_cluster(cluster: &Cluster) -> impl Fn(&Key, &MachineGroup) -> bool {
+    let id = |key: &Key, group: &MachineGroup| (key.namespace.clone(), group.cluster.clone());
+    let owners = cluster.nodes.facts().filter_map(|node| node.owner.as_deref());
+    let stated: foldhash::HashSet<_> =
+        owners.map(|it| (&it.cluster_namespace, &it.cluster, &it.machine_set)).collect();
+    let groups = || cluster.cluster_api_sets.iter().chain(cluster.cluster_api_deployments.iter());
+    let (mut here, mut populated) = (BTreeSet::new(), BTreeSet::new());
+    for (key, group) in groups().map(|(key, entry)| (key, &entry.fact)) {
+        let is = |name: &Option<Name>, other: &str| name.as_ref().map(|name| **name == other);
+        let has_a_node = stated.iter().any(|(namespace, name, set)| {
+            is(namespace, &key.namespace) != Some(false)
+                && is(name, group.cluster.as_deref().unwrap_or_default()).or(is(set, &key.name))
+                    == Some(true)
+        });
+        here.extend(has_a_node.then(|| id(key, group)));
+        populated.extend(group.has_ready_nodes.then(|| id(key, group)));
+    }
+    let is_named = stated.iter().any(|(_, name, _)| name.is_some());
+    move |key, group| {
+        let id = id(key, group);
+        here.contains(&id) || !(is_named || populated.contains(&id))
+    }
+}

@@ -1,0 +1,219 @@
+//! What the nodes offer, summed over sets of nodes that no setting tells apart.
+
+use std::{collections::BTreeMap, ops::AddAssign, ptr};
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::{accelerator::Vendor, daemon_sets, node_groups::NodeGroups};
+use crate::{
+    cluster::{Cluster, facts::node::Node, table::Entry},
+    k8s::{
+        daemon_set::DaemonSet,
+        meta::{Amounts, Labels, Name},
+        quantity::Quantity,
+        taint::Taint,
+    },
+};
+
+/// Kueue counts pods only in a queue that covers them, so covering them sets a cap.
+pub const PODS: &str = "pods";
+
+/// The parts of a capacity.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Terms {
+    pub allocatable: Quantity,
+    pub daemon_sets: Quantity,
+    pub unavailable: Quantity,
+    pub scalable: Quantity,
+    /// The part of `unavailable` that admitted work may hold, for all that is known.
+    pub unchecked: Quantity,
+}
+
+impl Terms {
+    pub fn counted(&self) -> Quantity {
+        self.allocatable - self.daemon_sets - self.unavailable + self.scalable
+    }
+
+    /// Whether there is any, be it unavailable or yet to come.
+    pub fn exists(&self) -> bool {
+        self.allocatable.is_positive() || self.scalable.is_positive()
+    }
+}
+
+impl AddAssign for Terms {
+    fn add_assign(&mut self, other: Self) {
+        self.allocatable += other.allocatable;
+        self.daemon_sets += other.daemon_sets;
+        self.unavailable += other.unavailable;
+        self.scalable += other.scalable;
+        self.unchecked += other.unchecked;
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct NodeSet<'a> {
+    /// What a flavor may select them by.
+    pub labels: Labels,
+    pub taints: Vec<&'a Taint>,
+    /// None in a set that stands for nodes to come, or for devices without a node.
+    pub nodes: Vec<(&'a str, &'a Entry<Node>)>,
+    pub terms: Vec<(Name, Terms)>,
+    /// In the order of `terms`: the least that any one node has, DaemonSets taken off.
+    pub smallest: Vec<Quantity>,
+    /// Its index among the [`NodeGroups`].
+    pub group: Option<usize>,
+    /// The vendor whose accelerators its group's nodes have once they have started.
+    pub expected_vendor: Option<&'static Vendor>,
+    /// It holds the devices that belong to no one node.
+    pub nodeless: bool,
+}
+
+impl NodeSet<'_> {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn of_devices(amounts: BTreeMap<Name, Quantity>, nodeless: bool) -> Self {
+        let terms = |(name, allocatable)| (name, Terms { allocatable, ..Terms::default() });
+        Self { terms: amounts.into_iter().map(terms).collect(), nodeless, ..Self::default() }
+    }
+}
+
+/// For each node, what each mapping's devices come to.
+pub type Devices<'a> = HashMap<&'a str, Vec<(Name, Quantity)>>;
+
+pub struct Counting<'a, 'b> {
+    pub cluster: &'a Cluster,
+    pub devices: &'b Devices<'a>,
+    /// Empty unless they are subtracted.
+    pub daemon_sets: &'b [&'a DaemonSet],
+    pub groups: &'b NodeGroups<'a>,
+    pub subtract_unavailable: bool,
+}
+
+impl<'a> Counting<'a, '_> {
+    /// `held_on` says what admitted work holds on an unavailable node, if that is known.
+    pub fn node_sets(
+        &self,
+        mut held_on: impl FnMut(&'a str) -> Option<&'a Amounts>,
+    ) -> Vec<NodeSet<'a>> {
+        let by_name: Vec<_> =
+            self.daemon_sets.iter().filter(|it| it.constraints.names_nodes()).collect();
+        let mut sets: Vec<(NodeSet<'a>, Overhead<'a>)> = Vec::new();
+        let mut indexes: HashMap<Vec<usize>, usize> = HashMap::new();
+        let (mut signature, mut amounts) = (Vec::new(), Vec::new());
+        for (key, entry) in self.cluster.nodes.iter().filter(|(_, node)| !node.fact.reserved) {
+            let (name, node) = (key.name.as_str(), &entry.fact);
+            self.offered(name, node, &mut amounts);
+            let group = self.groups.of(node);
+            // Labels, taints and names are interned, so their addresses tell them apart.
+            signature.clear();
+            signature
+                .extend([entry.labels.as_deref().map_or(0, address), group.unwrap_or(usize::MAX)]);
+            signature.extend(node.taints.iter().map(|taint| address(&**taint)));
+            signature.extend(
+                amounts
+                    .iter()
+                    .flat_map(|(name, amount)| [address(&***name), amount.is_positive().into()]),
+            );
+            let selects = |it: &DaemonSet| it.constraints.selects(name, |key| entry.label(key));
+            signature.extend(by_name.iter().map(|it| usize::from(selects(it))));
+            let index = indexes.get(&signature[..]).copied().unwrap_or_else(|| {
+                indexes.insert(signature.clone(), sets.len());
+                sets.push(self.first_of_set(name, entry, group, &amounts));
+                sets.len() - 1
+            });
+
+            let (set, overhead) = &mut sets[index];
+            set.nodes.push((name, entry));
+            let unavailable =
+                (self.subtract_unavailable && node.unavailable).then(|| held_on(name));
+            let too_small = overhead.unless_all_fit(node, &amounts);
+            for (index, &(resource, allocatable)) in amounts.iter().enumerate() {
+                let daemon_sets = match &too_small {
+                    Some(fitting) => fitting.get(resource.as_str()).copied().unwrap_or_default(),
+                    None => overhead.amounts[index],
+                };
+                let left = allocatable - daemon_sets;
+                let (unavailable, unchecked) = match unavailable {
+                    None => (Quantity::ZERO, Quantity::ZERO),
+                    Some(None) => (left, left),
+                    Some(Some(held)) => {
+                        let held = held.get(resource.as_str()).copied().unwrap_or_default();
+                        (left.above(held), Quantity::ZERO)
+                    }
+                };
+                let scalable = Quantity::ZERO;
+                set.terms[index].1 +=
+                    Terms { allocatable, daemon_sets, unavailable, scalable, unchecked };
+                set.smallest[index] = set.smallest[index].min(left);
+            }
+        }
+        sets.into_iter().map(|(set, _)| set).collect()
+    }
+
+    fn offered<'s>(&'s self, name: &str, node: &'s Node, amounts: &mut Vec<(&'s Name, Quantity)>) {
+        amounts.clear();
+        let allocatable = node.allocatable.iter().filter(|(name, _)| name.as_str() != PODS);
+        amounts.extend(allocatable.map(|(name, amount)| (name, *amount)));
+        for (resource, devices) in self.devices.get(name).into_iter().flatten() {
+            // A device plugin and a DRA driver on one node offer the same devices.
+            match amounts.iter_mut().find(|(name, _)| *name == resource) {
+                Some((_, amount)) => *amount = (*amount).max(*devices),
+                None => amounts.push((resource, *devices)),
+            }
+        }
+    }
+
+    fn first_of_set(
+        &self,
+        name: &str,
+        entry: &'a Entry<Node>,
+        group: Option<usize>,
+        amounts: &[(&Name, Quantity)],
+    ) -> (NodeSet<'a>, Overhead<'a>) {
+        let taints: Vec<&Taint> = entry.fact.taints.iter().map(|taint| &**taint).collect();
+        let all = self.daemon_sets.iter().copied();
+        let matching =
+            daemon_sets::matching(all, name, |key| entry.label(key), taints.iter().copied());
+        let mut total = daemon_sets::overhead(&matching, |_| Quantity::MAX);
+        let overhead = Overhead {
+            amounts: amounts
+                .iter()
+                .map(|it| total.remove(it.0.as_str()).unwrap_or_default())
+                .collect(),
+            asks_for_more: !total.is_empty(),
+            matching,
+        };
+        let set = NodeSet {
+            labels: entry.labels.as_deref().cloned().unwrap_or_default(),
+            taints,
+            terms: amounts.iter().map(|(name, _)| ((*name).clone(), Terms::default())).collect(),
+            smallest: vec![Quantity::MAX; amounts.len()],
+            group,
+            ..NodeSet::default()
+        };
+        (set, overhead)
+    }
+}
+
+/// What the DaemonSets of a set's nodes request, where they all fit.
+struct Overhead<'a> {
+    matching: Vec<&'a DaemonSet>,
+    /// In the order of the set's terms.
+    amounts: Vec<Quantity>,
+    /// One of them requests a resource that these nodes lack.
+    asks_for_more: bool,
+}
+
+impl Overhead<'_> {
+    fn unless_all_fit(&self, node: &Node, offered: &[(&Name, Quantity)]) -> Option<Amounts> {
+        let fit = self.amounts.iter().zip(offered).all(|(asked, (_, offered))| asked <= offered);
+        (self.asks_for_more || !fit)
+            .then(|| daemon_sets::overhead(&self.matching, |name| node.allocatable_of(name)))
+    }
+}
+
+fn address<T>(interned: &T) -> usize {
+    ptr::from_ref(interned).addr()
+}

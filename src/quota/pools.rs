@@ -1,0 +1,155 @@
+//! Which flavor counts each node's resources, and what the flavors are called.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    accelerator::{Vendor, model_of},
+    node_sets::{NodeSet, Terms},
+};
+use crate::{
+    api::{
+        names::DEFAULT_FLAVOR,
+        quota::{Flavors, FlavorsBy},
+    },
+    cluster::facts::quota_origins::Pool,
+    k8s::{
+        meta::Labels,
+        names::{is_dns_subdomain, is_label_value},
+        quantity::Quantity,
+    },
+};
+
+/// Under `Pool`, the flavor of devices that belong to no one node, and so to no pool.
+pub const NODELESS_FLAVOR: &str = "nodeless-devices";
+/// Kueue puts a flavor's name in a label. This leaves room for a topology's suffix.
+const LONGEST_NAME: usize = 56;
+const HASH_DIGITS: usize = 6;
+
+/// What the nodes of one pool come to.
+#[derive(Debug, Default)]
+pub struct PoolCapacity {
+    pub terms: BTreeMap<String, Terms>,
+    /// Indexes of its [`NodeSet`]s.
+    pub sets: BTreeSet<usize>,
+}
+
+impl PoolCapacity {
+    pub fn absorb(&mut self, other: Self) {
+        self.sets.extend(other.sets);
+        other
+            .terms
+            .into_iter()
+            .for_each(|(name, terms)| *self.terms.entry(name).or_default() += terms);
+    }
+
+    /// Its accelerators and its cpu, cordons aside.
+    pub fn size(&self, is_accelerator: impl Fn(&str) -> bool) -> (Quantity, Quantity) {
+        let of = |counts: &dyn Fn(&str) -> bool| {
+            let terms = self.terms.iter().filter(|(name, _)| counts(name));
+            terms.map(|(_, terms)| terms.allocatable + terms.scalable).sum()
+        };
+        (of(&is_accelerator), of(&|name| name == "cpu"))
+    }
+}
+
+impl Pool {
+    pub fn unlabelled(vendor: Option<&Vendor>) -> Self {
+        Self { vendor: vendor.map(|vendor| vendor.flavor.to_owned()), labels: Labels::new() }
+    }
+
+    pub fn nodeless() -> Self {
+        Self { vendor: Some(NODELESS_FLAVOR.to_owned()), labels: Labels::new() }
+    }
+
+    /// Under `Vendor` and `Model`, the pool in which a set's resource of this `vendor` counts.
+    pub fn of_resource(set: &NodeSet<'_>, vendor: Option<&Vendor>, flavors: &Flavors) -> Self {
+        let mut pool = Self::unlabelled(vendor);
+        if flavors.by == FlavorsBy::Model && vendor.is_some() {
+            pool.labels.extend(model(set, vendor, flavors));
+        }
+        pool
+    }
+
+    /// Under `Pool`, the pool of a set whose accelerators are this `vendor`'s.
+    pub fn of_nodes(set: &NodeSet<'_>, vendor: Option<&Vendor>, flavors: &Flavors) -> Self {
+        let model = model(set, vendor, flavors);
+        // Nodes of one model are one pool, even while some have lost their accelerators.
+        let mut pool = Self::unlabelled(vendor.filter(|_| model.is_none()));
+        let own = |key: &String| Some((key.clone(), set.label(key)?.to_owned()));
+        pool.labels.extend(model.into_iter().chain(flavors.labels.iter().filter_map(own)));
+        pool.labels.retain(|_, value| is_label_value(value));
+        pool
+    }
+
+    /// Its model label's key and value.
+    pub fn model<'a>(&'a self, flavors: &'a Flavors) -> Option<(&'a str, &'a str)> {
+        model_of(flavors.model_label.as_deref(), None, |key| {
+            self.labels.get(key).map(String::as_str)
+        })
+    }
+
+    /// The name that its labels spell. It may be invalid, or another pool's too.
+    fn spelling(&self, flavors: &Flavors) -> String {
+        let model = self.model(flavors);
+        let first = match (model, &self.vendor) {
+            (Some((_, value)), _) => value,
+            (None, Some(vendor)) => vendor,
+            (None, None) if self.labels.is_empty() => DEFAULT_FLAVOR,
+            (None, None) => "cpu",
+        };
+        let others = self.labels.iter().filter(|(key, _)| model.is_none_or(|it| it.0 != *key));
+        let others = others.map(|(key, value)| match value.as_str() {
+            "" => key.rsplit('/').next().unwrap_or(key),
+            value => value,
+        });
+        let words: Vec<&str> = [first].into_iter().chain(others).collect();
+        words.join("-").to_lowercase().replace('_', "-")
+    }
+}
+
+fn model(
+    set: &NodeSet<'_>,
+    vendor: Option<&Vendor>,
+    flavors: &Flavors,
+) -> Option<(String, String)> {
+    let label = |key: &str| set.label(key).filter(|value| is_label_value(value));
+    let (key, value) = model_of(flavors.model_label.as_deref(), vendor, label)?;
+    Some((key.to_owned(), value.to_owned()))
+}
+
+/// A name for each pool. Pools whose labels spell the same name all get a suffix, so that none
+/// depends on which came first. `is_taken` says that a flavor of this name selects other nodes.
+pub fn names<'p>(
+    pools: impl Iterator<Item = &'p Pool>,
+    flavors: &Flavors,
+    stored: &BTreeMap<String, Pool>,
+    is_taken: impl Fn(&str, &Pool) -> bool,
+) -> Vec<String> {
+    let spelt: Vec<(&Pool, String)> = pools.map(|pool| (pool, pool.spelling(flavors))).collect();
+    let is_fixed = |name: &str| {
+        [DEFAULT_FLAVOR, NODELESS_FLAVOR].contains(&name) || Vendor::of_flavor(name).is_some()
+    };
+    let name = |(pool, plain): &(&Pool, String)| {
+        let stored = stored.iter().find(|(_, stored)| stored == pool).map(|(name, _)| name);
+        let is_free = is_dns_subdomain(plain)
+            && plain.len() <= LONGEST_NAME
+            && !is_fixed(plain)
+            && spelt.iter().filter(|(_, other)| other == plain).count() == 1
+            && stored.map_or_else(|| !is_taken(plain, pool), |stored| stored == plain);
+        if is_free || pool.labels.is_empty() {
+            return plain.clone();
+        }
+        let stem: String = plain.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let stem = stem[..stem.len().min(LONGEST_NAME - HASH_DIGITS - 1)].trim_matches('-');
+        suffixed(stem, pool)
+    };
+    spelt.iter().map(name).collect()
+}
+
+/// `stem` with a hash of `content`. The hash is FNV-1a, since it must be the same in every release.
+pub fn suffixed(stem: &str, content: &impl serde::Serialize) -> String {
+    let bytes = serde_json::to_vec(content).unwrap_or_default().into_iter();
+    let hash =
+        bytes.fold(0x811c_9dc5u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    format!("{stem}-{:0HASH_DIGITS$x}", (hash >> 24) ^ (hash & 0xff_ffff))
+}
