@@ -185,7 +185,7 @@ impl Snapshot {
                 let named = self.classes.iter().filter(|(_, named)| named.as_ref() == Some(class));
                 sample("Workload", named.map(|(key, _)| key))
             }
-            Question::UnfinishedWorkloads { queue } => {
+            Question::UnfinishedWorkloads { queue } | Question::UnfinishedIn { queue, .. } => {
                 let all =
                     self.workloads.get(&queue.namespace).into_iter().flat_map(BTreeMap::values);
                 sample("Workload", all.filter(|it| it.is_unfinished_in(queue)).map(|it| &it.key))

@@ -156,6 +156,7 @@ impl Operator {
         }
         cluster.capacity_history = std::mem::take(&mut plan.quota.history);
         self.loss_due = plan.quota.changes_at.map(Instant::from_std);
+        self.questions.follow_moves(&changes, cluster);
         let (questions, writes) = (&mut self.questions.scheduler, &mut self.writes.scheduler);
         questions.follow(std::mem::take(&mut plan.questions), cluster, Instant::now());
         questions.poll(&plan.polled, Instant::now());

@@ -16,6 +16,7 @@ use crate::{
         requests::{CallError, Collection, timely},
     },
     cluster::source::Source,
+    k8s::meta::Key,
     kueue::{
         framework::Framework,
         names::{CATCH_ALL_QUEUE, KUEUE_POD_LABEL, QUEUE_GROUP, QUEUE_NAME_LABEL},
@@ -70,6 +71,7 @@ impl Batch {
                 let within = |all: Collection| all.within(Some(&queue.namespace));
                 of_kueue(client, "Workload", within, |job| job.is_unfinished_in(queue)).await
             }
+            [Question::UnfinishedIn { api, queue }] => unfinished_in(client, *api, queue).await,
             [Question::UnqueuedServers { namespace }] => {
                 unqueued_servers(client, Some(namespace)).await
             }
@@ -154,6 +156,14 @@ async fn of_class(client: &Client, api: QueueApi, class: &str) -> Result<Answer,
     };
     read_all(client, &workloads(api), visit).await?;
     Ok(Answer::Objects(sample))
+}
+
+async fn unfinished_in(client: &Client, api: QueueApi, queue: &Key) -> Result<Answer, CallError> {
+    let (mut sample, all) = (Sample::default(), workloads(api).within(Some(&queue.namespace)));
+    match gather(client, &all, "Workload", &mut sample, |job| job.is_unfinished_in(queue)).await {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(Answer::Objects(sample)),
+    }
 }
 
 fn workloads(api: QueueApi) -> Collection {

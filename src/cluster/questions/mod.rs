@@ -43,6 +43,8 @@ pub enum Question {
     UnqueuedServers { namespace: String },
     /// Which Workloads of this LocalQueue have not finished?
     UnfinishedWorkloads { queue: Key },
+    /// The same, where the API is known, which saves its discovery.
+    UnfinishedIn { api: QueueApi, queue: Key },
     /// Which Workloads of this WorkloadPriorityClass have not finished?
     UnfinishedOfClass { api: QueueApi, class: String },
     /// What does admitted work hold on this node?

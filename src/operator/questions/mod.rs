@@ -9,9 +9,13 @@ use scheduler::{Outdated, Scheduler};
 use tokio::{sync::Semaphore, task::JoinSet, time::Instant};
 
 use super::{metrics::Metrics, next_of, writes};
-use crate::cluster::{
-    Cluster,
-    questions::{Answer, Question, live::Batch},
+use crate::{
+    cluster::{
+        Cluster,
+        questions::{Answer, Question, live::Batch},
+    },
+    k8s::meta::Key,
+    plan::desired::Desired,
 };
 
 const AT_ONCE: usize = 8;
@@ -30,6 +34,8 @@ pub struct Questions {
     tasks: JoinSet<Done>,
     /// Of the stack that was last planned.
     generation: Option<i64>,
+    /// The LocalQueues that are to move with their work, and for which what is held has been read anew.
+    moving: BTreeSet<Key>,
 }
 
 impl Questions {
@@ -43,6 +49,7 @@ impl Questions {
             slots,
             tasks,
             generation: None,
+            moving: BTreeSet::new(),
         }
     }
 
@@ -78,7 +85,8 @@ impl Questions {
         if !lowered.is_empty() {
             self.scheduler.outdate(places_them, Outdated::Unusable, cluster, now);
         }
-        if write.moved_a_local_queue() {
+        if let Some(key) = write.moved_local_queue() {
+            self.moving.remove(key);
             self.scheduler.outdate(is_of_holdings, Outdated::Approximate, cluster, now);
         }
     }
@@ -87,6 +95,17 @@ impl Questions {
     pub fn follow_generation(&mut self, cluster: &mut Cluster) {
         let generation = cluster.stack().and_then(|stack| stack.generation);
         if std::mem::replace(&mut self.generation, generation) != generation {
+            self.scheduler.outdate(is_of_holdings, Outdated::Unusable, cluster, Instant::now());
+        }
+    }
+
+    /// Work that was admitted just before its namespace changed team is missing from an earlier answer.
+    pub fn follow_moves(&mut self, changes: &[Desired], cluster: &mut Cluster) {
+        let known = self.moving.len();
+        let moves = changes.iter().filter(|it| it.replacement().is_some());
+        let with_work = moves.filter(|it| it.rests_on.iter().any(is_of_holdings));
+        self.moving.extend(with_work.map(|desired| desired.key.clone()));
+        if self.moving.len() > known {
             self.scheduler.outdate(is_of_holdings, Outdated::Unusable, cluster, Instant::now());
         }
     }

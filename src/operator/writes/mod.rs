@@ -23,6 +23,7 @@ use super::{metrics::Metrics, next_of};
 use crate::{
     client::requests::CallError,
     cluster::{Cluster, questions::Question},
+    k8s::meta::Key,
     plan::desired::{Action, Desired},
 };
 
@@ -40,8 +41,11 @@ impl Done {
         self.result.is_ok() && self.desired.quota().is_some()
     }
 
-    pub fn moved_a_local_queue(&self) -> bool {
-        self.desired.replacement().is_some() && may_land(self.result.as_ref().err())
+    pub fn moved_local_queue(&self) -> Option<&Key> {
+        self.desired
+            .replacement()
+            .filter(|_| may_land(self.result.as_ref().err()))
+            .map(|_| &self.desired.key)
     }
 
     /// The flavors in which quota has fallen, or may have.

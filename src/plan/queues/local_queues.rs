@@ -28,6 +28,10 @@ use crate::{
     text::nearest,
 };
 
+/// One small list shows that a namespace is idle, and so free to move. Past this many moves, reading
+/// what all work holds is cheaper.
+const MOST_LOOKED_AT_ALONE: usize = 8;
+
 type Live<'a> = (&'a Key, &'a Entry<LocalQueue>);
 
 struct Planner<'a> {
@@ -38,6 +42,8 @@ struct Planner<'a> {
     queues: &'a Planned<'a>,
     /// The ClusterQueues that exist or are about to.
     usable: BTreeSet<&'a str>,
+    /// How many LocalQueues are to move, so far.
+    moves: usize,
     report: &'a mut Report,
 }
 
@@ -71,7 +77,7 @@ pub fn plan(
     let mut members = BTreeMap::<&str, usize>::new();
     // What a default queue freezes is the same under either label policy.
     let guard = Guard::for_any_framework(context, false);
-    let mut planner = Planner { context, api, guard, routing, queues, usable, report };
+    let mut planner = Planner { context, api, guard, routing, queues, usable, moves: 0, report };
     let mut objects = Vec::with_capacity(all.len());
     for (key, namespace) in
         cluster.namespaces.iter().filter(|(_, namespace)| !namespace.terminating)
@@ -188,7 +194,16 @@ impl Planner<'_> {
             return stay(self.report, Verdict::conflict(why!(Drift, "the stack is Unmanaged")));
         }
         let (question, holdings) = self.queues.holdings.as_ref()?;
-        let runs_work = holdings.has_work_of(key);
+        let own = Question::UnfinishedIn { api: self.api, queue: key.clone() };
+        self.moves += 1;
+        let is_idle = self.moves <= MOST_LOOKED_AT_ALONE && {
+            let answered = self.context.cluster.answers.contains_key(&own);
+            match self.report.ask(self.context.cluster, own.clone()) {
+                Err(_) if !answered => return None,
+                answer => matches!(answer, Ok(Answer::Objects(found)) if found.is_empty()),
+            }
+        };
+        let runs_work = !is_idle && holdings.has_work_of(key);
         if queue.stopped {
             return stay(
                 self.report,
@@ -211,7 +226,10 @@ impl Planner<'_> {
             replacement: Some(Replacement { after_quota_of }),
             ..Update::new(&live.revision, false, Some(content(from)))
         };
-        let rests_on = Vec::from_iter(self.report.questions.get(question).cloned());
+        let rests_on = match is_idle {
+            true => vec![own],
+            false => Vec::from_iter(self.report.questions.get(question).cloned()),
+        };
         Some(Desired {
             key: key.clone(),
             content: content(to),
