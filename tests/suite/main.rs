@@ -26,6 +26,7 @@ mod released;
 mod running_work;
 mod shipping;
 mod stack_crd;
+mod stored;
 mod teams;
 mod upgrades;
 mod webhooks;

@@ -48,7 +48,27 @@ async fn the_server_and_plan_refuse_the_same_mistakes_and_take_a_data_science_cl
     let numbered = |count: usize| (0..count).map(|index| format!("class{index}"));
     let mut own_fallback = gpu_memory_mapping();
     own_fallback["fallbackName"] = "gpu.memory".into();
+    let teams = |teams: Value| stack(json!({"sharing": {"reclaim": "Any", "teams": teams}}));
+    let pool = |field: &str, keys: &[&str]| stack(json!({"flavors": {"by": "Pool", field: keys}}));
     for (mistake, cause) in [
+        (stack(json!({"flavors": {"modelLabel": "no label"}})), "flavors.modelLabel"),
+        (pool("labels", &["a/b/c"]), "flavors.labels[0]"),
+        (pool("topology", &["kubernetes.io/hostname", "rack"]), "last level of topology"),
+        (stack(json!({"flavors": {"topology": ["rack"]}})), "topology needs by: Pool"),
+        (stack(json!({"capacity": {"lossDelay": "-5m"}})), "capacity.lossDelay"),
+        (stack(json!({"sharing": {"teams": []}})), "reclaim"),
+        (stack(json!({"priorities": {"classes": []}})), "preempt"),
+        (teams(json!([{"name": "a", "share": "50"}])), "teams[0].share"),
+        (teams(json!([{"name": "a", "share": "101%"}])), "teams[0].share"),
+        (teams(json!([{"name": "A b", "share": "5%"}])), "teams[0].name"),
+        (
+            teams(json!([{"name": "a", "share": "12.5%", "limit": "9%"}])),
+            "limit cannot be below share",
+        ),
+        (
+            teams(numbered(257).map(|name| json!({"name": name, "share": "0.1%"})).collect()),
+            "at most 256 items",
+        ),
         (object(STACK, "other", json!({"spec": {}})), "must be named default"),
         (
             stack(json!({"frameworks": {"enable": ["Pod"], "disable": ["Pod"]}})),
