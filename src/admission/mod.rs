@@ -7,7 +7,7 @@ mod cache;
 mod certificate;
 mod kueue;
 mod metrics;
-mod notebook;
+pub(crate) mod notebook;
 mod plain_kueue;
 mod queue;
 mod review;

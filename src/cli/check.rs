@@ -6,10 +6,13 @@ use super::{
     Connection, Failure, print,
     view::{self, Meter, Output, has_colour},
 };
-use crate::explain::{
-    Explainer, Snapshot,
-    check::{Verdict, judge, manifest::Manifests, report},
-    live,
+use crate::{
+    admission::notebook::with_profile,
+    explain::{
+        Explainer, Snapshot,
+        check::{Verdict, judge, manifest::Manifests, report},
+        live,
+    },
 };
 
 #[derive(Debug, clap::Args)]
@@ -36,7 +39,7 @@ impl Check {
             .as_deref()
             .or(client.as_ref().map(|it| it.default_namespace()))
             .unwrap_or("default");
-        let manifests = Manifests::read(&files, namespace)?;
+        let manifests = Manifests::read(&files, namespace, with_profile)?;
         let meter = Meter::start();
         let snapshot = match &client {
             Some(client) => live::read_to_check(client, &manifests, &meter.progress).await?,

@@ -288,6 +288,11 @@ impl<'a> Unit<'a> {
         self.job?.queue()
     }
 
+    /// Whether it gets its work done even if only one of its pods runs at a time.
+    pub fn takes_turns(&self) -> bool {
+        self.job.is_some_and(|job| job.has_independent_pods)
+    }
+
     /// Whether it is kept from running until Kueue lets it.
     pub fn is_held(&self) -> bool {
         self.job.is_some_and(|job| job.suspended)

@@ -31,10 +31,7 @@ mod target;
 pub(crate) mod usage;
 mod wanted;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::OnceLock,
-};
+use std::{collections::HashMap, sync::OnceLock};
 
 use finding::{Finding, Outlook, Reason};
 use fleet::Fleet;
@@ -48,7 +45,6 @@ use wanted::{Want, Wanted};
 
 use crate::{
     k8s::meta::{Id, Labels},
-    kueue::job::Object,
     quota::ledger::Ledger,
     text::some_of,
 };
@@ -68,8 +64,7 @@ pub struct Explainer<'a> {
     lines: Lines<'a>,
     kubectl: Kubectl,
     fleet: OnceLock<Fleet<'a>>,
-    /// The namespaces with a pod that does not end by itself.
-    lasting: OnceLock<HashSet<&'a str>>,
+
     memos: rules::Memos<'a>,
     wanted: Wanted,
 }
@@ -92,8 +87,8 @@ impl<'a> Explainer<'a> {
             |workload| graph.title(workload),
         );
         let (lines, kubectl) = (Lines::new(snapshot), Kubectl { context });
-        let (fleet, lasting, memos, wanted) = Default::default();
-        Self { snapshot, graph, ledger, lines, kubectl, fleet, lasting, memos, wanted }
+        let (fleet, memos, wanted) = Default::default();
+        Self { snapshot, graph, ledger, lines, kubectl, fleet, memos, wanted }
     }
 
     /// Nothing if nodes were not read. A cluster that shows none runs its pods elsewhere.
@@ -107,19 +102,6 @@ impl<'a> Explainer<'a> {
     fn sees_all_pods(&self) -> bool {
         self.wanted.add(Want::AllPods);
         self.snapshot.pods.is_total()
-    }
-
-    /// Whether a namespace has, or may have, a pod that does not end by itself.
-    fn has_lasting_pods(&self, namespace: &str) -> bool {
-        self.wanted.add(Want::Namespace(namespace.to_owned()));
-        let lasting = self.lasting.get_or_init(|| {
-            let lasts = |pod: &&Object| match &pod.binding {
-                Some(binding) => binding.restarts,
-                None => pod.id().is("", "Pod") && pod.status.ending().is_none(),
-            };
-            self.snapshot.objects.iter().filter(lasts).map(|pod| pod.id().namespace).collect()
-        });
-        !self.snapshot.pods.includes(namespace) || lasting.contains(namespace)
     }
 
     /// Without a namespace, `target` must be unique in all of them.

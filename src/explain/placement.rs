@@ -26,6 +26,8 @@ pub struct Pods<'a> {
     pub topology: Option<InTopology<'a>>,
     /// What else decides where they go, and is not worked out here.
     pub unmodelled: Option<&'static str>,
+    /// They get their work done even if only one runs at a time.
+    pub take_turns: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -79,7 +81,7 @@ impl<'a> Pods<'a> {
         } else {
             spec.depends_on_other_pods().then_some("its pod affinity or spread constraints")
         };
-        Self { count, each, constraints, topology: None, unmodelled }
+        Self { count, each, constraints, topology: None, unmodelled, take_turns: false }
     }
 
     /// With what Kueue adds when it admits the pod set in these flavors.
@@ -297,7 +299,7 @@ pub enum Fit {
 impl Fit {
     pub fn of<'a>(fleet: &Fleet<'a>, pods: &Pods<'a>) -> Self {
         let eventually = Room::new(fleet, When::Eventually);
-        if eventually.holds(pods, pods.count) {
+        if eventually.holds(pods, if pods.take_turns { pods.fewest() } else { pods.count }) {
             Self::Fits
         } else if eventually.holds(pods, pods.fewest()) {
             Self::InTurns(eventually.most(pods))

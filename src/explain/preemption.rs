@@ -40,6 +40,15 @@ pub fn policy_allows(queue: &ClusterQueue, workload: &Workload, held: &Workload)
     }
 }
 
+/// Puts admitted work in the order in which Kueue stops it, but for whose queue it is in.
+pub fn sort_for_preemption(admitted: &mut [&Workload]) {
+    admitted.sort_by_cached_key(|&held| {
+        let reserved = held.status.conditions.when_true("QuotaReserved");
+        let since = Reverse(reserved.and_then(|it| it.since.as_deref()));
+        (held.eviction().is_none(), held.spec.priority, since, &held.metadata.uid)
+    });
+}
+
 /// The ClusterQueues that can borrow from `queue`, and itself.
 pub fn cohort_of<'a>(
     snapshot: &'a Snapshot,
@@ -74,7 +83,8 @@ impl<'a> Preemptor<'_, 'a> {
     }
 
     /// The fewest of `admitted` to stop: none if it fits as it is, and `None` if nothing helps.
-    /// `has_nodes` says whether its pods could be placed with those gone.
+    /// `admitted` is as [`sort_for_preemption`] leaves it. `has_nodes` says whether its pods could
+    /// be placed with those gone.
     pub fn victims(
         &self,
         usage: &Usage<'a>,
@@ -97,16 +107,15 @@ impl<'a> Preemptor<'_, 'a> {
             lacking = self.needs.to_vec();
         }
         let contested = |pool| lacking.iter().any(|(lacked, _)| *lacked == pool);
-        let mut candidates = admitted.to_vec();
-        candidates.retain(|held| {
+        let (evicted, running) =
+            admitted.split_at(admitted.partition_point(|it| it.eviction().is_some()));
+        let in_order = [(evicted, false), (evicted, true), (running, false), (running, true)];
+        let candidates = in_order.into_iter().flat_map(|(part, is_own)| {
+            part.iter().filter(move |held| (queue_of(held) == name) == is_own)
+        });
+        let candidates = candidates.filter(|held| {
             policy_allows(self.queue, self.workload, held)
                 && charges(held).any(|it| contested(it.0))
-        });
-        candidates.sort_by_key(|held| {
-            let reserved = held.status.conditions.when_true("QuotaReserved");
-            let since = Reverse(reserved.and_then(|it| it.since.as_deref()));
-            let is_own = queue_of(held) == name;
-            (held.eviction().is_none(), is_own, held.spec.priority, since, &held.metadata.uid)
         });
         let within_nominal = !self.borrows(usage);
         [false, true].into_iter().find_map(|may_borrow| {
@@ -116,7 +125,7 @@ impl<'a> Preemptor<'_, 'a> {
                     && has_nodes(gone)
             };
             let (mut usage, mut gone) = (usage.clone(), Vec::new());
-            for &held in &candidates {
+            for &held in candidates.clone() {
                 let is_borrower =
                     |it: &(_, _)| ledger.unused(&usage, queue_of(held), it.0) < Quantity::ZERO;
                 let reclaimable = lacking.iter().any(is_borrower)

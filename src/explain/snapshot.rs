@@ -86,6 +86,8 @@ pub struct Snapshot {
     /// The server has no `kueue.x-k8s.io` at all.
     pub no_queue_api: bool,
     pub sight: Visibility,
+    /// `profiles`, whole, for `check` to apply.
+    pub(super) profile_documents: Table<Box<RawValue>>,
     pub(super) topologies: Table<Topology>,
     pub(super) nodes: Table<Node>,
     pub(super) daemon_sets: Table<DaemonSet>,
@@ -103,8 +105,16 @@ pub struct Snapshot {
 }
 
 /// The kinds whose absence from a set of files is worth a word.
-const EXPECTED_IN_FILES: [&str; 7] =
-    ["Namespace", "Kueue", "Workload", "LocalQueue", "ClusterQueue", "ResourceFlavor", "Pod"];
+const EXPECTED_IN_FILES: [&str; 8] = [
+    "Namespace",
+    "Kueue",
+    "Workload",
+    "LocalQueue",
+    "ClusterQueue",
+    "ResourceFlavor",
+    "Pod",
+    "Node",
+];
 
 impl Snapshot {
     /// Files say nothing of a kind that they have no object of, and everything of one that they do.
@@ -172,11 +182,15 @@ impl Snapshot {
         if let Some(source) = source.filter(|_| is_countable(group, api_version)) {
             self.hardware.table_mut(source).load(json)?;
         }
+        if id.is("infrastructure.opendatahub.io", "HardwareProfile") {
+            self.profile_documents.put(namespace, name, Some(json.to_owned()));
+        }
         if is_event(group, kind) {
             self.events.add(namespace, parse_object(json)?);
         } else if id.is(QUEUE_GROUP, "Workload") {
             let mut workload: Workload = parse_object(json)?;
             namespace.clone_into(&mut workload.metadata.namespace);
+            workload.compact();
             self.workloads.put(namespace, name, Some(workload));
         } else if let Some(table) = self.table(group, kind) {
             table.add(namespace, name, json)?;
@@ -338,11 +352,15 @@ impl Snapshot {
     }
 }
 
-/// The kinds that the planner's own facts are kept of.
-const HARDWARE: [Source; 2] = [Source::DeviceClasses, Source::Slices];
+pub(super) const NODE_GROUPS: [Source; 4] =
+    [Source::MachineSets, Source::ClusterApiSets, Source::ClusterApiDeployments, Source::NodePools];
 
+/// For a kind of which the planner's own facts are kept.
 fn hardware_source(group: &str, kind: &str) -> Option<Source> {
-    HARDWARE.into_iter().find(|it| it.kind().kind == kind && it.kind().group() == group)
+    [Source::DeviceClasses, Source::Slices]
+        .into_iter()
+        .chain(NODE_GROUPS)
+        .find(|it| it.kind().kind == kind && it.kind().group() == group)
 }
 
 /// Before `v1`, a ResourceSlice describes its devices in another shape.
@@ -363,6 +381,7 @@ pub(super) fn is_namespaced(group: &str, kind: &str) -> Option<bool> {
         ("", "Namespace" | "Node")
         | ("kueue.openshift.io" | "queue-steward.io" | "node.k8s.io", _)
         | ("scheduling.k8s.io", "PriorityClass")
+        | ("karpenter.sh", "NodePool")
         | ("resource.k8s.io", "DeviceClass" | "ResourceSlice") => Some(false),
         ("apps" | "batch", _) => Some(true),
         _ => (id.framework().is_some() || id.is_notebook()).then_some(true),

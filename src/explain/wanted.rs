@@ -11,9 +11,13 @@ pub enum Want {
     AllWorkloads,
     /// Their labels, which say whose Workloads a queue sets aside.
     AllNamespaces,
-    /// Nodes, with their DaemonSets and the groups that autoscale.
+    /// Nodes, with their DaemonSets.
     Nodes,
+    /// The objects from which autoscalers make nodes.
+    NodeGroups,
     ResourceSlices,
+    /// Every namespace's Deployments and StatefulSets, whose pods may keep nodes for good.
+    AllServers,
     /// Every namespace's pods and device claims, which take the room on nodes.
     AllPods,
     /// The jobs and pods of a namespace whose admitted work may not be running.

@@ -12,6 +12,19 @@ where
     <Option<T> as serde::Deserialize>::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// A list with no spare capacity. Most lists have one item, and would otherwise have room for four.
+pub(crate) fn exact_list<'de, D, T>(deserializer: D) -> Result<Vec<T>, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::Deserialize<'de>,
+{
+    let list: Vec<T> = or_default(deserializer)?;
+    // Shrinking in place would leave a gap behind each list.
+    let mut exact = Vec::with_capacity(list.len());
+    exact.extend(list);
+    Ok(exact)
+}
+
 /// An error names the field. Its line is left out: it would count from the object, not the file.
 pub fn parse_object<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, String> {
     serde_json::from_str(json.get()).or_else(|_| {

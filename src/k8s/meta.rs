@@ -6,7 +6,11 @@ use internment::ArcIntern;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{json::or_default, names::group_of, quantity::Quantity};
+use super::{
+    json::{exact_list, or_default},
+    names::group_of,
+    quantity::Quantity,
+};
 
 /// A string that thousands of objects repeat, stored once.
 pub type Name = ArcIntern<String>;
@@ -65,7 +69,7 @@ pub struct Meta<Fields = Unread> {
     pub labels: Labels,
     #[serde(deserialize_with = "or_default")]
     pub annotations: Labels,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "exact_list")]
     pub owner_references: Vec<Owner>,
     /// RFC 3339 in UTC, so its text sorts by time.
     pub creation_timestamp: Option<String>,
@@ -127,7 +131,7 @@ pub fn time(text: Option<&str>) -> Option<SystemTime> {
 }
 
 #[derive(Debug, Default, Deserialize)]
-pub struct Conditions(#[serde(deserialize_with = "or_default")] Vec<Condition>);
+pub struct Conditions(#[serde(deserialize_with = "exact_list")] Vec<Condition>);
 
 impl Conditions {
     pub fn when_true(&self, r#type: &str) -> Option<&Condition> {

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorTerm};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    json::or_default,
+    json::{exact_list, or_default},
     meta::{Amounts, Labels, Name, Named, Resource, Unread, WithSpec},
     quantity::Quantity,
     taint::Toleration,
@@ -13,6 +13,7 @@ use super::{
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
+    #[serde(deserialize_with = "exact_list")]
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub resources: Requirements,

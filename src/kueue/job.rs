@@ -40,6 +40,8 @@ pub struct Object {
     pub(crate) binding: Option<Binding>,
     /// When Kubernetes stops a running Job or pod, for its `activeDeadlineSeconds`.
     pub(crate) deadline: Option<SystemTime>,
+    /// A Job that is not Indexed. Its pods have no names to find each other by.
+    pub(crate) has_independent_pods: bool,
     pub(crate) cron: Option<Box<Resource<CronSpec, CronStatus>>>,
 }
 
@@ -73,6 +75,7 @@ pub struct JobSpec<Template = PodTemplate> {
     pub replicas: Option<i64>,
     suspend: Option<bool>,
     active_deadline_seconds: Option<u64>,
+    completion_mode: Option<String>,
     run_policy: RunPolicy,
     template: Option<Template>,
     /// Of a Workload.
@@ -222,7 +225,7 @@ impl Object {
         let typed = custom.and_then(|_| parse_object::<Typed>(json).ok());
         let has_shape = matches!((group, kind), NOTEBOOK | ("apps", "StatefulSet"));
         metadata.annotations.remove(LAST_APPLIED_ANNOTATION);
-        metadata.owner_references.shrink_to_fit();
+
         let allowed = spec.active_deadline_seconds.filter(|_| !spec.is_suspended());
         let deadline = allowed.and_then(|seconds| {
             time(status.start_time.as_deref())?.checked_add(Duration::from_secs(seconds))
@@ -231,6 +234,8 @@ impl Object {
         let object = Self {
             binding: None,
             deadline,
+            has_independent_pods: (group, kind) == ("batch", "Job")
+                && spec.completion_mode.as_deref() != Some("Indexed"),
             cron: is_cron.then(|| parse_object(json)).transpose()?,
             version: typed.and_then(|it| Some(it.api_version.split_once('/')?.1.to_owned())),
             shape: has_shape

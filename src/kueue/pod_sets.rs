@@ -8,6 +8,7 @@ use crate::k8s::names::group_of;
 const MIN_PARALLELISM_ANNOTATION: &str = "kueue.x-k8s.io/job-min-parallelism";
 /// AppWrappers may be nested no deeper than this.
 const DEEPEST: usize = 4;
+const BAD_COUNT: &str = "replicas, parallelism, completions, size and numOfHosts must be whole numbers, and not negative";
 
 /// Some number of like Workloads.
 pub struct Workloads {
@@ -15,8 +16,11 @@ pub struct Workloads {
     pub pod_sets: Vec<PodSet>,
 }
 
+/// `None` where a field that it depends on is not a number of things.
+type Count = Option<i64>;
+
 /// A pod set's name, size and template, with the path of that template.
-type Part = (String, i64, Value, String);
+type Part = (String, Count, Value, String);
 
 /// Nothing for a kind whose pods are not described in its own manifest. An error names the field.
 pub fn of(framework: Framework, object: &Value) -> Result<Option<Workloads>, String> {
@@ -24,11 +28,10 @@ pub fn of(framework: Framework, object: &Value) -> Result<Option<Workloads>, Str
     let parse = |(name, count, template, path): Part| {
         let template = serde_path_to_error::deserialize(&template)
             .map_err(|error| format!("{path}: {error}"))?;
-        let pod_set = PodSet::of(&name, count, template);
-        match (pod_set.template.spec.containers.is_empty(), count < 0) {
-            (true, _) => Err(format!("{path} has no containers")),
-            (_, true) => Err(format!("the number of pods of {path} is negative")),
-            _ => Ok(pod_set),
+        let pod_set = PodSet::of(&name, count.ok_or(BAD_COUNT)?, template);
+        match pod_set.template.spec.containers.is_empty() {
+            true => Err(format!("{path} has no containers")),
+            false => Ok(pod_set),
         }
     };
     let mut pod_sets = parts.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
@@ -40,25 +43,34 @@ pub fn of(framework: Framework, object: &Value) -> Result<Option<Workloads>, Str
     }
     let is_queued_by_replica =
         [Framework::Deployment, Framework::LeaderWorkerSet].contains(&framework);
-    let copies = if is_queued_by_replica { count(&object["spec"]["replicas"]) } else { 1 };
+    let copies = if is_queued_by_replica {
+        count(&object["spec"]["replicas"]).ok_or(BAD_COUNT)?
+    } else {
+        1
+    };
     Ok(Some(Workloads { copies, pod_sets }))
 }
 
-fn count(field: &Value) -> i64 {
-    field.as_i64().unwrap_or(1)
+fn count(field: &Value) -> Count {
+    if field.is_null() { Some(1) } else { field.as_i64().filter(|count| *count >= 0) }
+}
+
+fn product(one: Count, other: Count) -> Count {
+    Some(one?.saturating_mul(other?))
 }
 
 fn items(field: &Value) -> impl Iterator<Item = &Value> {
     field.as_array().into_iter().flatten()
 }
 
-fn part(name: &str, count: i64, template: &Value, path: &str) -> Part {
+fn part(name: &str, count: Count, template: &Value, path: &str) -> Part {
     let template = if template.is_object() { template.clone() } else { json!({}) };
     (name.to_owned(), count, template, path.to_owned())
 }
 
-fn parallel_pods(job: &Value) -> i64 {
-    count(&job["parallelism"]).min(job["completions"].as_i64().unwrap_or(i64::MAX))
+fn parallel_pods(job: &Value) -> Count {
+    let parallel = count(&job["parallelism"]);
+    job.get("completions").map_or(parallel, |completions| count(completions).min(parallel))
 }
 
 fn parts(framework: Framework, object: &Value, depth: usize) -> Option<Vec<Part>> {
@@ -66,14 +78,15 @@ fn parts(framework: Framework, object: &Value, depth: usize) -> Option<Vec<Part>
     let spec = &object["spec"];
     let main = |count| vec![part("main", count, &spec["template"], "spec.template")];
     Some(match framework {
-        Pod => vec![part("main", 1, object, "the pod")],
+        Pod => vec![part("main", Some(1), object, "the pod")],
         BatchJob => main(parallel_pods(spec)),
-        Deployment => main(1),
+        Deployment => main(Some(1)),
         StatefulSet => main(count(&spec["replicas"])),
         LeaderWorkerSet => {
             let (group, path) = (&spec["leaderWorkerTemplate"], "spec.leaderWorkerTemplate");
-            let leader = group.get("leaderTemplate").map(|it| part("leader", 1, it, path));
-            let workers = count(&group["size"]).saturating_sub(i64::from(leader.is_some()));
+            let leader = group.get("leaderTemplate").map(|it| part("leader", Some(1), it, path));
+            let workers =
+                count(&group["size"]).map(|size| (size - i64::from(leader.is_some())).max(0));
             leader
                 .into_iter()
                 .chain([part("worker", workers, &group["workerTemplate"], path)])
@@ -85,7 +98,7 @@ fn parts(framework: Framework, object: &Value, depth: usize) -> Option<Vec<Part>
                     (it["name"].as_str().unwrap_or_default(), &it["template"]["spec"]);
                 part(
                     name,
-                    count(&it["replicas"]).saturating_mul(parallel_pods(job)),
+                    product(count(&it["replicas"]), parallel_pods(job)),
                     &job["template"],
                     "spec.replicatedJobs",
                 )
@@ -121,7 +134,7 @@ fn parts(framework: Framework, object: &Value, depth: usize) -> Option<Vec<Part>
                 let usual = json!({"spec": {"containers": [{"name": "ray-job-submitter", "resources": resources}]}});
                 parts.push(part(
                     "submitter",
-                    1,
+                    Some(1),
                     spec.get("submitterPodTemplate").unwrap_or(&usual),
                     "spec.submitterPodTemplate",
                 ));
@@ -148,7 +161,7 @@ fn parts(framework: Framework, object: &Value, depth: usize) -> Option<Vec<Part>
 
 fn ray_cluster(spec: &Value) -> Vec<Part> {
     let workers = items(&spec["workerGroupSpecs"]).map(|group| {
-        let pods = count(&group["replicas"]).saturating_mul(count(&group["numOfHosts"]));
+        let pods = product(count(&group["replicas"]), count(&group["numOfHosts"]));
         part(
             group["groupName"].as_str().unwrap_or_default(),
             pods,
@@ -156,7 +169,7 @@ fn ray_cluster(spec: &Value) -> Vec<Part> {
             "workerGroupSpecs",
         )
     });
-    [part("head", 1, &spec["headGroupSpec"]["template"], "headGroupSpec")]
+    [part("head", Some(1), &spec["headGroupSpec"]["template"], "headGroupSpec")]
         .into_iter()
         .chain(workers)
         .collect()

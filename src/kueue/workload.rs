@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::names::QUEUE_GROUP;
 use crate::k8s::{
+    json::exact_list,
     meta::{Amounts, Condition, Conditions, Id, Labels, Meta, Named, Resource, time},
     pod::PodTemplate,
 };
@@ -16,6 +17,7 @@ pub type Workload = Resource<WorkloadSpec, WorkloadStatus>;
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadSpec {
     pub queue_name: String,
+    #[serde(deserialize_with = "exact_list")]
     pub pod_sets: Vec<PodSet>,
     pub priority: i64,
     maximum_execution_time_seconds: Option<u64>,
@@ -118,6 +120,7 @@ pub struct WorkloadStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct Admission {
     pub cluster_queue: String,
+    #[serde(deserialize_with = "exact_list")]
     pub pod_set_assignments: Vec<Assignment>,
 }
 
@@ -209,6 +212,15 @@ impl Workload {
 
     pub fn eviction(&self) -> Option<&Condition> {
         self.status.conditions.when_true("Evicted")
+    }
+
+    /// Drops the labels and annotations that its job has too, which are much of its size.
+    pub(crate) fn compact(&mut self) {
+        self.metadata.annotations.clear();
+        if self.metadata.owner().is_some() {
+            self.metadata.labels.clear();
+        }
+        self.spec.pod_sets.iter_mut().for_each(|it| it.template.metadata = Meta::default());
     }
 
     /// What orders it among Workloads of its priority. Two kinds of eviction send it to the back.

@@ -19,7 +19,7 @@ use decide::Decision;
 use kube::Client;
 use profile::Profile;
 use refusal::{Change, Policy};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     cache::{Cache, Lookup},
@@ -27,6 +27,18 @@ use super::{
     review::{Request, Verdict},
 };
 use crate::{client::requests::Collection, k8s::meta::NOTEBOOK, text::printable};
+
+/// A new Notebook as it would be stored, where `profile` is the HardwareProfile that it names.
+pub fn with_profile(notebook: &RawValue, profile: &RawValue) -> serde_json::Result<Value> {
+    let sent = document::read(notebook.get(), "", "")?;
+    let lookup = Lookup::Found(serde_json::from_str::<Profile>(profile.get())?.into());
+    match decide::decide(None, &sent, Some(&lookup)) {
+        Decision::Admit { notebook: wanted, .. } => {
+            serde_json::from_str(&document::patch(notebook.get(), &sent, &wanted)?.1)
+        }
+        Decision::Deny(message) => Err(serde::de::Error::custom(message)),
+    }
+}
 
 pub struct MutateNotebook {
     profiles: Cache<Profile>,

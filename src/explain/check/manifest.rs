@@ -2,11 +2,14 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use serde_json::{Value, json, value::to_raw_value};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::{
     client::files,
-    explain::{Snapshot, snapshot::is_namespaced},
+    explain::{Snapshot, rules::profile_of, snapshot::is_namespaced},
     k8s::{
         json::parse_object,
         meta::Id,
@@ -34,7 +37,13 @@ pub struct Manifest {
     json: Value,
 }
 
-pub struct Manifests(Vec<Manifest>);
+/// What the webhook makes of a Notebook and its HardwareProfile.
+pub type ApplyProfile = fn(&RawValue, &RawValue) -> serde_json::Result<Value>;
+
+pub struct Manifests {
+    all: Vec<Manifest>,
+    apply_profile: ApplyProfile,
+}
 
 /// A manifest that runs pods.
 pub struct Candidate<'m> {
@@ -61,7 +70,11 @@ fn drop_nulls(value: &mut Value) {
 }
 
 impl Manifests {
-    pub fn read(inputs: &[PathBuf], default_namespace: &str) -> Result<Self, files::Error> {
+    pub fn read(
+        inputs: &[PathBuf],
+        default_namespace: &str,
+        apply_profile: ApplyProfile,
+    ) -> Result<Self, files::Error> {
         let (mut all, mut jobs) = (Vec::new(), 0);
         files::read(inputs, |document| {
             let mut json: Value = document.parse()?;
@@ -100,20 +113,20 @@ impl Manifests {
             let problem = "there is no job in it: nothing of a kind that Kueue queues, and no CronJob or Notebook";
             return Err(files::Error::Invalid { place, problem: problem.to_owned() });
         }
-        Ok(Self(all))
+        Ok(Self { all, apply_profile })
     }
 
     pub fn namespaces(&self) -> BTreeSet<&str> {
-        self.0.iter().filter(|it| it.runs_pods()).map(|it| it.namespace.as_str()).collect()
+        self.all.iter().filter(|it| it.runs_pods()).map(|it| it.namespace.as_str()).collect()
     }
 
     pub fn creates_namespace(&self, name: &str) -> bool {
-        self.0.iter().any(|it| it.id().is("", "Namespace") && it.name == name)
+        self.all.iter().any(|it| it.id().is("", "Namespace") && it.name == name)
     }
 
     /// Adds what is submitted along with the jobs, such as their volume claims.
     pub fn lay_over(&self, snapshot: &mut Snapshot) -> Result<(), files::Error> {
-        for manifest in self.0.iter().filter(|it| !it.runs_pods()) {
+        for manifest in self.all.iter().filter(|it| !it.runs_pods()) {
             let id = manifest.id();
             if snapshot.table(id.group, id.kind).is_some() {
                 let json = to_raw_value(&manifest.json)
@@ -127,8 +140,11 @@ impl Manifests {
     }
 
     pub fn candidates(&self, snapshot: &Snapshot) -> Result<Vec<Candidate<'_>>, files::Error> {
-        let jobs = self.0.iter().filter(|it| it.runs_pods());
-        jobs.map(|it| it.candidate(snapshot).map_err(|problem| it.invalid(problem))).collect()
+        let jobs = self.all.iter().filter(|it| it.runs_pods());
+        jobs.map(|it| {
+            it.candidate(snapshot, self.apply_profile).map_err(|problem| it.invalid(problem))
+        })
+        .collect()
     }
 }
 
@@ -153,7 +169,11 @@ impl Manifest {
         }
     }
 
-    fn candidate(&self, snapshot: &Snapshot) -> Result<Candidate<'_>, String> {
+    fn candidate(
+        &self,
+        snapshot: &Snapshot,
+        apply_profile: ApplyProfile,
+    ) -> Result<Candidate<'_>, String> {
         let (id, mut json) = (self.id(), self.json.clone());
         let mut shown = id;
         if id.is("batch", "CronJob") {
@@ -164,6 +184,14 @@ impl Manifest {
         json_patch::merge(&mut json, &json!({"metadata": names, "status": null}));
         let raw = to_raw_value(&json).map_err(|error| error.to_string())?;
         let mut object = Object::parse(shown.group, shown.kind, &raw)?;
+        let profile = profile_of(&object).filter(|_| id.is_notebook());
+        if let Some(profile) = profile
+            .and_then(|(namespace, name)| snapshot.profile_documents.get(namespace, name).found())
+        {
+            json = apply_profile(&raw, profile).map_err(|error| error.to_string())?;
+            let raw = to_raw_value(&json).map_err(|error| error.to_string())?;
+            object = Object::parse(shown.group, shown.kind, &raw)?;
+        }
         let is_managed = snapshot.manages(id.namespace) != Some(false);
         if object.queue().is_none()
             && is_managed

@@ -16,6 +16,7 @@ use super::{
     line::Place,
     placement::{Fit, Pods, Room, When},
     rules::{self, enrolment, nodes, refusals, service},
+    snapshot::Lookup,
 };
 use crate::{
     k8s::{meta::Id, quantity::Quantity},
@@ -121,13 +122,26 @@ impl<'e, 'a> Forecast<'e, 'a> {
     fn judge(&mut self, candidate: &'a Candidate<'a>, out: &mut Judgement<'a>) -> Outcome {
         let (explainer, Candidate { object, workload, .. }) = (self.explainer, candidate);
         let (snapshot, id) = (explainer.snapshot, object.id());
-        if let Some((_, profile)) = rules::profile_of(object).filter(|_| id.is_notebook()) {
-            return (
-                Verdict::Unknown,
-                format!(
-                    "HardwareProfile {profile} sets its queue and resources when it is submitted."
-                ),
-            );
+        if let Some((namespace, name)) = rules::profile_of(object).filter(|_| id.is_notebook()) {
+            let cause = format!("HardwareProfile {namespace}/{name}");
+            match snapshot.profiles.get(namespace, name) {
+                Lookup::Found(_) => {}
+                Lookup::Absent => {
+                    let message =
+                        format!("{cause} does not exist, so the Notebook would be refused.");
+                    let list = explainer.kubectl.run(&["get", "hardwareprofiles", "-n", namespace]);
+                    out.findings.push(
+                        Finding::new(Reason::InvalidRequest, cause, message)
+                            .fix("Name one of these", list),
+                    );
+                    return never();
+                }
+                Lookup::Unknown => {
+                    let message =
+                        format!("{cause}, which sets its queue and resources, could not be read.");
+                    return (Verdict::Unknown, message);
+                }
+            }
         }
         let mut unit = Unit::bare(id, Some(object).filter(|_| !id.is(QUEUE_GROUP, "Workload")));
         let mut gates =

@@ -163,6 +163,11 @@ pub(crate) async fn read_to_check(
         }
     }
     read_by_name(&mut reader).await;
+    for candidate in manifests.candidates(&reader.snapshot)? {
+        if let Some((namespace, name)) = profile_of(&candidate.object) {
+            reader.get(PROFILE, namespace, name).await;
+        }
+    }
     manifests.lay_over(&mut reader.snapshot)?;
     let candidates = manifests.candidates(&reader.snapshot)?;
     let ask = |snapshot: &Snapshot| {
@@ -247,8 +252,11 @@ async fn read_the_rest(
     match namespace {
         Some(name) => wants::satisfy(&mut reader, &[name], wanted).await,
         None => drop(
-            wants::read(&mut reader, &[Want::Nodes, Want::ResourceSlices, Want::AllPods].into())
-                .await,
+            wants::read(
+                &mut reader,
+                &[Want::Nodes, Want::NodeGroups, Want::ResourceSlices, Want::AllPods].into(),
+            )
+            .await,
         ),
     }
     reader.snapshot

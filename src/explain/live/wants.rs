@@ -15,6 +15,7 @@ use crate::{
         events::{
             FAILED_CREATE, FAILED_CREATE_POD, FAILED_SCHEDULING, REASONS, TRIGGERED_SCALE_UP,
         },
+        snapshot::NODE_GROUPS,
         wanted::Want,
     },
     k8s::meta::Named,
@@ -87,6 +88,14 @@ pub async fn read(reader: &mut Reader<'_>, wants: &BTreeSet<Want>) -> bool {
                 lists.push(everywhere(("resource.k8s.io", "ResourceSlice")))
             }
             Want::ResourceSlices => {}
+            Want::NodeGroups => {
+                let kinds = NODE_GROUPS.map(|source| (source.kind().group(), source.kind().kind));
+                reader.directory.open(|group| kinds.iter().any(|kind| kind.0 == group)).await;
+                lists.extend(kinds.map(everywhere));
+            }
+            Want::AllServers => lists.extend(
+                ["Deployment", "StatefulSet"].map(|kind| everywhere(("apps", kind)).optional()),
+            ),
             Want::AllPods => {
                 lists.push(
                     everywhere(POD)

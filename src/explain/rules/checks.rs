@@ -14,6 +14,17 @@ use crate::{
     },
 };
 
+/// Whether the queue has a check of this one of Kueue's own controllers.
+pub fn has_one_by(
+    explainer: &Explainer<'_>,
+    queue: Option<&ClusterQueue>,
+    controller: &str,
+) -> bool {
+    let checks = queue.into_iter().flat_map(ClusterQueue::checks);
+    let mut checks = checks.filter_map(|name| explainer.snapshot.checks.named(name).found());
+    checks.any(|check| check.spec.controller_name == format!("kueue.x-k8s.io/{controller}"))
+}
+
 /// For a Workload that has its quota.
 pub fn outstanding(explainer: &Explainer<'_>, workload: &Workload) -> Vec<Finding> {
     let open = workload.status.admission_checks.iter().filter(|check| check.state != "Ready");

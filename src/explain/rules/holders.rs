@@ -10,7 +10,7 @@ use crate::{
         finding::{Finding, Outlook, Reason},
         flavors::{Choice, choices, misfits},
         placement::Fit,
-        preemption::{cohort_of, policy_allows},
+        preemption::{cohort_of, policy_allows, sort_for_preemption},
         wanted::Want,
     },
     k8s::quantity::Quantity,
@@ -46,6 +46,7 @@ pub struct Remainder<'a> {
 }
 
 pub struct Holders<'a> {
+    /// In the order of preemption, as is every part of it.
     pub all: Vec<&'a Workload>,
     pub stuck: Vec<Stuck<'a>>,
     /// The stuck work that nothing times out.
@@ -112,8 +113,9 @@ pub fn of<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Arc<Holders
 impl<'a> Holders<'a> {
     fn new(explainer: &Explainer<'a>, queues: &[&'a ClusterQueue]) -> Self {
         let (ledger, graph) = (&explainer.ledger, &explainer.graph);
-        let all: Vec<_> =
+        let mut all: Vec<_> =
             queues.iter().flat_map(|it| ledger.reserving(it.name())).copied().collect();
+        sort_for_preemption(&mut all);
         let heads: Vec<_> = queues
             .iter()
             .filter_map(|it| Some((*it, *explainer.lines.of(it.name()).first()?)))

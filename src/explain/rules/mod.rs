@@ -6,6 +6,7 @@ mod devices;
 pub(super) mod enrolment;
 mod eviction;
 mod flavors;
+mod growth;
 pub(super) mod history;
 pub(super) mod holders;
 mod kueue_message;
@@ -24,7 +25,11 @@ pub(super) mod service;
 pub(super) mod teams;
 mod waiting;
 
-use std::{collections::HashMap, sync::Arc, time::SystemTime};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::SystemTime,
+};
 
 pub use lifecycle::ended;
 pub use notebook::profile_of;
@@ -58,6 +63,8 @@ pub struct Memos<'a> {
     blockers: Memo<promise::Blockers<'a>>,
     answered: Memo<Arc<HashMap<String, &'a Workload>>>,
     answers: Memo<bool>,
+    counts: Memo<i64>,
+    namespaces: Memo<Arc<HashSet<&'a str>>>,
     times: Memo<Option<SystemTime>>,
     sentences: Memo<String>,
 }
@@ -204,8 +211,10 @@ pub fn pending<'a>(
                 && last.outlook.waits()
                 && last.outlook != Outlook::Stuck
                 && last.reason != Reason::Unrecognized;
-            let doubt = prospect.doubt.or_else(|| doubt(explainer, unit, workload, last.outlook));
-            waits.push(match doubt.filter(|it| is_open && !last.message.contains(it)) {
+            let doubt = is_open.then(|| {
+                prospect.doubt.or_else(|| doubt(explainer, unit, workload, waiter, last.outlook))
+            });
+            waits.push(match doubt.flatten().filter(|it| !last.message.contains(it)) {
                 Some(doubt) => last.doubt(doubt),
                 None => last,
             });
@@ -236,6 +245,7 @@ fn doubt(
     explainer: &Explainer<'_>,
     unit: &Unit<'_>,
     workload: &Workload,
+    waiter: Option<Waiter<'_, '_>>,
     outlook: Outlook,
 ) -> Option<String> {
     let snapshot = explainer.snapshot;
@@ -248,6 +258,10 @@ fn doubt(
         .any(|it| snapshot.was_denied(it))
     {
         Some("Whether a node fits it and all the holders end could not be seen.".to_owned())
+    } else if waiter.is_some_and(|it| {
+        nodes::depends_on_unread_pods(it.explainer, it.workload, it.queue, it.choices)
+    }) {
+        Some("Whether pods that do not end leave it room on nodes could not be seen.".to_owned())
     } else {
         let is_crowded = !unit.pods.iter().any(|pod| pod.is_gated_by_kueue())
             && refusals::lasting_in_quota(explainer, unit, workload);

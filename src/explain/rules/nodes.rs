@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::node_words;
+use super::{checks, growth, node_words};
 use crate::{
     explain::{
         Explainer,
@@ -15,7 +15,7 @@ use crate::{
     k8s::pod::PodSpec,
     kueue::{
         queues::ClusterQueue,
-        workload::{PodSet, Workload},
+        workload::{PodSet, Stage, Workload},
     },
     quota::ledger::FlavorResource,
 };
@@ -42,18 +42,12 @@ pub struct Prospect {
     pub in_topology: Option<Fit>,
 }
 
-fn has_check_by(explainer: &Explainer<'_>, queue: Option<&ClusterQueue>, controller: &str) -> bool {
-    let checks = queue.into_iter().flat_map(ClusterQueue::checks);
-    let mut checks = checks.filter_map(|name| explainer.snapshot.checks.named(name).found());
-    checks.any(|check| check.spec.controller_name == format!("kueue.x-k8s.io/{controller}"))
-}
-
 /// The nodes on which a queue's work runs, if they could be read and are this cluster's.
 pub fn fleet_of<'e, 'a>(
     explainer: &'e Explainer<'a>,
     queue: Option<&ClusterQueue>,
 ) -> Option<&'e Fleet<'a>> {
-    if has_check_by(explainer, queue, "multikueue") { None } else { explainer.fleet() }
+    if checks::has_one_by(explainer, queue, "multikueue") { None } else { explainer.fleet() }
 }
 
 pub fn pods_of<'a>(
@@ -74,23 +68,6 @@ pub fn fit<'a>(explainer: &Explainer<'a>, fleet: &Fleet<'a>, pods: &Pods<'a>) ->
     explainer.memos.fits.get_or(&pods.key(), || Fit::of(fleet, pods))
 }
 
-/// Why a node that fits may yet appear.
-pub fn growth(
-    explainer: &Explainer<'_>,
-    queue: Option<&ClusterQueue>,
-    fleet: &Fleet<'_>,
-    pods: &Pods<'_>,
-) -> Option<String> {
-    let settings = explainer.snapshot.managed_stack().map(|it| &it.spec.components.kueue);
-    let mut floors = settings.into_iter().flat_map(|it| it.minimum_quota.keys());
-    if has_check_by(explainer, queue, "provisioning-request") {
-        Some("Its queue asks an autoscaler for nodes, which may add one that fits.".to_owned())
-    } else {
-        let expected = floors.find(|name| pods.each.contains_key(*name) && !fleet.offers(name))?;
-        Some(format!("The stack's minimumQuota expects nodes with {expected} to be added."))
-    }
-}
-
 /// `lead` starts the message, and may be empty.
 pub fn fits_no_node<'a>(
     explainer: &Explainer<'a>,
@@ -105,7 +82,7 @@ pub fn fits_no_node<'a>(
         lack.advice,
         explainer.kubectl.run(&lack.command.iter().map(String::as_str).collect::<Vec<_>>()),
     );
-    match growth(explainer, queue, fleet, pods) {
+    match growth::of(explainer, queue, fleet, pods) {
         Some(growth) => finding.and(growth).outlook(Outlook::Unsure),
         None => finding,
     }
@@ -124,6 +101,8 @@ fn placements<'a>(
     let count = own.first().map_or(pod_set.count, |choice| choice.count);
     let mut pods =
         pods_of(explainer, fleet, &workload.metadata.namespace, &pod_set.template.spec, count);
+    let job = explainer.graph.owners_of(workload).next();
+    pods.take_turns = job.and_then(|it| it.object).is_some_and(|it| it.has_independent_pods);
     let Some(queue) = queue else {
         pods.tolerate_any_taint();
         return [Placed { flavors: Vec::new(), fit: fit(explainer, fleet, &pods), pods }].into();
@@ -174,6 +153,11 @@ pub fn prospect<'a>(
         let plain = all.iter().filter(|it| it.pods.topology.is_none()).max_by_key(|it| it.fit);
         let worst = plain.filter(|it| it.fit > best.fit).unwrap_or(best);
         prospect.may_hang |= plain.is_some_and(|it| it.fit != Fit::Fits);
+        let is_unseen =
+            explainer.graph.owners_of(workload).next().is_some_and(|it| it.object.is_none());
+        if is_unseen && matches!(worst.fit, Fit::InTurns(_)) {
+            explainer.wanted.add(Want::Namespace(workload.metadata.namespace.clone()));
+        }
         prospect.in_topology = prospect.in_topology.max(plain.is_none().then_some(best.fit));
         if best.fit == Fit::Never {
             let lead = match workload.spec.pod_sets.len() {
@@ -197,6 +181,55 @@ pub fn prospect<'a>(
         }
     }
     prospect
+}
+
+/// Whether unread pods that never end could leave a Workload no room, in which case it asks for them.
+/// Until they are read, each such pod is taken to close one of the roomiest nodes.
+pub fn depends_on_unread_pods<'a>(
+    explainer: &Explainer<'a>,
+    workload: &'a Workload,
+    queue: &'a ClusterQueue,
+    choices: &[Choice<'a>],
+) -> bool {
+    let snapshot = explainer.snapshot;
+    let Some(fleet) = fleet_of(explainer, Some(queue)).filter(|_| !snapshot.pods.is_total()) else {
+        return false;
+    };
+    explainer.wanted.add(Want::AllServers);
+    let lasting = explainer.memos.counts.get_or("lasting pods", || {
+        let is_unseen = |namespace: &str| !snapshot.pods.includes(namespace);
+        let queued = snapshot.workloads.all().filter(|it| {
+            it.stage() == Stage::Admitted
+                && is_unseen(it.id().namespace)
+                && explainer.graph.never_ends(it)
+        });
+        let outside = snapshot.objects.iter().filter(|it| {
+            it.id().is_replicated() && it.queue().is_none() && is_unseen(it.id().namespace)
+        });
+        let counts =
+            queued.map(Workload::admitted_pods).chain(outside.filter_map(|it| it.replicas));
+        counts.fold(0, i64::saturating_add)
+    });
+    let is_at_risk = |Placed { pods, .. }: &Placed<'a>| {
+        explainer.memos.answers.get_or(&format!("at risk {}", pods.key()), || {
+            let room = Room::new(fleet, When::Eventually);
+            let mut slots =
+                Vec::from_iter(room.hosts(pods).map(|host| room.slots(host, &pods.each)));
+            slots.sort_unstable();
+            let left: i64 = slots.into_iter().rev().skip(lasting as usize).sum();
+            left < pods.count || pods.topology.as_ref().is_some_and(|it| it.required.is_some())
+        })
+    };
+    let is_needed = lasting > 0
+        && workload.spec.pod_sets.iter().any(|pod_set| {
+            placements(explainer, fleet, workload, Some(queue), pod_set, choices)
+                .iter()
+                .any(is_at_risk)
+        });
+    if is_needed {
+        explainer.wanted.add(Want::AllPods);
+    }
+    is_needed
 }
 
 /// What keeps pods from fitting, even after others have ended.

@@ -69,7 +69,7 @@ pub fn progress<'a>(
             .and(admitted.map(|workload| placement(explainer, workload)).unwrap_or_default())
             .outlook(Outlook::Unsure)
             .fix("See what it asks of a node", explainer.kubectl.describe(pod.id()));
-        return match why_unplaced(explainer, queue, &unplaced) {
+        return match why_unplaced(explainer, unit, queue, &unplaced) {
             Some(why) if why.reason == finding.reason => {
                 vec![finding.and(why.message).outlook(why.outlook)]
             }
@@ -101,6 +101,7 @@ pub fn progress<'a>(
 /// The worst cause that the objects show.
 fn why_unplaced<'a>(
     explainer: &Explainer<'a>,
+    unit: &Unit<'a>,
     queue: Option<&ClusterQueue>,
     unplaced: &[&'a Object],
 ) -> Option<Finding> {
@@ -115,12 +116,10 @@ fn why_unplaced<'a>(
     };
     let by_nodes = unplaced.chunk_by(like).take(16).filter_map(|same| {
         let (pod, id) = (same[0], same[0].id());
-        let finding = nodes::unplaced(
-            explainer,
-            queue,
-            fleet,
-            &nodes::pods_of(explainer, fleet, id.namespace, pod.pod_spec()?, same.len() as i64),
-        )?;
+        let mut pods =
+            nodes::pods_of(explainer, fleet, id.namespace, pod.pod_spec()?, same.len() as i64);
+        pods.take_turns = unit.takes_turns();
+        let finding = nodes::unplaced(explainer, queue, fleet, &pods)?;
         let scale_up = explainer.snapshot.events.latest(TRIGGERED_SCALE_UP, id, &pod.metadata.uid);
         Some(match scale_up.filter(|_| finding.outlook == Outlook::Stuck) {
             Some(event) => {

@@ -1,6 +1,8 @@
 //! Pods that the API server will not create, or that cannot have their volumes.
 
-use super::{mentions, quote};
+use std::sync::Arc;
+
+use super::{mentions, nodes, quote};
 use crate::{
     explain::{
         Explainer,
@@ -8,6 +10,8 @@ use crate::{
         events::{FAILED_CREATE, FAILED_CREATE_POD, FAILED_MOUNT},
         finding::{Finding, Outlook, Reason},
         graph::Unit,
+        placement::Fit,
+        wanted::Want,
     },
     k8s::{meta::Id, pod::PodSpec, pod_security, quantity::Quantity, resource_quota::Charge},
     kueue::{job::Object, workload::Workload},
@@ -44,9 +48,10 @@ pub fn foreseen(
     if unit.pods.iter().any(|pod| pod.is_gated_by_kueue()) {
         return None;
     }
-    specs()
-        .find_map(|spec| uncreatable(explainer, namespace, spec))
-        .or_else(|| over_quota(explainer, unit, workload, 1, |_| Quantity::ZERO))
+    specs().find_map(|spec| uncreatable(explainer, namespace, spec)).or_else(|| {
+        let finding = over_quota(explainer, unit, workload, 1, |_| Quantity::ZERO)?;
+        (finding.outlook == Outlook::Stuck || !unit.takes_turns()).then_some(finding)
+    })
 }
 
 fn uncreatable(explainer: &Explainer<'_>, namespace: &str, spec: &PodSpec) -> Option<Finding> {
@@ -156,7 +161,34 @@ pub fn quota_in_use(
 pub fn lasting_in_quota(explainer: &Explainer<'_>, unit: &Unit<'_>, workload: &Workload) -> bool {
     let namespace = workload.metadata.namespace.as_str();
     over_quota(explainer, unit, workload, 1, |used| used).is_some()
-        && explainer.has_lasting_pods(namespace)
+        && has_lasting_pods(explainer, namespace)
+}
+
+/// Whether a namespace has, or may have, a pod that does not end by itself.
+fn has_lasting_pods(explainer: &Explainer<'_>, namespace: &str) -> bool {
+    explainer.wanted.add(Want::Namespace(namespace.to_owned()));
+    let may_never_start = |namespace, spec: &PodSpec| {
+        let fits = |fleet| {
+            nodes::fit(explainer, fleet, &nodes::pods_of(explainer, fleet, namespace, spec, 1))
+                == Fit::Fits
+        };
+        spec.volume_claims().next().is_some() || !explainer.fleet().is_some_and(fits)
+    };
+    let lasting = explainer.memos.namespaces.get_or("with lasting pods", || {
+        let pods = explainer
+            .snapshot
+            .objects
+            .iter()
+            .filter(|it| it.id().is("", "Pod") && it.status.ending().is_none());
+        let lasting = pods.filter(|pod| match &pod.binding {
+            Some(binding) => binding.restarts,
+            None => pod
+                .pod_spec()
+                .is_none_or(|it| it.restarts() || may_never_start(pod.id().namespace, it)),
+        });
+        Arc::new(lasting.map(|pod| pod.id().namespace).collect())
+    });
+    !explainer.snapshot.pods.includes(namespace) || lasting.contains(namespace)
 }
 
 /// The last that a controller said of a pod that it could not create.

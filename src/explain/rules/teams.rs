@@ -6,7 +6,7 @@ use super::first_of;
 use crate::{
     api::{
         names::STACK_NAME,
-        quota::{Reclaim, Team},
+        quota::{Percent, Reclaim, Team},
     },
     explain::{
         Explainer, finding::Finding, flavors::Shortfall, kubectl::add, preemption::cohort_of,
@@ -51,7 +51,7 @@ pub fn share<'a>(
     finding: Finding,
     queue: &'a ClusterQueue,
     shortfall: &Shortfall<'a>,
-    preempts: bool,
+    preempts: impl FnOnce() -> bool,
 ) -> Finding {
     if queue.cohort().is_none() {
         return finding;
@@ -67,7 +67,17 @@ pub fn share<'a>(
     };
     let state = format!("{whose} is {nominal} {}, and it uses {used}", pool.resource);
     if shortfall.needed > nominal.above(used) {
-        return finding.and(format!("{state}, so this has to borrow what others leave idle."));
+        let finding =
+            finding.and(format!("{state}, so this has to borrow what others leave idle."));
+        let in_all = used + shortfall.needed;
+        return match raised_limit(explainer, queue, pool, in_all)
+            .filter(|_| in_all > ledger.ceiling(own, pool))
+        {
+            Some((limit, patch)) => finding
+                .and(format!("That would take the team past its limit of {limit}."))
+                .fix("An administrator can raise the team's limit", patch),
+            None => finding,
+        };
     }
     let borrowed = |other| Quantity::ZERO.above(ledger.unused(&Usage::default(), other, pool));
     let users = ledger.cohort_users(own, pool).iter().map(|&(other, _)| (other, borrowed(other)));
@@ -78,7 +88,7 @@ pub fn share<'a>(
     let names =
         first_of(&borrowers, 3, |(other, amount)| format!("{} ({amount})", name(explainer, other)));
     let finding = finding.and(format!("{state}; the rest is borrowed by {names}."));
-    let policy = queue.spec.preemption.reclaim_within_cohort.as_str();
+    let (policy, preempts) = (queue.spec.preemption.reclaim_within_cohort.as_str(), preempts());
     let finding = finding.and(match policy {
         _ if preempts => "Kueue will reclaim it, by preempting the borrowers.",
         "Any" => "Kueue reclaims only for work that fits its queue's own quota in every resource.",
@@ -107,6 +117,20 @@ pub fn pooled<'a>(
     cohort.iter().map(|it| explainer.ledger.nominal(it.name(), pool)).sum()
 }
 
+/// The team's `limit`, if that sets its ceiling, and the patch that lets it have `wanted`.
+fn raised_limit<'a>(
+    explainer: &Explainer<'a>,
+    queue: &'a ClusterQueue,
+    pool: FlavorResource<'a>,
+    wanted: Quantity,
+) -> Option<(Percent, String)> {
+    let entry = team(explainer, queue)?;
+    explainer.ledger.binding_borrowing_limit(queue.name(), pool)?;
+    let percent = (wanted.as_f64() * 100.0 / pooled(explainer, queue, pool).as_f64()).ceil();
+    let patch = set(explainer, entry, "limit", format!("{percent}%").into());
+    Some((entry.1.limit.filter(|_| percent <= 100.0)?, patch))
+}
+
 /// For a Workload that exceeds a kept queue, though the cohort has enough: the setting in the way.
 pub fn setting_in_the_way<'a>(
     explainer: &Explainer<'a>,
@@ -115,16 +139,10 @@ pub fn setting_in_the_way<'a>(
     Shortfall { pool, needed, .. }: &Shortfall<'a>,
 ) -> Finding {
     let ledger = &explainer.ledger;
-    let own = team(explainer, queue).and_then(|entry| Some((entry, entry.1.limit?)));
-    if let Some((entry, limit)) =
-        own.filter(|_| ledger.binding_borrowing_limit(queue.name(), *pool).is_some())
-    {
-        let percent =
-            (needed.as_f64() * 100.0 / pooled(explainer, queue, *pool).as_f64()).ceil().min(100.0);
-        return finding.and(format!("That is team {}'s limit of {limit}.", queue.name())).fix(
-            "Resubmit it smaller. Or an administrator can raise the team's limit",
-            set(explainer, entry, "limit", format!("{percent}%").into()),
-        );
+    if let Some((limit, patch)) = raised_limit(explainer, queue, *pool, *needed) {
+        return finding
+            .and(format!("That is team {}'s limit of {limit}.", queue.name()))
+            .fix("Resubmit it smaller. Or an administrator can raise the team's limit", patch);
     }
     let others = cohort_of(explainer.snapshot, ledger, queue)
         .into_iter()

@@ -45,7 +45,7 @@ pub fn for_quota(waiter: Waiter<'_, '_>) -> Vec<Finding> {
         .outlook(Outlook::Clears)
         .fix("See who has what", explainer.kubectl.steward(&["usage"]));
     if let Some(first) = shortfalls.first() {
-        let preempts = queue.cohort().is_some() && waiter.gets_in("now", &now, &holders.all);
+        let preempts = || waiter.gets_in("now", &now, &holders.all);
         finding = teams::share(explainer, finding, queue, first, preempts);
         let freed = waiter.freed_by(&holders).map(humantime::format_rfc3339_seconds);
         finding = finding.and(

@@ -5,7 +5,9 @@ use std::{collections::HashMap, process::Command};
 use serde_json::{Value, json};
 
 use super::{
-    devices, notebooks,
+    check, devices,
+    hardware::{gpus, gpus_in},
+    notebooks,
     report::Report,
     world::{QUEUE_LABEL, World, condition, cpu},
 };
@@ -247,4 +249,58 @@ async fn a_namespace_user_is_told_what_could_not_be_seen_and_nothing_is_written(
         requests.iter().all(|request| ["get", "list"].contains(&request.verb.as_str())),
         "{requests:?}"
     );
+}
+
+#[tokio::test]
+async fn other_namespaces_pods_are_read_only_where_an_answer_depends_on_them() {
+    let plane = ControlPlane::start().await;
+    install(&plane, &crds::queue_kinds("v1beta2", &QUEUE_KINDS)).await;
+    let mut world = World::new("v1beta2");
+    world
+        .add(objects::namespace("other"))
+        .two_gpu_nodes()
+        .spec("ClusterQueue/shared", json!({"resourceGroups": gpus_in(&[("default-flavor", 6)])}));
+    for node in ["a", "b"] {
+        let name = format!("server-{node}");
+        let patch =
+            json!({"metadata": {"namespace": "other"}, "spec": {"restartPolicy": "Always"}});
+        world.pod_on(node, &name, 1).edit(&format!("Pod/{name}"), patch);
+        world.job_on(node, &format!("on-{node}"), 3);
+    }
+    world.job("train", gpus(4)).job("giant", gpus(16));
+    // The API server takes a GPU request only with its limit.
+    for job in world.objects.iter_mut().filter(|it| it["kind"] == "Job") {
+        let resources = &mut job["spec"]["template"]["spec"]["containers"][0]["resources"];
+        resources["limits"] = resources["requests"].clone();
+    }
+    load(&plane, &world).await;
+    grant(
+        &plane,
+        "reader",
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]),
+    )
+    .await;
+    let kubeconfig = plane.kubeconfig(USER);
+    let command = |args: &[&str], input: Value| {
+        let flags = ["-o", "json", "--kubeconfig", kubeconfig.to_str().unwrap()];
+        steward::run([args, &flags].concat(), input.to_string())
+    };
+    let lists_of_all_pods =
+        || plane.requests_by(USER).iter().filter(|it| it.uri.starts_with("/api/v1/pods")).count();
+    eventually("the rights", async || {
+        run(&plane, USER, &["job/giant", "-n", "team"]).code == Some(0)
+    })
+    .await;
+
+    explain(&plane, USER, "job/on-a").is(&["Running"]);
+    explain(&plane, USER, "job/train").is(&["WaitingForQuota"]);
+    assert!(command(&["check", "-f", "-"], check::job(1, 4)).stdout.contains("Waits"));
+    assert_eq!(command(&["check", "-f", "-"], check::job(1, 16)).code, Some(2));
+    assert_eq!(lists_of_all_pods(), 0);
+
+    plane.apply(&objects::deployment("other/server", 2)).await;
+    explain(&plane, USER, "job/train").waiting_helps(()).says("pod/server-a in other");
+    let usage = command(&["usage"], Value::Null).json();
+    assert_eq!([&usage["flavors"][0]["inUse"], &usage["flavors"][0]["outsideKueue"]], ["6", "2"]);
+    assert_eq!(plane.writes_by(USER), []);
 }

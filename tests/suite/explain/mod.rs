@@ -1,13 +1,21 @@
-//! `queue-steward explain`.
+//! `queue-steward explain`, `usage` and `check`.
 
 mod admission;
+mod check;
 mod command;
 mod devices;
 mod enrolment;
+mod hardware;
 mod live;
+mod nodes;
 mod notebooks;
+mod own_work;
+mod promises;
 mod queues;
 mod quota;
 mod recorded;
+mod refusals;
 mod report;
+mod teams;
+mod usage;
 mod world;

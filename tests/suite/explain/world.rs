@@ -216,9 +216,16 @@ impl World {
             .queued_pod("model-a-0", "ReplicaSet/model-a", queue)
     }
 
+    pub fn dump(&self) -> String {
+        json!({"apiVersion": "v1", "kind": "List", "items": self.objects}).to_string()
+    }
+
+    pub fn command(&self, command: &str, args: &[&str]) -> Outcome {
+        steward::run([&[command, "-f", "-"], args].concat(), self.dump())
+    }
+
     pub fn run(&self, args: &[&str]) -> Outcome {
-        let input = json!({"apiVersion": "v1", "kind": "List", "items": self.objects});
-        steward::run([&["explain", "-f", "-"], args].concat(), input.to_string())
+        self.command("explain", args)
     }
 
     pub fn explain(&self, target: &str) -> Report {

@@ -1,0 +1,191 @@
+//! "Waiting will help" is said only where nothing could keep the quota from coming.
+
+use serde_json::json;
+
+use super::{
+    hardware::{GPU, gpus, gpus_in},
+    world::{World, condition, cpu, in_both_versions},
+};
+use crate::support::objects::managed_namespace;
+
+#[test]
+fn quota_that_stuck_work_holds_never_comes_unless_that_work_is_timed_out() {
+    in_both_versions(|world| {
+        world.two_gpu_nodes().unplaced_job("giant", 6).job("train", gpus(3)).kueue(&["BatchJob"]);
+        let report = world.explain("job/train");
+        report.is(&["HeldByStuckWork", "WaitingForQuota"]).waiting_helps(false).says("job/giant");
+
+        let mut limited = world.clone();
+        limited.spec("Workload/giant", json!({"maximumExecutionTimeSeconds": 60}));
+        limited.explain("job/train").waiting_helps(true);
+        world
+            .spec("Kueue/cluster", json!({"config": {"gangScheduling": {"policy": "ByWorkload"}}}));
+        world.explain("job/train").waiting_helps(true);
+    });
+}
+
+#[test]
+fn stuck_work_is_not_blamed_where_the_rest_of_the_quota_is_enough() {
+    in_both_versions(|world| {
+        world
+            .two_gpu_nodes()
+            .unplaced_job("giant", 6)
+            .job_on("a", "first", 2)
+            .job("train", gpus(2));
+        world.explain("job/train").is(&["WaitingForQuota"]).waiting_helps(true);
+    });
+}
+
+#[test]
+fn pending_work_that_would_take_the_quota_and_never_run_withdraws_the_promise() {
+    in_both_versions(|world| {
+        world
+            .two_gpu_nodes()
+            .job_on("a", "first", 4)
+            .job_on("b", "second", 4)
+            .job("train", gpus(3));
+        world.job("giant", gpus(6)).spec("Workload/giant", json!({"priority": 1}));
+        world.explain("job/train").waiting_helps(()).says("such as job/giant");
+    });
+}
+
+#[test]
+fn a_message_that_no_rule_accounts_for_is_quoted_and_withdraws_the_promise() {
+    in_both_versions(|world| {
+        world.running_job("first", 3).job("train", cpu(3)).refuse("train", "a new kind of refusal");
+        world
+            .explain("job/train")
+            .is(&["WaitingForQuota"])
+            .waiting_helps(())
+            .says("a new kind of refusal");
+    });
+}
+
+#[test]
+fn the_shortfall_is_what_must_be_freed_where_more_is_held_than_the_quota() {
+    in_both_versions(|world| {
+        world.spec(
+            "ClusterQueue/shared",
+            json!({"resourceGroups": gpus_in(&[("default-flavor", 8)])}),
+        );
+        world.job_on("a", "first", 11).job("train", gpus(1));
+        world.explain("job/train").says("4 nvidia.com/gpu short").says("11 in use of 8");
+    });
+}
+
+#[test]
+fn each_flavors_holders_are_named_and_a_flavor_without_quota_is_not() {
+    in_both_versions(|world| {
+        for name in ["retired", "a100", "h100"] {
+            world.add_queued("ResourceFlavor", name, json!({}));
+        }
+        let groups = gpus_in(&[("retired", 0), ("a100", 4), ("h100", 4)]);
+        world.spec("ClusterQueue/shared", json!({"resourceGroups": groups}));
+        world.job_on("a", "first", 4).charge("first", "a100", 4);
+        world.job_on("b", "second", 4).charge("second", "h100", 4);
+        let report = world.job("train", gpus(2)).explain("job/train");
+        report
+            .says("in a100 is held by job/first")
+            .says("in h100 is held by job/second")
+            .omits("retired");
+        world.job("giant", gpus(5)).explain("job/giant").is(&["ExceedsQuota"]).omits("retired");
+    });
+}
+
+#[test]
+fn a_borrowing_limit_that_sets_the_ceiling_is_named_and_raised() {
+    in_both_versions(|world| {
+        let cohort = world.by_version("cohort", "cohortName");
+        let mut groups = gpus_in(&[("default-flavor", 4)]);
+        world.add_queued(
+            "ClusterQueue",
+            "lender",
+            json!({"spec": {cohort: "all", "resourceGroups": groups}}),
+        );
+        groups[0]["flavors"][0]["resources"][0]["borrowingLimit"] = "1".into();
+        world.spec("ClusterQueue/shared", json!({cohort: "all", "resourceGroups": groups}));
+        let report = world.job("train", gpus(7)).explain("job/train");
+        report
+            .is(&["ExceedsQuota"])
+            .says("a borrowingLimit of 1")
+            .says(r#"borrowingLimit","value":"3""#);
+    });
+}
+
+#[test]
+fn a_deadline_says_when_the_quota_is_free_at_the_latest_and_nothing_else_does() {
+    in_both_versions(|world| {
+        world.two_gpu_nodes().job_on("a", "first", 4).job_on("b", "second", 4);
+        world.job("train", gpus(4)).job("wide", gpus(4)).pod_set("wide", json!({"count": 2}));
+        world.explain("job/train").omits("at the latest");
+
+        world.spec("Workload/first", json!({"maximumExecutionTimeSeconds": 3600}));
+        world.explain("job/train").says("by 2026-01-01T01:00:00Z at the latest");
+        world.explain("job/wide").omits("at the latest");
+
+        let status = json!({"startTime": "2026-01-01T00:00:00Z"});
+        world
+            .edit("Job/second", json!({"spec": {"activeDeadlineSeconds": 7200}, "status": status}));
+        world.explain("job/wide").says("by 2026-01-01T02:00:00Z at the latest");
+
+        world.remove("ClusterQueue/").refuse("train", "insufficient unused quota");
+        world
+            .explain("job/train")
+            .says(&format!("job/first frees 4 {GPU} by 2026-01-01T01:00:00Z"));
+    });
+}
+
+/// `big` is older than `train`, which would fit beside `first`.
+fn strict_line(world: &mut World) -> &mut World {
+    let created =
+        |minute| json!({"metadata": {"creationTimestamp": format!("2025-01-01T00:0{minute}:00Z")}});
+    world.spec("ClusterQueue/shared", json!({"queueingStrategy": "StrictFIFO"}));
+    world.running_job("first", 2).job("big", cpu(4)).job("train", cpu(1));
+    world.edit("Workload/big", created(1)).edit("Workload/train", created(2))
+}
+
+#[test]
+fn strict_fifo_sets_aside_a_workload_from_a_namespace_that_is_not_selected() {
+    in_both_versions(|world| {
+        strict_line(world).add(managed_namespace("other"));
+        world.add_queued("LocalQueue", "other/main", json!({"spec": {"clusterQueue": "shared"}}));
+        world.edit(
+            "Workload/big",
+            json!({"metadata": {"namespace": "other", "ownerReferences": []}}),
+        );
+        world.explain("job/train").says("nothing passes");
+
+        let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": "team"}});
+        world.spec("ClusterQueue/shared", json!({"namespaceSelector": selector}));
+        world.explain("job/train").omits("nothing passes");
+    });
+}
+
+#[test]
+fn a_timeout_or_a_check_sends_a_workload_to_the_back_of_the_line_and_preemption_does_not() {
+    in_both_versions(|world| {
+        strict_line(world);
+        for (reason, stays_first) in
+            [("PodsReadyTimeout", false), ("AdmissionCheck", false), ("Preempted", true)]
+        {
+            world.conditions("Workload/big", &[condition("Evicted", true, reason, "")]);
+            assert_eq!(
+                world.explain("job/train").words().contains("nothing passes"),
+                stays_first,
+                "{reason}"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_kueue_resource_set_to_removed_is_no_reason_because_its_operator_ignores_that() {
+    in_both_versions(|world| {
+        world.kueue(&["BatchJob"]).spec("Kueue/cluster", json!({"managementState": "Removed"}));
+        world
+            .running_job("first", 3)
+            .job("train", cpu(3))
+            .explain("job/train")
+            .is(&["WaitingForQuota"]);
+    });
+}
