@@ -7,8 +7,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod capacity;
 mod cluster;
+mod flavors;
 mod frameworks;
 mod notebooks;
 mod queues;
 mod running_work;
+mod teams;

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     cluster::{
         Cluster,
-        objects::{Build, daemon_set, job, node},
+        objects::{Build, GPU, daemon_set, job, node},
     },
     support::{
         objects::{managed_namespace, object, stack},
@@ -15,7 +15,6 @@ use crate::{
     },
 };
 
-const GPU: &str = "nvidia.com/gpu";
 const GPU_FLAVOR: &str = "nvidia-gpu-flavor";
 
 /// The namespace `team`, the node `cpu`, and the tainted node `gpu` with two GPUs.

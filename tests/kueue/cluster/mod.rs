@@ -42,6 +42,8 @@ pub const DAEMON_SET: Kind = ("apps/v1", "DaemonSet");
 
 /// Kueue retries waiting workloads a second after quota is freed, and shows nothing of that.
 const RETRY_WINDOW: Duration = Duration::from_secs(3);
+/// Seven lists a look would otherwise take the CPU from what is being waited for.
+const LOOK_INTERVAL: Duration = Duration::from_millis(150);
 
 /// It derefs to its [`ControlPlane`]. Kueue starts once queue-steward has written the `Kueue`.
 pub struct Cluster {
@@ -197,6 +199,26 @@ impl Cluster {
         created.unwrap_or_else(|error| panic!("{}: {error}", name_of(object)));
     }
 
+    /// Creates each job only once the one before it has had its answer, so that their order holds.
+    pub async fn submit_in_turn(&self, jobs: impl IntoIterator<Item = Value>) -> Snapshot {
+        for job in jobs {
+            self.submit(&job).await;
+            let look = async || {
+                tokio::time::sleep(LOOK_INTERVAL).await;
+                self.objects().await.unsettled()
+            };
+            until("the job to have its answer", look, Option::is_none).await;
+        }
+        self.at_rest().await
+    }
+
+    /// Kills queue-steward, and starts one that has no webhooks.
+    pub async fn restart_steward(&mut self) {
+        self.steward.process.signal(rustix::process::Signal::KILL);
+        self.steward = Operator::start(&self.plane, &[]).await;
+        self.steward.settled().await;
+    }
+
     /// What a merge patch would meet with, from Kueue's webhooks and ours.
     pub async fn dry_run_edit(&self, kind: Kind<'_>, name: &str, patch: &Value) -> Answer {
         self.edit_with_warnings(kind, &format!("{name}?dryRun=All"), patch).await
@@ -217,7 +239,11 @@ impl Cluster {
 
     /// Waits until a snapshot is accepted, at rest or not.
     pub async fn wait_until(&self, what: &str, accept: impl Fn(&Snapshot) -> bool) -> Snapshot {
-        until(what, async || self.objects().await.snapshot(), accept).await
+        let look = async || {
+            tokio::time::sleep(LOOK_INTERVAL).await;
+            self.objects().await.snapshot()
+        };
+        until(what, look, accept).await
     }
 
     /// Waits until every Workload and pod has had its answer and the controllers have acted on it.
@@ -225,8 +251,7 @@ impl Cluster {
     pub async fn at_rest(&self) -> Snapshot {
         let mut steady: Option<(Snapshot, Instant)> = None;
         let look = async || {
-            // Seven lists a look would otherwise take the CPU from what is being waited for.
-            tokio::time::sleep(Duration::from_millis(150)).await;
+            tokio::time::sleep(LOOK_INTERVAL).await;
             self.stand_ins.assert_running();
             let objects = self.objects().await;
             let last = steady.take();

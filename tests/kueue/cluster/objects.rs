@@ -6,6 +6,24 @@ use serde_json::{Value, json};
 use super::{DAEMON_SET, POD, STATEFUL_SET};
 use crate::support::objects::{self, JOB, object};
 
+pub const GPU: &str = "nvidia.com/gpu";
+pub const MODEL_LABEL: &str = "nvidia.com/gpu.product";
+pub const A100: &str = "NVIDIA-A100-SXM4-80GB";
+pub const H100: &str = "NVIDIA-H100-80GB-HBM3";
+
+/// With 8 cpu and 64Gi for each GPU, and the label and taint that such a node usually has.
+pub fn gpu_node(name: &str, model: &str, gpus: u32) -> Value {
+    let allocatable = json!({
+        "cpu": (8 * gpus).to_string(), "memory": format!("{}Gi", 64 * gpus), GPU: gpus.to_string(),
+    });
+    node(name, allocatable).labelled(MODEL_LABEL, model).tainted(GPU, "present")
+}
+
+/// A Job of one pod in the queue `default`.
+pub fn gpu_job(name: &str, gpus: u32) -> Value {
+    job(name, 1, json!({"cpu": 1, GPU: gpus})).in_queue("default")
+}
+
 /// A ready node with 16 cpu, 64Gi and room for 110 pods, unless `allocatable` says otherwise.
 pub fn node(name: &str, allocatable: Value) -> Value {
     let usual = json!({"cpu": "16", "memory": "64Gi", "pods": "110"});

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use queue_steward::kueue::names::QUEUE_NAME_LABEL;
+use queue_steward::{k8s::quantity::Quantity, kueue::names::QUEUE_NAME_LABEL};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::kubelet::has_ended;
+use super::{kubelet::has_ended, objects::GPU};
 use crate::support::{
     requests::name_of,
     rig::{find, items, text},
@@ -19,6 +20,8 @@ pub struct Workload {
     /// The ClusterQueue that admitted it.
     pub admitted_by: Option<String>,
     pub flavors: BTreeSet<String>,
+    /// Those that it is charged for.
+    pub gpus: u32,
 }
 
 /// A pod that has not ended.
@@ -59,6 +62,32 @@ impl Snapshot {
             Vec::from_iter(self.pods_of(owner).into_iter().filter_map(|pod| pod.node.as_deref()));
         nodes.sort_unstable();
         nodes
+    }
+
+    /// The admitted jobs that have a pod with no node.
+    pub fn stranded(&self) -> Vec<&str> {
+        let lacks_node = |job: &&str| {
+            let pods = self.pods_of(job);
+            pods.is_empty() || pods.iter().any(|pod| pod.node.is_none())
+        };
+        self.admitted().into_keys().filter(lacks_node).collect()
+    }
+
+    /// The GPUs that Kueue has given to the Workloads that count.
+    pub fn gpus(&self, counts: impl Fn(&Workload) -> bool) -> u32 {
+        self.workloads.iter().filter(|one| counts(one)).map(|one| one.gpus).sum()
+    }
+
+    /// The GPUs of the admitted jobs whose every pod has a node.
+    pub fn busy_gpus(&self) -> u32 {
+        let stranded = self.stranded();
+        self.gpus(|one| !stranded.contains(&one.owner.as_str()))
+    }
+
+    /// The jobs of `earlier`'s pods that have since gone, even if others have replaced them.
+    pub fn stopped_since<'a>(&self, earlier: &'a Self) -> Vec<&'a str> {
+        let gone = earlier.pods.iter().filter(|pod| !self.pods.iter().any(|it| it.uid == pod.uid));
+        gone.map(|pod| pod.owner.as_str()).collect()
     }
 
     pub(super) fn has_waiting(&self) -> bool {
@@ -109,10 +138,15 @@ impl Objects {
         let workloads = self.unfinished_workloads().map(|workload| {
             let admission = &workload["status"]["admission"];
             let assigned = items(&admission["podSetAssignments"]).iter();
+            let gpus = assigned.clone().filter_map(|set| {
+                let amount = Quantity::deserialize(&set["resourceUsage"][GPU]).ok()?;
+                Some(amount.to_string().parse::<u32>().unwrap())
+            });
             let flavors = assigned.filter_map(|set| set["flavors"].as_object()).flatten();
             Workload {
                 owner: owner(workload),
                 admitted_by: holds(workload, "Admitted").then(|| text(&admission["clusterQueue"])),
+                gpus: gpus.sum(),
                 flavors: flavors.map(|(_, flavor)| text(flavor)).collect(),
             }
         });
