@@ -14,7 +14,7 @@ use crate::{
 const ROUNDS: usize = 5;
 const WORKLOADS_A_NAMESPACE: usize = 2;
 
-pub async fn plan(sites: [&Site; 2], results: &mut Results) {
+pub async fn plan(name: &str, sites: [&Site; 2], results: &mut Results) {
     let mut commands = Vec::new();
     for site in sites {
         let kinds = [
@@ -30,6 +30,8 @@ pub async fn plan(sites: [&Site; 2], results: &mut Results) {
             FLAVOR,
             CLUSTER_QUEUE,
             LOCAL_QUEUE,
+            ("apps/v1", "DaemonSet"),
+            fleet::NODE_POOL,
         ];
         for kind in kinds {
             let list =
@@ -38,7 +40,7 @@ pub async fn plan(sites: [&Site; 2], results: &mut Results) {
         }
         commands.push(("plan", "-f", site.plane.scratch.path("dump").into()));
     }
-    compare("plan -f, against usual", &commands, &[], "objects", results);
+    compare(name, &commands, &[], "objects", results);
 }
 
 pub async fn explain(sites: [&Site; 2], results: &mut Results) {

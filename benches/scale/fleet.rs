@@ -2,10 +2,16 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::support::objects::{self, JOB, LOCAL_QUEUE, NODE, WORKLOAD, object};
+use crate::support::{
+    objects::{self, JOB, LOCAL_QUEUE, NODE, WORKLOAD, object},
+    requests::Kind,
+};
 
 const DRIVER: &str = "gpu.nvidia.com";
 pub const DEVICES_A_NODE: usize = 8;
+pub const POOLS: usize = 16;
+pub const POOL_LABEL: &str = "karpenter.sh/nodepool";
+pub const NODE_POOL: Kind = ("karpenter.sh/v1", "NodePool");
 
 pub fn node_name(number: usize) -> String {
     format!("worker-{number:04}.ocp.example.com")
@@ -20,12 +26,17 @@ fn hex(seed: usize) -> String {
 }
 
 pub fn node(number: usize) -> Value {
-    let name = node_name(number);
+    node_in(number % POOLS, number)
+}
+
+pub fn node_in(pool: usize, number: usize) -> Value {
+    let (name, pool) = (node_name(number), format!("pool-{pool}"));
     let features =
         (0..40).map(|n| (format!("feature.node.kubernetes.io/cpu-cpuid.FLAG{n}"), json!("true")));
     let mut labels: Map<String, Value> = features.collect();
     for (key, value) in [
         ("kubernetes.io/hostname", name.as_str()),
+        (POOL_LABEL, pool.as_str()),
         ("kubernetes.io/arch", "amd64"),
         ("kubernetes.io/os", "linux"),
         ("node-role.kubernetes.io/worker", ""),
@@ -96,6 +107,45 @@ pub fn conditions(beat: usize) -> Value {
         })
     };
     all.into_iter().map(condition).collect()
+}
+
+/// A Karpenter NodePool whose limits allow for `nodes` nodes.
+pub fn node_pool(pool: usize, nodes: usize) -> Value {
+    let limits = json!({
+        "cpu": 192 * nodes, "memory": format!("{}Ti", 2 * nodes), "nvidia.com/gpu": DEVICES_A_NODE * nodes,
+    });
+    let template = json!({"spec": {
+        "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"},
+        "requirements": [{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["p5.48xlarge"]}],
+        "taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}],
+    }});
+    object(
+        NODE_POOL,
+        &format!("pool-{pool}"),
+        json!({"spec": {"limits": limits, "template": template}}),
+    )
+}
+
+/// A third each run on every node, on one pool by selector, and on two zones by affinity.
+pub fn daemon_set(number: usize) -> Value {
+    let mut agent = objects::deployment(&format!("kube-system/agent-{number}"), 1);
+    agent["kind"] = "DaemonSet".into();
+    agent["spec"].as_object_mut().unwrap().remove("replicas");
+    let pod = &mut agent["spec"]["template"]["spec"];
+    pod["tolerations"] = json!([{"operator": "Exists"}]);
+    pod["containers"][0]["resources"] = json!({"requests": {"cpu": "50m", "memory": "128Mi"}});
+    let zones =
+        json!({"key": "topology.kubernetes.io/zone", "operator": "NotIn", "values": ["zone-c"]});
+    let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [zones]}]});
+    match number % 3 {
+        0 => {}
+        1 => pod["nodeSelector"] = json!({POOL_LABEL: format!("pool-{}", number % POOLS)}),
+        _ => {
+            pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
+                terms
+        }
+    }
+    agent
 }
 
 pub fn device_classes() -> [Value; 3] {

@@ -1,6 +1,9 @@
 //! What the operator costs while nothing that matters changes.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::{Duration, Instant},
+};
 
 use serde_json::json;
 use tokio::time::{sleep, sleep_until};
@@ -43,13 +46,20 @@ pub fn memory(site: &Site, operator: &Operator, results: &mut Results) {
         Size::Usual => None,
         Size::Large => Some(64.0),
     };
+    add_memory(site, "Peak resident memory", operator, at_most, results);
+}
+
+pub fn add_memory(
+    site: &Site,
+    name: &str,
+    operator: &Operator,
+    at_most: Option<f64>,
+    results: &mut Results,
+) {
     let detail =
         format!("{:.1} MiB of it is the program's own files", mebibytes(operator, "RssFile"));
     let value = mebibytes(operator, "VmHWM");
-    results.add(
-        site.size,
-        Figure { name: "Peak resident memory", value, unit: " MiB", at_most, detail },
-    );
+    results.add(site.size, Figure { name, value, unit: " MiB", at_most, detail });
 }
 
 /// Only Kueue's own Deployment is watched, so the others must cost nothing.
@@ -75,26 +85,33 @@ pub async fn beside_deployments(site: &Site, operator: &Operator, results: &mut 
     .await;
 }
 
-fn add_writes(site: &Site, name: &str, before: usize, detail: String, results: &mut Results) {
+/// `before` is how many writes there had been.
+pub fn add_writes(site: &Site, name: &str, before: usize, detail: String, results: &mut Results) {
     let value = (site.plane.writes_by(OPERATOR).len() - before) as f64;
     results.add(site.size, Figure { name, value, unit: "", at_most: Some(0.0), detail });
+}
+
+/// The operator's CPU time through a run of heartbeats, and how many seconds the run took.
+pub async fn through_heartbeats(site: &Site, operator: &Operator) -> (Duration, f64) {
+    // A heartbeat that repeated an earlier run's time would change nothing, and cause no event.
+    static SENT: AtomicUsize = AtomicUsize::new(1);
+    let first = SENT.fetch_add(HEARTBEATS, Ordering::Relaxed);
+    sleep(IDLE).await;
+    let (started, cpu) = (tokio::time::Instant::now(), cpu_time(operator));
+    in_bulk(HEARTBEATS, async |beat| {
+        sleep_until(started + HEARTBEAT_INTERVAL * beat as u32).await;
+        let node = fleet::node_name(beat % site.size.count());
+        let status = json!({"conditions": fleet::conditions(first + beat)});
+        site.plane.set_status(NODE, &node, &status).await;
+    })
+    .await;
+    (cpu_time(operator).saturating_sub(cpu), started.elapsed().as_secs_f64())
 }
 
 pub async fn when_quiet(site: &Site, operator: &Operator, results: &mut Results) {
     operator.settled().await;
     let writes = site.plane.writes_by(OPERATOR).len();
-    sleep(IDLE).await;
-
-    let (started, cpu) = (tokio::time::Instant::now(), cpu_time(operator));
-    in_bulk(HEARTBEATS, async |beat| {
-        sleep_until(started + HEARTBEAT_INTERVAL * beat as u32).await;
-        let node = fleet::node_name(beat % site.size.count());
-        site.plane
-            .set_status(NODE, &node, &json!({"conditions": fleet::conditions(beat + 1)}))
-            .await;
-    })
-    .await;
-    let (seconds, cpu) = (started.elapsed().as_secs_f64(), cpu_time(operator).saturating_sub(cpu));
+    let (cpu, seconds) = through_heartbeats(site, operator).await;
     let figure = Figure {
         name: "CPU during 100 node heartbeats a second",
         // Against the time that they should have taken, so that a slow server flatters nothing.

@@ -7,9 +7,12 @@ mod support;
 mod commands;
 mod fleet;
 mod footprint;
+mod pools;
 mod queues;
 mod results;
+mod scaling;
 mod site;
+mod teams;
 mod webhook;
 
 use std::{process::ExitCode, time::Duration};
@@ -18,7 +21,7 @@ use clap::{Parser, ValueEnum};
 use results::Results;
 use site::{Site, Size};
 
-const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
+const LONGEST_RUN: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo bench --")]
@@ -43,6 +46,8 @@ enum Measure {
     Webhook,
     Plan,
     Explain,
+    Pools,
+    Teams,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -92,16 +97,29 @@ async fn run(options: Options, results: &mut Results) {
         if wanted(Measure::Cold) && size != Size::Small {
             queues::from_cold(&site, results).await;
         }
-        if size != Size::Small {
-            sites.push(site);
-        }
+        sites.push(site);
     }
-    if let [usual, large] = &sites[..] {
+    let of_size = |size| sites.iter().find(|site| site.size == size);
+    let compared = of_size(Size::Usual).zip(of_size(Size::Large));
+    if let Some((usual, large)) = compared {
         if wanted(Measure::Plan) {
-            commands::plan([usual, large], results).await;
+            commands::plan("plan -f, against usual", [usual, large], results).await;
         }
         if wanted(Measure::Explain) {
             commands::explain([usual, large], results).await;
         }
+    }
+    // These change the stack, so they come last. Each takes minutes at any size.
+    let largest = sites.last().expect("a size");
+    if wanted(Measure::Pools) {
+        pools::measure(largest, results).await;
+        if let Some((usual, large)) = compared {
+            pools::prepare(usual).await;
+            usual.start_with(pools::every_option()).await.process.terminate().await;
+            commands::plan("Pools: plan -f, against usual", [usual, large], results).await;
+        }
+    }
+    if wanted(Measure::Teams) {
+        teams::measure(largest, results).await;
     }
 }

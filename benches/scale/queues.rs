@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use futures::{AsyncBufReadExt, StreamExt};
+use futures::{AsyncBufReadExt, StreamExt, stream::LocalBoxStream};
 use kube::api::WatchParams;
 use queue_steward::client::requests::Collection;
 use serde_json::json;
@@ -20,9 +20,36 @@ use crate::{
     },
 };
 
-const SAMPLES: usize = 100;
+pub const SAMPLES: usize = 100;
 /// Lets the operator and the server finish with one sample before the next.
-const REST: Duration = Duration::from_millis(40);
+pub const REST: Duration = Duration::from_millis(40);
+
+/// A watch, from now on.
+pub struct Events(LocalBoxStream<'static, String>);
+
+impl Events {
+    pub async fn of(site: &Site, collection: &Collection) -> Self {
+        let version = collection.list(&site.plane.client, |_| Ok(())).await.unwrap();
+        let params = WatchParams::default().disable_bookmarks();
+        let watch = collection.request().watch(&params, &version).unwrap();
+        let lines = site.plane.client.request_stream(watch).await.unwrap().lines();
+        Self(lines.map(Result::unwrap).boxed_local())
+    }
+
+    pub async fn next_within(&mut self, limit: Duration) -> Option<String> {
+        timeout(limit, self.0.next()).await.ok().map(|event| event.expect("the watch to last"))
+    }
+
+    /// Waits for an event that has each of these in its JSON.
+    pub async fn until(&mut self, parts: &[&str]) {
+        loop {
+            let event = self.next_within(PATIENCE).await.expect("an event");
+            if parts.iter().all(|part| event.contains(part)) {
+                return;
+            }
+        }
+    }
+}
 
 pub async fn after_a_label(site: &Site, operator: &Operator, results: &mut Results) {
     let (labelled, bare) = (|n| format!("labelled-{n}"), |n| format!("bare-{n}"));
@@ -31,10 +58,7 @@ pub async fn after_a_label(site: &Site, operator: &Operator, results: &mut Resul
         site.create(&fleet::namespace(&bare(n), false)).await;
     })
     .await;
-    let queues = Collection::new(LOCAL_QUEUE.0, "localqueues");
-    let version = queues.list(&site.plane.client, |_| Ok(())).await.unwrap();
-    let watch = queues.request().watch(&WatchParams::default(), &version).unwrap();
-    let mut events = std::pin::pin!(site.plane.client.request_stream(watch).await.unwrap().lines());
+    let mut events = Events::of(site, &Collection::new(LOCAL_QUEUE.0, "localqueues")).await;
     let label = json!({"metadata": {"labels": {"kueue.openshift.io/managed": "true"}}});
 
     let (mut ours, mut base) = (Vec::new(), Vec::new());
@@ -48,8 +72,7 @@ pub async fn after_a_label(site: &Site, operator: &Operator, results: &mut Resul
         sleep(REST).await;
         let (started, sought) = (Instant::now(), format!(r#""namespace":"{}""#, labelled(n)));
         site.plane.edit(NAMESPACE, &labelled(n), &label).await;
-        while !timeout(PATIENCE, events.next()).await.unwrap().unwrap().unwrap().contains(&sought) {
-        }
+        events.until(&[&sought]).await;
         ours.push(started.elapsed());
     }
     let at_most = (site.size == Size::Large).then_some(10.0);

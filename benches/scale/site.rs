@@ -71,7 +71,8 @@ impl Site {
         let plane = ControlPlane::with_olm(Options { durable: true, ..Options::default() }).await;
         plane.install_kueue_operator(4).await;
         let others = vec![notebook_crd(), hardware_profile_crd()];
-        let workloads = crds::queue_kinds("v1beta2", &["Workload"]);
+        let workloads =
+            crds::queue_kinds("v1beta2", &["Workload", "Topology", "WorkloadPriorityClass"]);
         plane.install_crds(&[crds::queues("v1beta2"), workloads, others].concat()).await;
         plane.apply_all(&fleet::device_classes()).await;
         plane.apply(&objects::stack(json!({"autoCreateQueues": true}))).await;
@@ -102,10 +103,32 @@ impl Site {
     /// The request that the operator makes, without the operator.
     pub async fn apply_queue_barely(&self, namespace: &str) {
         let queues = Collection::new(LOCAL_QUEUE.0, "localqueues").within(Some(namespace));
+        self.apply_barely(&queues, &fleet::local_queue(namespace)).await;
+    }
+
+    pub async fn apply_barely(&self, collection: &Collection, object: &Value) {
         let params = PatchParams::apply("queue-steward").validation_strict();
-        let patch = Patch::Apply(fleet::local_queue(namespace));
-        let request = queues.request().patch("default", &params, &patch).unwrap();
+        let name = object["metadata"]["name"].as_str().unwrap();
+        let request = collection.request().patch(name, &params, &Patch::Apply(object)).unwrap();
         timely(self.bare.request_text(request)).await.unwrap();
+    }
+
+    /// The target of a figure, which holds for the large size only.
+    pub fn target(&self, at_most: f64) -> Option<f64> {
+        (self.size == Size::Large).then_some(at_most)
+    }
+
+    /// Starts an operator on a stack with these `kueue` settings, and waits until they are in force.
+    pub async fn start_with(&self, settings: Value) -> Operator {
+        self.plane.apply(&objects::stack(settings)).await;
+        let operator = self.start_operator().await;
+        // Moving every LocalQueue can outlast the usual patience.
+        let deadline = Instant::now() + PATIENCE * 4;
+        while operator.metric("settled") != Some(1.0) && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        self.plane.wait_for_condition("Ready", "True/InStep").await;
+        operator
     }
 
     /// As it is deployed: with leader election, the webhooks and the default settling time.

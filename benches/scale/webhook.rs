@@ -20,6 +20,15 @@ use crate::{
 const WARM_UP: usize = 20;
 const SAMPLES: usize = 1000;
 
+/// Has the webhooks start their own watches, whose memory counts.
+pub async fn warm_up(site: &Site) {
+    let (plane, team) = (&site.plane, fleet::team(0));
+    plane.apply(&queue_profile(&format!("{team}/warm-up"), json!({"cpu": 2}), "default")).await;
+    plane.register_webhooks(site.webhook_port, &site.certificates).await;
+    assert!(plane.dry_run(&notebook(&format!("{team}/warm-up"), "warm-up")).await.accepted);
+    plane.unregister_webhooks().await;
+}
+
 /// The webhooks skip one namespace, so that creates with and without them can take turns.
 pub async fn measure(site: &Site, operator: &Operator, results: &mut Results) {
     let (plane, with, without) = (&site.plane, fleet::team(0), fleet::team(1));

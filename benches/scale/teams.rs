@@ -1,0 +1,163 @@
+//! What 200 teams cost, on flavors by pool.
+
+use std::time::{Duration, Instant};
+
+use queue_steward::client::requests::Collection;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::{
+    fleet,
+    footprint::{add_memory, add_writes, through_heartbeats},
+    pools::{FIXED, by_pool},
+    queues::{Events, REST, SAMPLES},
+    results::{Figure, Results, p95_ratio},
+    scaling::{self, QUIET, burst, burst_size, writes_through},
+    site::{Site, in_bulk},
+    support::{
+        control_plane::OPERATOR,
+        objects::{CLUSTER_QUEUE, LOCAL_QUEUE, NAMESPACE},
+        operator::Operator,
+    },
+    webhook,
+};
+
+fn teams(site: &Site) -> usize {
+    site.size.count().min(200)
+}
+
+fn team(site: &Site, number: usize) -> String {
+    format!("group-{:03}", number % teams(site))
+}
+
+async fn join(site: &Site, namespace: usize, team: &str) {
+    let label = json!({"metadata": {"labels": {"queue-steward.io/team": team}}});
+    site.plane.edit(NAMESPACE, &fleet::team(namespace), &label).await;
+}
+
+pub async fn measure(site: &Site, results: &mut Results) {
+    let count = site.size.count();
+    in_bulk(count, async |n| join(site, n, &team(site, n)).await).await;
+    // Of three sizes, which come to 90% for 200 teams.
+    let share = |n: usize| ["0.3%", "0.45%", "0.6%"][n % 3];
+    let listed = (0..teams(site)).map(|n| json!({"name": team(site, n), "share": share(n)}));
+    let mut settings = by_pool();
+    settings["sharing"] = json!({"reclaim": "Any", "teams": Value::from_iter(listed)});
+    // The nodes that earlier measures added and deleted would otherwise still count.
+    settings["capacity"] = json!({"lossDelay": "0s"});
+    let mut operator = site.start_with(settings).await;
+    webhook::warm_up(site).await;
+
+    let writes = site.plane.writes_by(OPERATOR).len();
+    through_heartbeats(site, &operator).await;
+    add_writes(
+        site,
+        "Teams: writes while idle and through heartbeats",
+        writes,
+        String::new(),
+        results,
+    );
+    change_of_team(site, &operator, results).await;
+
+    let writes = writes_through(site, &operator, burst(site, FIXED, count + 1)).await;
+    let figure = Figure {
+        name: "Teams: most writes to one ClusterQueue as a pool grows for a minute",
+        value: *writes.values().max().expect("the new nodes raise some quota") as f64,
+        unit: "",
+        at_most: Some(20.0),
+        detail: format!(
+            "{} nodes; {} writes in all",
+            burst_size(site),
+            writes.values().sum::<usize>()
+        ),
+    };
+    results.add(site.size, figure);
+
+    let (took, changes) = one_node(site, &operator, results).await;
+    add_memory(site, "Teams: peak resident memory", &operator, site.target(64.0), results);
+    operator.process.terminate().await;
+
+    let queues = Collection::new(CLUSTER_QUEUE.0, "clusterqueues");
+    let started = Instant::now();
+    for state in 0..2 {
+        in_bulk(changes.len(), async |n| site.apply_barely(&queues, &changes[n][state]).await)
+            .await;
+    }
+    let bare = started.elapsed() / 2;
+    let figure = Figure {
+        name: "Teams: one new node to the last ClusterQueue, against bare applies",
+        value: took.div_duration_f64(bare),
+        unit: "×",
+        at_most: site.target(2.0),
+        detail: format!("{took:.2?} against {bare:.2?} for {} queues", changes.len()),
+    };
+    results.add(site.size, figure);
+    scaling::undo(site).await;
+}
+
+/// How long until the last ClusterQueue changed, and each that did as it was before and after.
+async fn one_node(
+    site: &Site,
+    operator: &Operator,
+    results: &mut Results,
+) -> (Duration, Vec<[Value; 2]>) {
+    let applied = async || {
+        let queues = site.plane.list(CLUSTER_QUEUE).await.into_iter();
+        Vec::from_iter(queues.map(|mut queue| {
+            let kept = ["name", "labels", "annotations"];
+            queue["metadata"].as_object_mut().unwrap().retain(|field, _| kept.contains(&&**field));
+            queue
+        }))
+    };
+    let (before, mut took) = (applied().await, Duration::ZERO);
+    // With a device plugin, so that its GPUs come in the same event.
+    let mut node = fleet::node_in(FIXED, site.size.count());
+    node["status"]["allocatable"]["nvidia.com/gpu"] = fleet::DEVICES_A_NODE.to_string().into();
+    let mut events = Events::of(site, &Collection::new(CLUSTER_QUEUE.0, "clusterqueues")).await;
+    let change = async {
+        let started = Instant::now();
+        site.create(&node).await;
+        while events.next_within(QUIET).await.is_some() {
+            took = started.elapsed();
+        }
+    };
+    let writes: usize = writes_through(site, operator, change).await.values().sum();
+
+    let mut changes =
+        Vec::from_iter(before.into_iter().zip(applied().await).map(<[Value; 2]>::from));
+    changes.retain(|[before, after]| before["spec"] != after["spec"]);
+    assert!(!changes.is_empty(), "the new node raised no quota");
+    let figure = Figure {
+        name: "Teams: writes for one new node, beyond one for each queue that changes",
+        value: writes as f64 - changes.len() as f64,
+        unit: "",
+        at_most: Some(0.0),
+        detail: format!("{writes} writes"),
+    };
+    results.add(site.size, figure);
+    (took, changes)
+}
+
+async fn change_of_team(site: &Site, operator: &Operator, results: &mut Results) {
+    let bare = |n| format!("unshared-{n}");
+    in_bulk(SAMPLES, async |n| drop(site.create(&fleet::namespace(&bare(n), false)).await)).await;
+    let mut events = Events::of(site, &Collection::new(LOCAL_QUEUE.0, "localqueues")).await;
+    let (mut ours, mut base) = (Vec::new(), Vec::new());
+    for n in 0..SAMPLES {
+        operator.settled().await;
+        sleep(REST).await;
+        let started = Instant::now();
+        site.create_queue_barely(&bare(n)).await;
+        base.push(started.elapsed());
+
+        sleep(REST).await;
+        let (namespace, round) = (n % site.size.count(), n / site.size.count());
+        let (started, team) = (Instant::now(), team(site, namespace + round + 1));
+        join(site, namespace, &team).await;
+        let in_namespace = format!(r#""namespace":"{}""#, fleet::team(namespace));
+        events.until(&[&in_namespace, &format!(r#""clusterQueue":"{team}""#)]).await;
+        ours.push(started.elapsed());
+    }
+    let name = "Teams: a change of team to the new LocalQueue, p95";
+    results.add(site.size, p95_ratio(name, &ours, &base, site.target(15.0)));
+}
