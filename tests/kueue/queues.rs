@@ -34,6 +34,8 @@ async fn jobs_created_the_moment_the_stack_is_ready_are_admitted_and_run() {
     cluster.wait_until_ready().await;
     cluster.submit(&job("team/prepare", 1, json!({"cpu": 1})).in_queue("default")).await;
     cluster.submit(&job("team/train", 2, json!({"cpu": 1, GPU: 1})).in_queue("default")).await;
+    // Kueue gives a job the queue `default` only once it has seen that LocalQueue.
+    cluster.wait_until("a first admission", |now| !now.admitted().is_empty()).await;
     cluster.submit(&job("team/unlabelled", 1, json!({"cpu": 1}))).await;
 
     let now = cluster.at_rest().await;

@@ -159,6 +159,12 @@ impl Cluster {
             (phase, self.steward.metric("settled"))
         };
         until("Kueue and queue-steward", look, |seen| *seen == (Phase::Available, Some(1.0))).await;
+        // A write that Kueue's webhook missed while it started is tried again only after a backoff.
+        let none_failed = |status: &Value| {
+            items(&status["decisions"]).iter().all(|decision| decision["reason"] != "WriteFailed")
+        };
+        self.wait_for_status("no write to have failed", none_failed).await;
+        self.steward.settled().await;
     }
 
     /// Returns the end of its log.

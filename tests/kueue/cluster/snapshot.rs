@@ -114,6 +114,12 @@ fn holds(object: &Value, name: &str) -> bool {
     condition(object, name) == "True"
 }
 
+fn shape(workload: &Value) -> Vec<[&Value; 3]> {
+    let spec = &workload["spec"];
+    let sets = items(&spec["podSets"]).iter();
+    sets.map(|set| [&spec["priority"], &set["count"], &set["template"]["spec"]]).collect()
+}
+
 fn count(number: &Value) -> usize {
     number.as_u64().unwrap_or_default() as usize
 }
@@ -174,7 +180,12 @@ impl Objects {
     fn workload_is_settled(&self, workload: &Value) -> bool {
         // Kueue says nothing of those behind the head of a StrictFIFO line.
         let strict = |queue: &Value| queue["spec"]["queueingStrategy"] == "StrictFIFO";
-        let tried = !condition(workload, "QuotaReserved").is_null();
+        // Nor, in 0.19, of one that is shaped like another that it has refused.
+        let is_refused_twin = |other: &Value| {
+            condition(other, "QuotaReserved") == "False" && shape(other) == shape(workload)
+        };
+        let tried = !condition(workload, "QuotaReserved").is_null()
+            || self.unfinished_workloads().any(is_refused_twin);
         let being_evicted = holds(workload, "Evicted") && holds(workload, "QuotaReserved");
         holds(workload, "Finished")
             || !being_evicted && (tried || self.cluster_queues.iter().any(strict))
