@@ -22,6 +22,14 @@ spec:
     - jsonPath: .status.operators[?(@.name=="kueue-operator")].version
       name: Kueue-Operator
       type: string
+    - jsonPath: .status.summary.accelerators
+      name: Accelerators
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.teams
+      name: Teams
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -687,6 +695,17 @@ spec:
                   - resource
                   type: object
                 type: array
+              summary:
+                description: The columns of `kubectl get -o wide`.
+                nullable: true
+                properties:
+                  accelerators:
+                    description: The first few accelerators that quota counts, over all flavors, such as "16 nvidia.com/gpu".
+                    type: string
+                  teams:
+                    description: The names of the first few teams.
+                    type: string
+                type: object
               teams:
                 description: Each team's nominal quota.
                 items:

@@ -38,6 +38,8 @@ pub const API_VERSION: &str = "queue-steward.io/v1alpha1";
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Kueue-Operator","type":"string","jsonPath":".status.operators[?(@.name==\"kueue-operator\")].version"}"#,
+    printcolumn = r#"{"name":"Accelerators","type":"string","priority":1,"jsonPath":".status.summary.accelerators"}"#,
+    printcolumn = r#"{"name":"Teams","type":"string","priority":1,"jsonPath":".status.summary.teams"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 pub struct StackSpec {

@@ -30,6 +30,9 @@ pub struct StackStatus {
     /// Each team's nominal quota.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub teams: Vec<TeamStatus>,
+    /// The columns of `kubectl get -o wide`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
     /// Why each setting is what it is. Long runs are summarised; `queue-steward plan -v` lists them all.
     #[serde(default)]
     pub decisions: Vec<Decision>,
@@ -50,6 +53,16 @@ impl StackStatus {
         let objections = [Outcome::Withheld, Outcome::Conflict].map(|it| it.to_string());
         self.decisions.iter().find(|it| it.subject == subject && objections.contains(&it.outcome))
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// The first few accelerators that quota counts, over all flavors, such as "16 nvidia.com/gpu".
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub accelerators: String,
+    /// The names of the first few teams.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub teams: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -231,6 +231,7 @@ fn status_of(plan: Plan, stack: &Stack) -> StackStatus {
         conditions,
         quota: quota.sums,
         teams: quota.teams,
+        summary: quota.columns,
     }
 }
 

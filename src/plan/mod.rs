@@ -133,6 +133,7 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     if components.kueue.auto_create_queues {
         (plan.quota.sums, plan.quota.teams) =
             (stack.status.quota.clone(), stack.status.teams.clone());
+        plan.quota.columns.clone_from(&stack.status.summary);
     }
 
     let held = match spelling.and_then(|()| Capabilities::open(cluster, &operators, &mut report)) {

@@ -114,6 +114,23 @@ async fn no_write_promises_a_gpu_twice_even_when_the_operator_is_killed_after_ea
 }
 
 #[tokio::test]
+async fn kubectl_shows_accelerators_and_teams_in_its_wide_output_only() {
+    let plane = cluster().await;
+    let _operator = Operator::start(&plane, &[]).await;
+    let shown = |flags| {
+        let table = plane.shell(&format!("kubectl get dss --no-headers {flags}")).stdout;
+        Vec::from_iter(String::from_utf8(table).unwrap().split_whitespace()).join(" ")
+    };
+    plane.set_stack(&shares("50%", "25%")).await;
+
+    assert!(shown("-o wide").contains(" 16 nvidia.com/gpu nlp, vision "), "{}", shown("-o wide"));
+    assert!(shown("").starts_with("default True ") && !shown("").contains(GPU), "{}", shown(""));
+
+    plane.set_stack(&objects::stack(json!({}))).await;
+    assert!(!shown("-o wide").contains(GPU), "{}", shown("-o wide"));
+}
+
+#[tokio::test]
 async fn a_refused_queue_and_hung_local_queues_hold_up_no_other_quota() {
     let plane = cluster().await;
     let proxy = Proxy::start(&plane);

@@ -160,6 +160,7 @@ impl<'a> Planner<'a> {
             summary::exposed(context, (&capacity, &nominal), members, holdings, report);
         summary.queues = queues.iter().map(|queue| queue.key.name.clone()).collect();
         summary.teams = summary::teams(&capacity, &coverage, members, &nominal);
+        summary.columns = summary::columns(&capacity, &coverage, &summary.teams);
         let name = topology.as_ref().map(|topology| topology.key.name.clone());
         let mut objects = Vec::from_iter(topology);
         objects.extend(flavors::plan(

@@ -17,12 +17,13 @@ use super::{
 use crate::{
     api::{
         quota::{Preempt, Reclaim},
-        status::{QuotaStatus, StackStatus, TeamStatus},
+        status::{QuotaStatus, StackStatus, Summary, TeamStatus},
     },
     cluster::{Cluster, history::CapacityHistory, questions::holdings::Holdings},
     k8s::quantity::Quantity,
     kueue::resource_groups::quotas,
     plan::{context::Context, report::Report},
+    text::some_of,
 };
 
 /// For one team in the status. With 256 teams that keeps it far below the API server's limit.
@@ -33,6 +34,7 @@ pub struct QuotaSummary {
     /// Without those that are zero throughout.
     pub(crate) sums: Vec<QuotaStatus>,
     pub(crate) teams: Vec<TeamStatus>,
+    pub(crate) columns: Option<Summary>,
     /// The names of the ClusterQueues over which the sums go.
     pub(crate) queues: BTreeSet<String>,
     pub(crate) exposed: Vec<Exposed>,
@@ -113,6 +115,21 @@ pub fn teams(
         TeamStatus { name: member.name().to_owned(), namespaces: 0, quota }
     });
     status.collect()
+}
+
+pub fn columns(
+    capacity: &Capacity<'_>,
+    coverage: &Coverage,
+    teams: &[TeamStatus],
+) -> Option<Summary> {
+    let accelerators = coverage.vendors.keys().filter_map(|resource| {
+        let rows = capacity.by_resource.get(resource.as_str())?.iter();
+        let total: Quantity = rows.map(|&row| capacity.rows[row].capacity()).sum();
+        total.is_positive().then(|| format!("{total} {resource}"))
+    });
+    let teams = some_of(teams.iter().map(|team| &team.name), 4);
+    Some(Summary { accelerators: some_of(accelerators, 3), teams })
+        .filter(|it| *it != Summary::default())
 }
 
 pub fn exposed(
