@@ -8,6 +8,8 @@ use crate::support::{
 };
 
 const DRIVER: &str = "gpu.nvidia.com";
+const MODEL_LABEL: &str = "nvidia.com/gpu.product";
+const MODEL: &str = "NVIDIA-H100-80GB-HBM3";
 pub const DEVICES_A_NODE: usize = 8;
 pub const POOLS: usize = 16;
 pub const POOL_LABEL: &str = "karpenter.sh/nodepool";
@@ -42,7 +44,7 @@ pub fn node_in(pool: usize, number: usize) -> Value {
         ("node-role.kubernetes.io/worker", ""),
         ("node.kubernetes.io/instance-type", "p5.48xlarge"),
         ("topology.kubernetes.io/zone", ["zone-a", "zone-b", "zone-c"][number % 3]),
-        ("nvidia.com/gpu.product", "NVIDIA-H100-80GB-HBM3"),
+        (MODEL_LABEL, MODEL),
     ] {
         labels.insert(key.to_owned(), value.into());
     }
@@ -114,7 +116,7 @@ pub fn node_pool(pool: usize, nodes: usize) -> Value {
     let limits = json!({
         "cpu": 192 * nodes, "memory": format!("{}Ti", 2 * nodes), "nvidia.com/gpu": DEVICES_A_NODE * nodes,
     });
-    let template = json!({"spec": {
+    let template = json!({"metadata": {"labels": {MODEL_LABEL: MODEL}}, "spec": {
         "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"},
         "requirements": [{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["p5.48xlarge"]}],
         "taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}],

@@ -21,7 +21,7 @@ use clap::{Parser, ValueEnum};
 use results::Results;
 use site::{Site, Size};
 
-const LONGEST_RUN: Duration = Duration::from_secs(60 * 60);
+const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo bench --")]
@@ -64,14 +64,38 @@ async fn main() -> ExitCode {
     ExitCode::from(u8::from(finished.is_err()))
 }
 
+impl Options {
+    fn wants(&self, measure: Measure) -> bool {
+        self.measure.is_empty() || self.measure.contains(&measure)
+    }
+
+    fn sizes(&self) -> Vec<Size> {
+        let all = Size::value_variants().iter().copied();
+        all.filter(|size| self.size.is_empty() || self.size.contains(size)).collect()
+    }
+}
+
 async fn run(options: Options, results: &mut Results) {
     assert!(support::control_plane::has_dra(), "the devices need Kubernetes 1.34");
-    let wanted = |measure| options.measure.is_empty() || options.measure.contains(&measure);
+    let is_apart = |measure: &Measure| matches!(measure, Measure::Pools | Measure::Teams);
+    if options.measure.is_empty() || !options.measure.iter().all(is_apart) {
+        with_default_settings(&options, results).await;
+    }
+    // Each builds a cluster of its own, so that it gives the same figures when it is run alone.
+    let sizes = options.sizes();
+    let largest = *sizes.last().expect("a size");
+    if options.wants(Measure::Pools) {
+        pools::measure(largest, sizes.ends_with(&[Size::Usual, Size::Large]), results).await;
+    }
+    if options.wants(Measure::Teams) {
+        teams::measure(largest, results).await;
+    }
+}
+
+async fn with_default_settings(options: &Options, results: &mut Results) {
+    let wanted = |measure| options.wants(measure);
     let mut sites = Vec::new();
-    for &size in Size::value_variants() {
-        if !options.size.is_empty() && !options.size.contains(&size) {
-            continue;
-        }
+    for size in options.sizes() {
         let site = Site::build(size).await;
         let mut operator = site.start_operator().await;
         site.wait_for_queues(&operator, size.count()).await;
@@ -97,29 +121,16 @@ async fn run(options: Options, results: &mut Results) {
         if wanted(Measure::Cold) && size != Size::Small {
             queues::from_cold(&site, results).await;
         }
-        sites.push(site);
+        if size != Size::Small {
+            sites.push(site);
+        }
     }
-    let of_size = |size| sites.iter().find(|site| site.size == size);
-    let compared = of_size(Size::Usual).zip(of_size(Size::Large));
-    if let Some((usual, large)) = compared {
+    if let [usual, large] = &sites[..] {
         if wanted(Measure::Plan) {
             commands::plan("plan -f, against usual", [usual, large], results).await;
         }
         if wanted(Measure::Explain) {
             commands::explain([usual, large], results).await;
         }
-    }
-    // These change the stack, so they come last. Each takes minutes at any size.
-    let largest = sites.last().expect("a size");
-    if wanted(Measure::Pools) {
-        pools::measure(largest, results).await;
-        if let Some((usual, large)) = compared {
-            pools::prepare(usual).await;
-            usual.start_with(pools::every_option()).await.process.terminate().await;
-            commands::plan("Pools: plan -f, against usual", [usual, large], results).await;
-        }
-    }
-    if wanted(Measure::Teams) {
-        teams::measure(largest, results).await;
     }
 }

@@ -20,9 +20,10 @@ use crate::{
         control_plane::{ControlPlane, OPERATOR, Options},
         crds,
         notebooks::{CertificateDirectory, hardware_profile_crd, notebook_crd},
-        objects::{self, LOCAL_QUEUE},
+        objects::{self, LOCAL_QUEUE, STACK},
         operator::Operator,
         process::free_port,
+        rig::condition,
         wait::PATIENCE,
     },
 };
@@ -118,16 +119,17 @@ impl Site {
         (self.size == Size::Large).then_some(at_most)
     }
 
-    /// Starts an operator on a stack with these `kueue` settings, and waits until they are in force.
+    /// Starts an operator on a stack with these `kueue` settings, and waits until it has no more to write.
     pub async fn start_with(&self, settings: Value) -> Operator {
         self.plane.apply(&objects::stack(settings)).await;
         let operator = self.start_operator().await;
-        // Moving every LocalQueue can outlast the usual patience.
-        let deadline = Instant::now() + PATIENCE * 4;
-        while operator.metric("settled") != Some(1.0) && Instant::now() < deadline {
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
-        self.plane.wait_for_condition("Ready", "True/InStep").await;
+        operator.settled().await;
+        let is_answered = |stack: &Value| {
+            stack["status"]["observedGeneration"] == stack["metadata"]["generation"]
+        };
+        let stack = self.plane.wait_for(STACK, "default", is_answered).await;
+        assert_eq!(condition(&stack["status"], "KueueConfigured"), "True/InStep");
+        assert_eq!(self.plane.list(LOCAL_QUEUE).await.len(), self.size.count());
         operator
     }
 

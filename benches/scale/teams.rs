@@ -9,11 +9,11 @@ use tokio::time::sleep;
 use crate::{
     fleet,
     footprint::{add_memory, add_writes, through_heartbeats},
-    pools::{FIXED, by_pool},
+    pools::{FIXED, assert_by_pool, by_pool},
     queues::{Events, REST, SAMPLES},
     results::{Figure, Results, p95_ratio},
-    scaling::{self, QUIET, burst, burst_size, writes_through},
-    site::{Site, in_bulk},
+    scaling::{MINUTE, QUIET, burst, burst_size, writes_through},
+    site::{Site, Size, in_bulk},
     support::{
         control_plane::OPERATOR,
         objects::{CLUSTER_QUEUE, LOCAL_QUEUE, NAMESPACE},
@@ -35,17 +35,17 @@ async fn join(site: &Site, namespace: usize, team: &str) {
     site.plane.edit(NAMESPACE, &fleet::team(namespace), &label).await;
 }
 
-pub async fn measure(site: &Site, results: &mut Results) {
-    let count = site.size.count();
+pub async fn measure(size: Size, results: &mut Results) {
+    let (site, count) = (&Site::build(size).await, size.count());
     in_bulk(count, async |n| join(site, n, &team(site, n)).await).await;
     // Of three sizes, which come to 90% for 200 teams.
     let share = |n: usize| ["0.3%", "0.45%", "0.6%"][n % 3];
     let listed = (0..teams(site)).map(|n| json!({"name": team(site, n), "share": share(n)}));
     let mut settings = by_pool();
     settings["sharing"] = json!({"reclaim": "Any", "teams": Value::from_iter(listed)});
-    // The nodes that earlier measures added and deleted would otherwise still count.
-    settings["capacity"] = json!({"lossDelay": "0s"});
     let mut operator = site.start_with(settings).await;
+    site.plane.wait_for_condition("Ready", "True/InStep").await;
+    assert_by_pool(site).await;
     webhook::warm_up(site).await;
 
     let writes = site.plane.writes_by(OPERATOR).len();
@@ -59,7 +59,7 @@ pub async fn measure(site: &Site, results: &mut Results) {
     );
     change_of_team(site, &operator, results).await;
 
-    let writes = writes_through(site, &operator, burst(site, FIXED, count + 1)).await;
+    let writes = writes_through(site, &operator, burst(site, FIXED, count + 1, MINUTE)).await;
     let figure = Figure {
         name: "Teams: most writes to one ClusterQueue as a pool grows for a minute",
         value: *writes.values().max().expect("the new nodes raise some quota") as f64,
@@ -92,7 +92,6 @@ pub async fn measure(site: &Site, results: &mut Results) {
         detail: format!("{took:.2?} against {bare:.2?} for {} queues", changes.len()),
     };
     results.add(site.size, figure);
-    scaling::undo(site).await;
 }
 
 /// How long until the last ClusterQueue changed, and each that did as it was before and after.
