@@ -16,7 +16,8 @@ spec:
   description: |
     Keeps the `Kueue` resource in step with the installed kueue-operator release, the job operators
     beside it, the DRA drivers and the feature gates, and says why each setting is what it is. It
-    can also keep default queues that fit the hardware, and applies hardware profiles to notebooks.
+    can also keep flavors and queues that fit the hardware, shares their quota among teams, and
+    applies hardware profiles to notebooks.
 
     Create a `DataScienceStack` named `default` to start. kueue-operator may be installed before or
     after; until it is, the stack reports `KueueOperatorNotInstalled`.
@@ -59,6 +60,20 @@ spec:
             displayName: LocalQueue name
             x-descriptors:
               - urn:alm:descriptor:com.tectonic.ui:text
+          - path: components.kueue.flavors.by
+            displayName: One flavor for each
+            x-descriptors:
+              - urn:alm:descriptor:com.tectonic.ui:select:Vendor
+              - urn:alm:descriptor:com.tectonic.ui:select:Model
+              - urn:alm:descriptor:com.tectonic.ui:select:Pool
+          - path: components.kueue.flavors.topology
+            displayName: Topology levels
+          - path: components.kueue.capacity
+            displayName: What counts as capacity
+          - path: components.kueue.sharing
+            displayName: Teams and their shares
+          - path: components.kueue.priorities
+            displayName: Priorities
           - path: components.kueue.minimumQuota
             displayName: Minimum quota
           - path: components.kueue.adminGroups

@@ -1,4 +1,4 @@
-# What we recommend for a GPU cluster: whatever Kueue admits gets a node.
+# The recommended stack for a GPU cluster: whatever Kueue admits gets a node.
 apiVersion: queue-steward.io/v1alpha1
 kind: DataScienceStack
 metadata:
@@ -10,6 +10,7 @@ spec:
       autoCreateQueues: true
       flavors:
         by: Pool
+        # Leave this out if nodes autoscale, or if GPUs come from DRA.
         topology: [kubernetes.io/hostname]
       capacity:
         subtractDaemonSets: true

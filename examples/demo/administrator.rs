@@ -6,7 +6,7 @@ use crate::{
     show,
     support::{
         control_plane::ControlPlane,
-        crds,
+        fleet,
         objects::{self, CLUSTER_QUEUE, LOCAL_QUEUE, counters_gate, stack},
         rig::{quotas, text},
     },
@@ -65,12 +65,7 @@ pub async fn keep_queues(plane: &ControlPlane) {
     show::kueue(plane).await;
 
     show::step("autoCreateQueues is set, and the namespace team is labelled");
-    plane
-        .install_crds(&crds::queue_kinds(
-            "v1beta2",
-            &["ResourceFlavor", "ClusterQueue", "LocalQueue", "Workload"],
-        ))
-        .await;
+    plane.install_crds(&fleet::kueue_crds("v1beta2")).await;
     let dra = json!({"deviceClassMappings": [objects::gpu_memory_mapping()]});
     plane
         .apply_all(&[

@@ -6,7 +6,9 @@
 mod support;
 
 mod administrator;
+mod jobs;
 mod show;
+mod teams;
 mod user;
 
 use clap::Parser;
@@ -38,7 +40,9 @@ async fn main() {
     let (certificates, port) = (CertificateDirectory::create(), free_port());
     let [bind, directory] = certificates.flags(port);
     let operator = Operator::start(plane, &[&bind, &directory]).await;
-    println!("The operator is real. OLM, kueue-operator and Kueue are played by this script.");
+    println!(
+        "The operator is real. OLM, kueue-operator, Kueue and the scheduler are played by this script."
+    );
 
     administrator::install(plane).await;
     administrator::upgrade(plane).await;
@@ -47,6 +51,9 @@ async fn main() {
     plane.register_webhooks(port, &certificates).await;
     user::start_a_notebook(plane).await;
     user::ask_why(plane).await;
+    teams::replace_the_fleet(plane).await;
+    teams::share(plane).await;
+    teams::show_usage(plane).await;
 
     if demo.keep {
         let mut terminate = signal(SignalKind::terminate()).unwrap();
@@ -57,6 +64,7 @@ async fn main() {
         println!("  export KUBECONFIG={}", plane.kubeconfig(ADMIN).display());
         println!("  export PATH={}:{}:$PATH", ours.display(), tools.display());
         println!("  kubectl get dss default -o yaml");
+        println!("  queue-steward explain job/train -n asr");
         println!("  queue-steward plan --assume kueue-operator=1.5.0");
         println!("  curl http://127.0.0.1:{}/metrics", operator.http_port);
         println!("Ctrl-C stops and removes everything.");

@@ -1,8 +1,9 @@
 //! Printing what the cluster holds.
 
 use crate::support::{
-    control_plane::ControlPlane,
+    control_plane::{ADMIN, ControlPlane},
     rig::{frameworks, mappings},
+    steward,
 };
 
 pub fn step(title: &str) {
@@ -30,4 +31,14 @@ pub async fn kueue(plane: &ControlPlane) {
     for mapping in mappings(&kueue) {
         line("mapping", mapping.replace('=', " for ").replace(':', ", by the counter "));
     }
+}
+
+/// Runs a subcommand as the administrator, and prints its output.
+pub fn command(plane: &ControlPlane, line: &str) {
+    let kubeconfig = plane.kubeconfig(ADMIN);
+    let flags = ["--kubeconfig", kubeconfig.to_str().unwrap()];
+    let outcome = steward::run(line.split(' ').chain(flags), "");
+    assert_eq!(outcome.code, Some(0), "{outcome:?}");
+    println!("  $ queue-steward {line}");
+    outcome.stdout.lines().for_each(|line| println!("  {line}"));
 }

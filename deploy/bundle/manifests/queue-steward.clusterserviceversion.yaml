@@ -76,6 +76,25 @@ spec:
         path: components.kueue.defaultLocalQueueName
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:text
+      - description: One flavor for each accelerator Vendor, the default; for each Model; or for each Pool of nodes, with its own cpu and memory.
+        displayName: One flavor for each
+        path: components.kueue.flavors.by
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:select:Vendor
+        - urn:alm:descriptor:com.tectonic.ui:select:Model
+        - urn:alm:descriptor:com.tectonic.ui:select:Pool
+      - description: Node labels, widest first, by which Kueue places each job before it admits it. Pool only.
+        displayName: Topology levels
+        path: components.kueue.flavors.topology
+      - description: What counts as quota, besides the nodes' allocatable resources. Needs autoCreateQueues.
+        displayName: What counts as capacity
+        path: components.kueue.capacity
+      - description: Which team gets which share of the quota. Needs autoCreateQueues.
+        displayName: Teams and their shares
+        path: components.kueue.sharing
+      - description: Priority classes, and preemption within a queue. Needs autoCreateQueues.
+        displayName: Priorities
+        path: components.kueue.priorities
       - description: The least quota for a resource, for node pools that autoscale. It also covers a resource that no node has yet.
         displayName: Minimum quota
         path: components.kueue.minimumQuota
@@ -123,7 +142,8 @@ spec:
   description: |
     Keeps the `Kueue` resource in step with the installed kueue-operator release, the job operators
     beside it, the DRA drivers and the feature gates, and says why each setting is what it is. It
-    can also keep default queues that fit the hardware, and applies hardware profiles to notebooks.
+    can also keep flavors and queues that fit the hardware, shares their quota among teams, and
+    applies hardware profiles to notebooks.
 
     Create a `DataScienceStack` named `default` to start. kueue-operator may be installed before or
     after; until it is, the stack reports `KueueOperatorNotInstalled`.
