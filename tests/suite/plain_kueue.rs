@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 use crate::support::{
     control_plane::{ADMIN, ControlPlane, OPERATOR, USER, repository},
     crds,
-    objects::{
-        self, CLUSTER_QUEUE, DEPLOYMENT, FLAVOR, KUEUE, LOCAL_QUEUE, NAMESPACE, object, stack,
-    },
+    objects::{self, CLUSTER_QUEUE, FLAVOR, KUEUE, LOCAL_QUEUE, NAMESPACE, object, stack},
     operator::Operator,
     plain_kueue::{
         MANAGER, USUAL_FRAMEWORKS, by_helm, config_file, config_map, extension, extension_crd,
@@ -64,12 +62,16 @@ async fn queues_outlive_the_moves_from_helm_to_kueue_operator_to_olm_v1() {
     let advice = plane.wait_for_decision("kueue/cluster", "Conflict/MultipleKueues").await;
     operator.settled().await;
     assert!(plane.kueue().await.is_null(), "a second Kueue was started");
+    // Left behind, it would refuse every pod.
+    let webhooks = ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration");
+    let labels = json!({"metadata": {"labels": {"app.kubernetes.io/name": "kueue"}}});
+    plane.apply(&object(webhooks, "kueue", labels)).await;
     plane.follow_advice(&advice);
+    assert!(plane.get(webhooks, "kueue").await.is_null());
     let kueue = plane.wait_for(KUEUE, "cluster", |it| !it.is_null()).await;
     plane.wait_for_condition("Ready", "True/InStep").await;
 
     plane.remove_csv("kueue-operator.v1.4.0").await;
-    plane.delete(DEPLOYMENT, MANAGER).await;
     plane.wait_for_condition("Ready", "False/KueueOperatorNotInstalled").await;
     plane.install_crds(&[extension_crd()]).await;
     plane.apply(&extension("kueue-operator", "1.4.1", "Succeeded")).await;
