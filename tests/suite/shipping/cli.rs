@@ -101,3 +101,11 @@ fn every_sample_can_be_planned_without_a_cluster() {
         assert_ne!(plan["decisions"], serde_json::json!([]), "{sample:?}");
     }
 }
+
+#[test]
+fn the_readme_shows_the_recommended_stack() {
+    let read = |path| fs::read_to_string(repository().join(path)).unwrap();
+    let sample = read("deploy/samples/gpu-cluster.yaml");
+
+    assert!(read("README.md").contains(&sample[sample.find("apiVersion").unwrap()..]));
+}
