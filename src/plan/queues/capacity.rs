@@ -96,9 +96,7 @@ impl<'a> Capacity<'a> {
         }
         capacity.keep_what_is_uncounted(hardware, &previous, &unchecked);
         capacity.add_floors(context, layout, floors, report);
-        if context.asked.sharing.is_some() {
-            capacity.subtract_other_queues(context, members, report);
-        }
+        capacity.subtract_other_queues(context, members, report);
         capacity
     }
 
@@ -227,6 +225,7 @@ impl<'a> Capacity<'a> {
         }
     }
 
+    /// Only under `sharing`, and only in our flavors. Any other quota of theirs is reported.
     fn subtract_other_queues(
         &mut self,
         context: &Context<'_>,
@@ -234,6 +233,11 @@ impl<'a> Capacity<'a> {
         report: &mut Report,
     ) {
         let ours: BTreeSet<&str> = members.ours.iter().map(|member| member.name()).collect();
+        let is_shared = context.asked.sharing.is_some();
+        let not_taken_off = match is_shared {
+            true => "what the teams share, since those flavors are not ours",
+            false => "the default queue's, which is the whole cluster until sharing divides it",
+        };
         for (key, queue) in
             context.cluster.cluster_queues.iter().filter(|it| !ours.contains(&*it.0.name))
         {
@@ -241,7 +245,7 @@ impl<'a> Capacity<'a> {
             for (flavor, quota) in
                 quotas(&queue.fact.groups).filter(|it| it.1.nominal_quota.is_positive())
             {
-                match self.row(flavor, &quota.name) {
+                match self.row(flavor, &quota.name).filter(|_| is_shared) {
                     Some(row) => {
                         let row = &mut self.rows[row];
                         row.other_queues += quota.nominal_quota.min(row.sum());
@@ -255,8 +259,8 @@ impl<'a> Capacity<'a> {
             if !elsewhere.is_empty() && members.theirs.iter().all(|member| member.key != *key) {
                 let why = why!(
                     OwnedByOther,
-                    "its quota in {} is not taken off what the teams share, since those flavors are not \
-                     ours. If they stand for the same nodes, that hardware is promised twice",
+                    "its quota in {} is not taken off {not_taken_off}. If it stands for the same \
+                     nodes, that hardware is promised twice",
                     some_of(elsewhere, 4)
                 );
                 report.add(Topic::ClusterQueue, &key.name, Verdict::conflict(why).harmless());

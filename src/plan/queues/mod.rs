@@ -17,6 +17,7 @@ mod members;
 mod policies;
 mod priorities;
 mod routing;
+mod stranded;
 mod summary;
 mod taints;
 mod teams;
@@ -98,6 +99,9 @@ pub fn plan(
     } else {
         let planner = Planner { context, apis, members: &members, routing: &routing };
         queues = planner.plan(kueue.map_or(&[], |spec| &spec.mappings), summary, report);
+    }
+    if has_teams {
+        stranded::report(context, &routing, &queues, report);
     }
     let local = local_queues::plan(
         context,

@@ -75,6 +75,10 @@ impl<'a> Routing<'a> {
         self.teams.contains_key(team)
     }
 
+    pub fn is_former(&self, team: &str) -> bool {
+        self.former.contains(team)
+    }
+
     /// Whether a LocalQueue of ours still points to a former team's queue.
     pub fn has_namespaces_of_former_teams(&self) -> bool {
         let mut ours = self.cluster.local_queues.facts().filter(|queue| queue.claim.ours);

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 
 use super::world::{World, mixed_fleet};
 use crate::support::{
-    fleet::{GPU, PRIORITY_CLASS, TEAM, admitted, by_flavor, kueue_crds, namespace, node, sharing},
+    fleet::{
+        GPU, PRIORITY_CLASS, TEAM, admitted, by_flavor, kueue_crds, labelled, namespace, node,
+        sharing,
+    },
     objects::{self, CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD, object},
     rig::{condition, items, message, verdict},
 };
@@ -219,4 +222,38 @@ fn someone_elses_priority_class_is_neither_changed_nor_deleted() {
         [5; 2].map(|it| json!(it)).each_ref()
     );
     assert_eq!(verdict(&world.report(), "priorityclass/urgent"), "Conflict/OwnedByOther");
+}
+
+fn their_local_queue(name: &str, cluster_queue: &str) -> Value {
+    object(LOCAL_QUEUE, name, json!({"spec": {"clusterQueue": cluster_queue}}))
+}
+
+#[test]
+fn someone_elses_local_queue_is_named_where_its_work_could_no_longer_start() {
+    let unmanaged = labelled(objects::namespace("old"), TEAM, "vision");
+    let queues = [("ml/main", "vision"), ("ml/other", "nlp"), ("old/main", "vision")];
+    let world = shared(two_teams())
+        .with(unmanaged)
+        .with_all(queues.map(|(name, feeds)| their_local_queue(name, feeds)));
+
+    let report = world.report();
+    let verdicts = queues.map(|(name, _)| verdict(&report, &format!("localqueue/{name}")));
+    assert_eq!(verdicts, ["/", "Conflict/NamespaceNotSelected", "Conflict/NamespaceNotSelected"]);
+    assert!(message(&report, "localqueue/old/main").ends_with(
+        "kubectl label namespace old --overwrite kueue.openshift.io/managed=true queue-steward.io/team=vision"
+    ));
+
+    let report = world.applied().setting(json!({"flavors": {"by": "Model"}})).report();
+    assert_eq!(verdict(&report, "localqueue/ml/main"), "Conflict/TeamUnknown");
+    assert_eq!(condition(&report, "QueuesReady"), "False/TeamUnknown");
+}
+
+#[test]
+fn without_sharing_a_second_queue_is_said_to_promise_the_hardware_again() {
+    let alone = mixed_fleet(json!({}));
+    let beside = alone.clone().with(objects::cluster_queue("research", &[("cpu", "8")]));
+
+    assert!(message(&beside.report(), "clusterqueue/research").contains("promised twice"));
+    assert_eq!(beside.report()["conditions"], alone.report()["conditions"]);
+    assert_eq!(beside.applied().quota("default", "cpu"), alone.applied().quota("default", "cpu"));
 }
