@@ -10,7 +10,7 @@ use crate::{
         placement::{Pods, Room, When},
         wanted::Want,
     },
-    k8s::{meta::Labels, quantity::Quantity},
+    k8s::{meta::Labels, node::OS_LABEL, quantity::Quantity},
     kueue::{queues::FlavorSpec, workload::Stage},
     quota::accelerator::{Vendor, model_of},
 };
@@ -102,8 +102,11 @@ fn takes(flavor: &FlavorSpec, host: &Host<'_>) -> bool {
         && reserving.all(|taint| taint.is_tolerated_by(&flavor.tolerations))
 }
 
+/// A flavor with a topology must select something, so one for all other nodes selects only their OS.
 fn narrows(labels: &Labels, wider: &Labels) -> bool {
-    labels.len() > wider.len() && wider.keys().all(|key| labels.contains_key(key))
+    let is_only_os = |labels: &Labels| labels.keys().all(|key| key == OS_LABEL);
+    (labels.len() > wider.len() && wider.keys().all(|key| labels.contains_key(key)))
+        || (is_only_os(wider) && !is_only_os(labels))
 }
 
 /// By accelerator: one of each shape of pod that waits for it, the smallest first.

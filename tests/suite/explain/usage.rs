@@ -188,3 +188,22 @@ queue,flavor,resource,quota,reserved,borrowed
 ";
     assert_eq!(world.command("usage", &["-o", "csv"]).stdout, expected);
 }
+
+#[test]
+fn a_flavor_that_selects_only_the_os_has_the_nodes_that_no_other_names() {
+    let (world, os) = (&mut World::new("v1beta2"), "kubernetes.io/os");
+    world.two_gpu_nodes().node("c", gpus(1));
+    for node in ["Node/a", "Node/b", "Node/c"] {
+        world.label(node, os, "linux");
+    }
+    let groups = gpus_in(&[("default-flavor", 1), ("h100", 8)]);
+    world
+        .spec("ResourceFlavor/default-flavor", json!({"nodeLabels": {os: "linux"}}))
+        .add_queued("ResourceFlavor", "h100", json!({"spec": {"nodeLabels": {MODEL: "H100-80GB"}}}))
+        .spec("ClusterQueue/shared", json!({"resourceGroups": groups}));
+
+    let usage = usage(world);
+
+    let hardware = |flavor| &find(&usage["flavors"], "flavor", flavor)["hardware"];
+    assert_eq!([hardware("default-flavor"), hardware("h100")], ["1", "8"]);
+}
