@@ -9,7 +9,7 @@ use crate::{
         snapshot::Snapshot,
     },
     support::{
-        objects::{NAMESPACE, managed_namespace},
+        objects::{NAMESPACE, managed_namespace, object},
         rig::quota,
     },
 };
@@ -143,6 +143,49 @@ async fn turning_sharing_on_and_off_under_load_evicts_nothing_and_admits_nothing
         assert_eq!((now.gpus(|_| true), now.stopped_since(&before)), (16, vec![ended]));
         before = now;
     }
+}
+
+/// By the steps in `docs/teams.md`. The queues had 12 and 4 GPUs, in a flavor of their own.
+#[tokio::test]
+#[ignore = "needs Kueue"]
+async fn taking_over_hand_written_queues_under_load_evicts_nothing_and_admits_nothing_twice() {
+    let cluster = cluster_with(json!({})).await;
+    let [flavor, cluster_queue, local_queue] =
+        ["ResourceFlavor", "ClusterQueue", "LocalQueue"].map(|kind| cluster.kind(kind));
+    let tolerations = json!([{"key": GPU, "operator": "Exists"}]);
+    cluster.submit(&object(flavor, "by-hand", json!({"spec": {"tolerations": tolerations}}))).await;
+    for (team, gpus) in [("vision", 12), ("speech", 4)] {
+        let resources =
+            json!([{"name": "cpu", "nominalQuota": 64}, {"name": GPU, "nominalQuota": gpus}]);
+        let flavors = json!([{"name": "by-hand", "resources": resources}]);
+        let groups = json!([{"coveredResources": ["cpu", GPU], "flavors": flavors}]);
+        let spec = json!({"spec": {"namespaceSelector": {}, "resourceGroups": groups}});
+        cluster.submit(&object(cluster_queue, team, spec)).await;
+        let spec = json!({"spec": {"clusterQueue": team}});
+        cluster.submit(&object(local_queue, &format!("{team}/default"), spec)).await;
+    }
+    let before = cluster.submit_in_turn(jobs("vision", 0..4).chain(jobs("speech", 0..3))).await;
+    assert_eq!(usage(&before), [12, 4]);
+
+    let adopt = json!({"metadata": {"annotations": {"queue-steward.io/adopt": "true"}}});
+    for team in ["vision", "speech"] {
+        cluster.edit(cluster_queue, team, &adopt).await;
+    }
+    cluster.configure(plain_halves("Never")).await;
+    for team in ["vision", "speech"] {
+        cluster.edit(local_queue, &format!("{team}/default"), &adopt).await;
+    }
+    cluster.wait_for_decision("flavor/by-hand", "Enabled/Draining").await;
+    cluster.wait_until_ready().await;
+
+    let now = cluster.at_rest().await;
+    assert_eq!((now.admitted(), &now.pods), (before.admitted(), &before.pods));
+
+    cluster.finish("vision/job-0").await;
+    let refilled = |now: &Snapshot| now.workload("vision/job-0").is_none() && now.busy_gpus() == 16;
+    cluster.wait_until("the freed GPUs to be used", refilled).await;
+    let now = cluster.at_rest().await;
+    assert_eq!((usage(&now), now.stopped_since(&before)), ([8, 8], vec!["vision/job-0"]));
 }
 
 #[tokio::test]
