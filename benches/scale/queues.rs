@@ -22,7 +22,7 @@ use crate::{
 
 pub const SAMPLES: usize = 100;
 /// Lets the operator and the server finish with one sample before the next.
-pub const REST: Duration = Duration::from_millis(40);
+const REST: Duration = Duration::from_millis(40);
 
 /// A watch, from now on.
 pub struct Events(LocalBoxStream<'static, String>);

@@ -10,7 +10,7 @@ use crate::{
     fleet,
     footprint::{add_memory, add_writes, through_heartbeats},
     pools::{FIXED, assert_by_pool, by_pool},
-    queues::{Events, REST, SAMPLES},
+    queues::{Events, SAMPLES},
     results::{Figure, Results, p95_ratio},
     scaling::{MINUTE, QUIET, burst, burst_size, writes_through},
     site::{Site, Size, in_bulk},
@@ -21,6 +21,9 @@ use crate::{
     },
     webhook,
 };
+
+/// For the plans that follow a move. The status follows only every few seconds, so it is not waited for.
+const REST: Duration = Duration::from_millis(150);
 
 fn teams(site: &Site) -> usize {
     site.size.count().min(200)
@@ -57,7 +60,7 @@ pub async fn measure(size: Size, results: &mut Results) {
         String::new(),
         results,
     );
-    change_of_team(site, &operator, results).await;
+    change_of_team(site, results).await;
 
     let writes = writes_through(site, &operator, burst(site, FIXED, count + 1, MINUTE)).await;
     let figure = Figure {
@@ -137,13 +140,12 @@ async fn one_node(
     (took, changes)
 }
 
-async fn change_of_team(site: &Site, operator: &Operator, results: &mut Results) {
+async fn change_of_team(site: &Site, results: &mut Results) {
     let bare = |n| format!("unshared-{n}");
     in_bulk(SAMPLES, async |n| drop(site.create(&fleet::namespace(&bare(n), false)).await)).await;
     let mut events = Events::of(site, &Collection::new(LOCAL_QUEUE.0, "localqueues")).await;
     let (mut ours, mut base) = (Vec::new(), Vec::new());
     for n in 0..SAMPLES {
-        operator.settled().await;
         sleep(REST).await;
         let started = Instant::now();
         site.create_queue_barely(&bare(n)).await;
