@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::{base, built, bundle, csv, files_in, only, page, texts};
 use crate::support::{
     control_plane::{ADMIN, ControlPlane, OPERATOR, program, repository},
-    crds,
-    objects::{object, stack},
+    crds, fleet,
+    objects::object,
     operator::Operator,
     process::{Process, free_port},
     rig::{find, items, text},
@@ -133,11 +133,16 @@ async fn the_base_installs_and_its_operator_exposes_what_the_alerts_read() {
 
     plane.install_olm().await;
     plane.install_kueue_operator(4).await;
+    plane.install_crds(&fleet::kueue_crds("v1beta2")).await;
+    plane.apply(&fleet::node("a", "", 0)).await;
     let operator = start_as_deployed(&plane).await;
-    plane.apply(&stack(json!({"managementState": "Unmanaged"}))).await;
+    // A metric is exposed only once it has a series, which takes quota and a team.
+    let mut settings = json!({"sharing": fleet::sharing(&[("vision", "50%")])});
+    plane.apply(&fleet::stack(settings.clone())).await;
     plane.wait_for_condition("Ready", "True/InStep").await;
-    let drifted = json!({"managementState": "Unmanaged", "frameworks": {"enable": ["MPIJob"]}});
-    plane.set_stack(&stack(drifted)).await;
+    settings["managementState"] = "Unmanaged".into();
+    settings["frameworks"] = json!({"enable": ["MPIJob"]});
+    plane.set_stack(&fleet::stack(settings)).await;
     operator.settled().await;
 
     for probe in ["livenessProbe", "readinessProbe"] {
