@@ -1,4 +1,4 @@
-//! How `plan -f` and `explain -A` grow from the usual size to ten times that.
+//! How `plan -f` grows from the usual size to ten times that.
 
 use std::{ffi::OsString, time::Instant};
 
@@ -7,12 +7,11 @@ use serde_json::json;
 use crate::{
     fleet,
     results::{Figure, Results, percentile},
-    site::{Site, Size, in_bulk},
-    support::{control_plane::ADMIN, objects::*, rig::items, steward},
+    site::{Site, Size},
+    support::{objects::*, rig::items, steward},
 };
 
 const ROUNDS: usize = 5;
-const WORKLOADS_A_NAMESPACE: usize = 2;
 
 pub async fn plan(name: &str, sites: [&Site; 2], results: &mut Results) {
     let mut commands = Vec::new();
@@ -41,21 +40,6 @@ pub async fn plan(name: &str, sites: [&Site; 2], results: &mut Results) {
         commands.push(("plan", "-f", site.plane.scratch.path("dump").into()));
     }
     compare(name, &commands, &[], "objects", results);
-}
-
-pub async fn explain(sites: [&Site; 2], results: &mut Results) {
-    let mut commands = Vec::new();
-    for site in sites {
-        in_bulk(site.size.count() * WORKLOADS_A_NAMESPACE, async |n| {
-            let name = format!("{}/train-{n}", fleet::team(n % site.size.count()));
-            let job = site.create(&fleet::suspended_job(&name)).await;
-            site.create(&fleet::workload(&name, &job)).await;
-            site.plane.set_status(WORKLOAD, &name, &fleet::waiting_for_quota()).await;
-        })
-        .await;
-        commands.push(("explain", "--kubeconfig", site.plane.kubeconfig(ADMIN).into()));
-    }
-    compare("explain -A, against usual", &commands, &["-A"], "findings", results);
 }
 
 /// Runs the two commands in turn, and compares their median times. `list` names what they print.

@@ -13,6 +13,7 @@ mod results;
 mod scaling;
 mod site;
 mod teams;
+mod waiting;
 mod webhook;
 
 use std::{process::ExitCode, time::Duration};
@@ -121,16 +122,16 @@ async fn with_default_settings(options: &Options, results: &mut Results) {
         if wanted(Measure::Cold) && size != Size::Small {
             queues::from_cold(&site, results).await;
         }
-        if size != Size::Small {
+        if size != Size::Small || options.size == [Size::Small] {
             sites.push(site);
         }
     }
-    if let [usual, large] = &sites[..] {
-        if wanted(Measure::Plan) {
-            commands::plan("plan -f, against usual", [usual, large], results).await;
-        }
-        if wanted(Measure::Explain) {
-            commands::explain([usual, large], results).await;
-        }
+    if let [usual, large] = &sites[..]
+        && wanted(Measure::Plan)
+    {
+        commands::plan("plan -f, against usual", [usual, large], results).await;
+    }
+    if wanted(Measure::Explain) {
+        waiting::measure(&sites, results).await;
     }
 }

@@ -15,3 +15,4 @@ mod notebooks;
 mod queues;
 mod running_work;
 mod teams;
+mod waiting;

@@ -11,6 +11,7 @@ pub(super) mod history;
 pub(super) mod holders;
 mod kueue_message;
 mod kueue_reason;
+mod lasting_pods;
 mod lifecycle;
 mod node_words;
 pub(super) mod nodes;
@@ -63,7 +64,7 @@ pub struct Memos<'a> {
     blockers: Memo<promise::Blockers<'a>>,
     answered: Memo<Arc<HashMap<String, &'a Workload>>>,
     answers: Memo<bool>,
-    counts: Memo<i64>,
+    unread_pods: Memo<Arc<lasting_pods::Requests>>,
     namespaces: Memo<Arc<HashSet<&'a str>>>,
     times: Memo<Option<SystemTime>>,
     sentences: Memo<String>,
@@ -259,7 +260,7 @@ fn doubt(
     {
         Some("Whether a node fits it and all the holders end could not be seen.".to_owned())
     } else if waiter.is_some_and(|it| {
-        nodes::depends_on_unread_pods(it.explainer, it.workload, it.queue, it.choices)
+        lasting_pods::could_crowd_out(it.explainer, it.workload, it.queue, it.choices)
     }) {
         Some("Whether pods that do not end leave it room on nodes could not be seen.".to_owned())
     } else {

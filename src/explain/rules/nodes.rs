@@ -15,7 +15,7 @@ use crate::{
     k8s::pod::PodSpec,
     kueue::{
         queues::ClusterQueue,
-        workload::{PodSet, Stage, Workload},
+        workload::{PodSet, Workload},
     },
     quota::ledger::FlavorResource,
 };
@@ -26,7 +26,7 @@ const MOST_COMBINATIONS: usize = 64;
 /// A pod set in one combination of flavors.
 pub struct Placed<'a> {
     flavors: Vec<&'a str>,
-    pods: Pods<'a>,
+    pub pods: Pods<'a>,
     fit: Fit,
 }
 
@@ -89,7 +89,7 @@ pub fn fits_no_node<'a>(
 }
 
 /// The pod set in every combination of flavors in which Kueue could ever admit it.
-fn placements<'a>(
+pub fn placements<'a>(
     explainer: &Explainer<'a>,
     fleet: &Fleet<'a>,
     workload: &'a Workload,
@@ -181,55 +181,6 @@ pub fn prospect<'a>(
         }
     }
     prospect
-}
-
-/// Whether unread pods that never end could leave a Workload no room, in which case it asks for them.
-/// Until they are read, each such pod is taken to close one of the roomiest nodes.
-pub fn depends_on_unread_pods<'a>(
-    explainer: &Explainer<'a>,
-    workload: &'a Workload,
-    queue: &'a ClusterQueue,
-    choices: &[Choice<'a>],
-) -> bool {
-    let snapshot = explainer.snapshot;
-    let Some(fleet) = fleet_of(explainer, Some(queue)).filter(|_| !snapshot.pods.is_total()) else {
-        return false;
-    };
-    explainer.wanted.add(Want::AllServers);
-    let lasting = explainer.memos.counts.get_or("lasting pods", || {
-        let is_unseen = |namespace: &str| !snapshot.pods.includes(namespace);
-        let queued = snapshot.workloads.all().filter(|it| {
-            it.stage() == Stage::Admitted
-                && is_unseen(it.id().namespace)
-                && explainer.graph.never_ends(it)
-        });
-        let outside = snapshot.objects.iter().filter(|it| {
-            it.id().is_replicated() && it.queue().is_none() && is_unseen(it.id().namespace)
-        });
-        let counts =
-            queued.map(Workload::admitted_pods).chain(outside.filter_map(|it| it.replicas));
-        counts.fold(0, i64::saturating_add)
-    });
-    let is_at_risk = |Placed { pods, .. }: &Placed<'a>| {
-        explainer.memos.answers.get_or(&format!("at risk {}", pods.key()), || {
-            let room = Room::new(fleet, When::Eventually);
-            let mut slots =
-                Vec::from_iter(room.hosts(pods).map(|host| room.slots(host, &pods.each)));
-            slots.sort_unstable();
-            let left: i64 = slots.into_iter().rev().skip(lasting as usize).sum();
-            left < pods.count || pods.topology.as_ref().is_some_and(|it| it.required.is_some())
-        })
-    };
-    let is_needed = lasting > 0
-        && workload.spec.pod_sets.iter().any(|pod_set| {
-            placements(explainer, fleet, workload, Some(queue), pod_set, choices)
-                .iter()
-                .any(is_at_risk)
-        });
-    if is_needed {
-        explainer.wanted.add(Want::AllPods);
-    }
-    is_needed
 }
 
 /// What keeps pods from fitting, even after others have ended.

@@ -225,9 +225,10 @@ fn held_by<'a>(
         parts.push(format!("workloads that could not be seen ({unseen})"));
     }
     let others = ledger.cohort_users(name, pool).iter().filter(|(other, _)| *other != name);
-    parts.extend(others.take(3).map(|(other, used)| {
+    let others = Vec::from_iter(others.take(3).map(|(other, used)| {
         format!("{} in the same cohort ({used})", teams::name(explainer, other))
     }));
+    parts.extend((!others.is_empty()).then(|| others.join(", ")));
     (!parts.is_empty()).then(|| parts.join(", and by "))
 }
 

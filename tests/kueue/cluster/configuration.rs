@@ -31,6 +31,7 @@ pub fn translate(config: &Value, kueue: &Supplied) -> Value {
                 json!({"manageJobsWithoutQueueName": setting["labelPolicy"] == "None"})
             }
             "preemption" => fair_sharing(setting, kueue),
+            "gangScheduling" if setting["policy"] == "None" => without_timeout(kueue),
             "resources" => device_class_mappings(setting),
             _ => panic!("the stand-in for kueue-operator does not translate spec.config.{name}"),
         };
@@ -52,6 +53,11 @@ fn integrations(config: &Value) -> Value {
         part["featureGates"]["SparkApplicationIntegration"] = true.into();
     }
     part
+}
+
+/// From 0.19 Kueue has a pods-ready timeout by default, which kueue-operator sets to a year.
+fn without_timeout(kueue: &Supplied) -> Value {
+    if kueue.minor < 19 { json!({}) } else { json!({"waitForPodsReady": {"timeout": "8760h"}}) }
 }
 
 fn fair_sharing(preemption: &Value, kueue: &Supplied) -> Value {

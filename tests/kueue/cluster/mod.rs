@@ -1,7 +1,7 @@
 //! A control plane on which jobs really are queued, admitted and scheduled.
 
 mod configuration;
-mod kubelet;
+pub mod kubelet;
 mod kueue_operator;
 mod manifests;
 pub mod objects;
@@ -110,7 +110,7 @@ impl Cluster {
         let supplied = Supplied::from_environment();
         let plane = Arc::new(ControlPlane::with_olm(Options::default()).await);
         let controllers = "--controllers=job,deployment,replicaset,statefulset,daemonset,\
-                           garbagecollector,namespace,resourcequota,resource-claim-controller";
+                           garbagecollector,namespace,resourcequota,resource-claim-controller,clusterrole-aggregation";
         let controllers = [
             start_controller(&plane, "kube-controller-manager", &[controllers]),
             start_controller(&plane, "kube-scheduler", &[]),

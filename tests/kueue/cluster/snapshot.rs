@@ -124,7 +124,7 @@ fn count(number: &Value) -> usize {
     number.as_u64().unwrap_or_default() as usize
 }
 
-pub(super) fn owner(object: &Value) -> String {
+pub fn owner(object: &Value) -> String {
     match object["metadata"]["ownerReferences"][0]["name"].as_str() {
         Some(name) => format!("{}/{name}", text(&object["metadata"]["namespace"])),
         None => name_of(object),

@@ -292,13 +292,16 @@ async fn other_namespaces_pods_are_read_only_where_an_answer_depends_on_them() {
     })
     .await;
 
+    plane.apply(&objects::deployment("other/without-gpus", 100)).await;
     explain(&plane, USER, "job/on-a").is(&["Running"]);
     explain(&plane, USER, "job/train").is(&["WaitingForQuota"]);
     assert!(command(&["check", "-f", "-"], check::job(1, 4)).stdout.contains("Waits"));
     assert_eq!(command(&["check", "-f", "-"], check::job(1, 16)).code, Some(2));
     assert_eq!(lists_of_all_pods(), 0);
 
-    plane.apply(&objects::deployment("other/server", 2)).await;
+    let mut server = objects::deployment("other/server", 2);
+    server["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": gpus(1)});
+    plane.apply(&server).await;
     explain(&plane, USER, "job/train").waiting_helps(()).says("pod/server-a in other");
     let usage = command(&["usage"], Value::Null).json();
     assert_eq!([&usage["flavors"][0]["inUse"], &usage["flavors"][0]["outsideKueue"]], ["6", "2"]);
