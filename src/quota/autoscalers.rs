@@ -115,6 +115,22 @@ impl Live {
         }
         live
     }
+
+    /// How much of `name` there would be once `limited` has reached `limit`.
+    fn at_limit(&self, name: &str, limited: &str, limit: Quantity) -> Option<Quantity> {
+        let (total, smallest) = (*self.total.get(name)?, *self.smallest.get(name)?);
+        let (one, unit) = (Quantity::units(1), unit_of(name));
+        let (had, each) = match limited {
+            "nodes" => (Quantity::units(self.nodes), one),
+            _ => (*self.total.get(limited)?, *self.smallest.get(limited)?),
+        };
+        // The ratio of the totals moves with every node that joins, most of all while its devices
+        // are not up yet, and each rise is a write. So nodes within a tenth of each other count whole.
+        if each.is_positive() && total.times(10) <= smallest.times(11 * self.nodes) {
+            return Some(smallest.portion(one.portion(limit, each, one), one, unit));
+        }
+        had.is_positive().then(|| total.portion(limit, had, unit))
+    }
 }
 
 /// What one more node would add: as little as the smallest live one, or else what is declared.
@@ -175,17 +191,12 @@ fn undeclared(group: &NodeGroup<'_>, flavors: &Flavors, node: &NodeSet<'_>) -> V
 fn totals(limits: &Amounts, live: &Live) -> (Amounts, Counted) {
     let mut most = limits.clone();
     most.retain(|name, _| !["nodes", PODS].contains(&name.as_str()));
-    let mut had = live.total.clone();
-    had.extend((live.nodes > 0).then(|| ("nodes".to_owned(), Quantity::units(live.nodes))));
     let mut unlimited = Vec::new();
     let accelerators =
         live.total.keys().map(String::as_str).filter(|it| Vendor::of_name(it).is_some());
     for name in ["cpu", "memory", "ephemeral-storage"].into_iter().chain(accelerators) {
-        let own = live.total.get(name).filter(|_| Vendor::of_name(name).is_none());
-        let unit = unit_of(name);
-        let by_ratio = limits.iter().filter_map(|(limited, &limit)| {
-            Some(own?.portion(limit, *had.get(limited).filter(|it| it.is_positive())?, unit))
-        });
+        let by_ratio = limits.iter().filter(|_| Vendor::of_name(name).is_none());
+        let by_ratio = by_ratio.filter_map(|(limited, &limit)| live.at_limit(name, limited, limit));
         match by_ratio.min() {
             _ if limits.contains_key(name) => {}
             Some(amount) => drop(most.insert(name.to_owned(), amount)),

@@ -149,6 +149,17 @@ fn a_node_pool_counts_at_its_limits() {
 
     assert_eq!(world.quota("default", GPU), "default-flavor=0 a100=8 h100=24");
     assert_eq!(world.quota("default", "cpu"), "default-flavor=16 a100=32 h100=48");
+
+    let joined = |gpus, cpu: &str| {
+        let mut new = labelled(node("h2", "H100", gpus), "karpenter.sh/nodepool", "big");
+        new["status"]["allocatable"]["cpu"] = cpu.into();
+        world.clone().with(new)
+    };
+    for (gpus, cpu) in [(0, "16"), (8, "16100m")] {
+        assert_eq!(joined(gpus, cpu).report()["changes"], json!([]), "{gpus} GPUs, {cpu} cpu");
+    }
+    let mixed = joined(8, "48").applied();
+    assert_eq!(mixed.quota("default", "cpu"), "default-flavor=16 a100=32 h100=96");
 }
 
 #[test]
