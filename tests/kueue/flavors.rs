@@ -8,6 +8,7 @@ use crate::{
         Cluster,
         objects::{A100, Build, GPU, H100, MODEL_LABEL, daemon_set, gpu_job, gpu_node, job, node},
         snapshot::Snapshot,
+        supplied::Supplied,
     },
     support::objects::managed_namespace,
 };
@@ -112,13 +113,14 @@ async fn mixed_jobs_by_pool_and_host_all_get_a_node() {
 }
 
 /// Nodes of one model differ in size, some have no model label, and some are cordoned.
-fn random_fleet(random: &mut Rng) -> Vec<Value> {
+fn random_fleet(random: &mut Rng, all_labelled: bool) -> Vec<Value> {
     let mut fleet = vec![daemon_set("default/agent", json!({"cpu": random.u32(1..=2)}))];
     fleet.push(gpu_node("first", H100, 8));
     for number in 0..random.usize(4..=8) {
         let (name, gpus) = (format!("node-{number}"), 1 << random.u32(..4));
         let node = match random.u8(..6) {
             0 | 1 => node(&name, json!({"cpu": (8 * gpus).to_string()})),
+            2 if all_labelled => gpu_node(&name, A100, gpus),
             2 => gpu_node(&name, A100, gpus)
                 .with(json!({"metadata": {"labels": {MODEL_LABEL: null}}})),
             model => gpu_node(&name, [A100, H100, "NVIDIA-L4"][usize::from(model) - 3], gpus),
@@ -132,9 +134,11 @@ fn random_fleet(random: &mut Rng) -> Vec<Value> {
 #[ignore = "needs Kueue"]
 async fn on_random_fleets_by_pool_and_host_every_admitted_job_gets_a_node() {
     let seeds = std::env::var("QUEUE_STEWARD_SEEDS").map_or(3, |count| count.parse().unwrap());
+    // An older Kueue cannot account for flavors that overlap, so the topology would be withheld.
+    let all_labelled = Supplied::from_environment().minor < 18;
     for seed in 0..seeds {
         let random = &mut Rng::with_seed(seed);
-        let cluster = cluster_of(&random_fleet(random), by_pool_and_host()).await;
+        let cluster = cluster_of(&random_fleet(random, all_labelled), by_pool_and_host()).await;
         cluster.at_rest().await;
         let jobs = (0..20).map(|number| {
             let gpus = [0, 0, 1, 1, 2, 3, 4, 8][random.usize(..8)];

@@ -6,7 +6,7 @@ mod kueue_operator;
 mod manifests;
 pub mod objects;
 pub mod snapshot;
-mod supplied;
+pub mod supplied;
 
 use std::{
     ops::Deref,
