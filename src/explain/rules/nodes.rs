@@ -178,6 +178,9 @@ pub fn prospect<'a>(
             };
             prospect.doubt =
                 Some(format!("{risk}{}", hindrance(explainer, fleet, &worst.pods, worst.fit)));
+        } else if pod_set.template.spec.depends_on_other_pods() {
+            let unknown = "Whether its pod affinity or spread constraints can be met is not known.";
+            prospect.doubt.get_or_insert_with(|| unknown.to_owned());
         }
     }
     prospect

@@ -62,6 +62,18 @@ fn a_message_that_no_rule_accounts_for_is_quoted_and_withdraws_the_promise() {
 }
 
 #[test]
+fn pods_that_need_other_pods_beside_them_get_no_promise() {
+    let world = &mut World::new("v1beta2");
+    let terms =
+        json!([{"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "cache"}}}]);
+    let affinity =
+        json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+    world.two_gpu_nodes().job_on("a", "first", 4).job_on("b", "second", 4).job("train", gpus(1));
+    world.pod_spec("train", json!({"affinity": affinity}));
+    world.explain("job/train").is(&["WaitingForQuota"]).waiting_helps(()).says("pod affinity");
+}
+
+#[test]
 fn the_shortfall_is_what_must_be_freed_where_more_is_held_than_the_quota() {
     in_both_versions(|world| {
         world.spec(
