@@ -64,7 +64,7 @@ pub struct Publisher {
     harmless: BTreeSet<String>,
     /// Since the last status, a ClusterQueue has been written.
     pub wrote_quota: bool,
-    /// For a status that is new only in its amounts.
+    /// For a status that is new only in its sums, which follow every node.
     pace: Pace,
     alarm: Option<Instant>,
     task: JoinSet<Done>,
@@ -143,7 +143,7 @@ impl Publisher {
         }
         let mut news =
             events::news((&stored.decisions, &self.harmless), (&status.decisions, &harmless));
-        let follows_amounts = (&stored.quota, &stored.teams) != (&status.quota, &status.teams)
+        let follows_amounts = stored.quota != status.quota
             && stored.conditions == status.conditions
             && !self.wrote_quota;
         if follows_amounts && news.is_empty() {
