@@ -22,7 +22,7 @@ use clap::{Parser, ValueEnum};
 use results::Results;
 use site::{Site, Size};
 
-const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
+const LONGEST_RUN: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo bench --")]

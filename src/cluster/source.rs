@@ -264,7 +264,13 @@ impl Source {
             }
             Self::Flavors | Self::ClusterQueues | Self::LocalQueues => {
                 let definition = self.queue_definition(cluster);
-                defined(definition, self.queue_api(cluster).map(QueueApi::api_version))
+                match defined(definition, self.queue_api(cluster).map(QueueApi::api_version)) {
+                    // A team's queue lists every flavor.
+                    Location::At(all, crd) if self == Self::ClusterQueues => {
+                        Location::At(all.in_pages_of(50), crd)
+                    }
+                    location => location,
+                }
             }
             Self::LegacyConfig => {
                 let key = legacy_config_key(cluster);
@@ -272,10 +278,11 @@ impl Source {
             }
             Self::ViewerRole => built_in(collection.metadata_only()),
             Self::Namespaces => keeping(collection.metadata_only()),
-            Self::Nodes => keeping(collection),
+            // A page is held whole, and those of the largest objects decide the peak of memory.
+            Self::Nodes => keeping(collection.in_pages_of(100)),
             Self::DaemonSets => built_in(collection.in_pages_of(50)),
             // A slice that lists every partition of its GPUs is far larger than a node.
-            Self::Slices => built_in(collection.in_pages_of(100)),
+            Self::Slices => built_in(collection.in_pages_of(50)),
             Self::KueueCrd
             | Self::FlavorCrd
             | Self::ClusterQueueCrd

@@ -149,10 +149,10 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
                     kueue
                 }
             };
-            plan.objects.extend(kueue.object);
-            plan.objects.extend(namespaces::plan(&context, kueue.in_force.as_ref(), &mut report));
             let in_force = kueue.in_force.as_ref();
-            plan.objects.extend(queues::plan(&context, in_force, &mut plan.quota, &mut report));
+            let namespaces = namespaces::plan(&context, in_force, &mut report);
+            plan.objects = queues::plan(&context, in_force, &mut plan.quota, &mut report);
+            plan.objects.splice(..0, kueue.object.into_iter().chain(namespaces));
             plan.objects.extend(access::plan(&context, &mut report));
             plan.frameworks = kueue.in_force.map(|spec| spec.frameworks).unwrap_or_default();
             None

@@ -1,6 +1,10 @@
 //! Other projects' CRDs: small stand-ins, or the real ones from `QUEUE_STEWARD_SHARED/upstream`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
 
 use queue_steward::client::files;
 use serde_json::{Value, json};
@@ -22,10 +26,11 @@ pub fn read_objects(path: &Path) -> Vec<Value> {
 
 /// The real CRD `upstream/<file>.yaml` if there is one to be had, else the stand-in.
 pub fn real_or(file: &str, stand_in: impl FnOnce() -> Value) -> Value {
-    match shared() {
-        Some(shared) => read_objects(&shared.join(format!("upstream/{file}.yaml"))).remove(0),
-        None => stand_in(),
-    }
+    static PARSED: Mutex<BTreeMap<PathBuf, Value>> = Mutex::new(BTreeMap::new());
+    let Some(shared) = shared() else { return stand_in() };
+    let mut parsed = PARSED.lock().unwrap_or_else(PoisonError::into_inner);
+    let entry = parsed.entry(shared.join(format!("upstream/{file}.yaml")));
+    entry.or_insert_with_key(|path| read_objects(path).remove(0)).clone()
 }
 
 /// A CRD that takes any object, with a status subresource. The last version is the stored one.

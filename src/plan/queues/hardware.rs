@@ -140,7 +140,10 @@ fn devices<'a>(
             match node.map(|node| node.as_str()) {
                 None => *nodeless.entry(name.clone()).or_default() += amount,
                 Some(node) if nodes.contains(node) => {
-                    devices.entry(node).or_default().push((name.clone(), amount));
+                    devices
+                        .entry(node)
+                        .or_insert_with(|| Vec::with_capacity(1))
+                        .push((name.clone(), amount));
                 }
                 // Slices outlast their node for a moment. Without it their model is unknown.
                 Some(_) if !context.asked.flavors.by.is_vendor() => {}

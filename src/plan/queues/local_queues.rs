@@ -78,7 +78,9 @@ pub fn plan(
     // What a default queue freezes is the same under either label policy.
     let guard = Guard::for_any_framework(context, false);
     let mut planner = Planner { context, api, guard, routing, queues, usable, moves: 0, report };
-    let mut objects = Vec::with_capacity(all.len());
+    // The plan's other objects join these thousands, which are then never copied.
+    let mut objects =
+        Vec::with_capacity(cluster.namespaces.iter().count() + queues.objects.len() + 128);
     for (key, namespace) in
         cluster.namespaces.iter().filter(|(_, namespace)| !namespace.terminating)
     {

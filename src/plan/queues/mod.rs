@@ -103,15 +103,15 @@ pub fn plan(
     if has_teams {
         stranded::report(context, &routing, &queues, report);
     }
-    let local = local_queues::plan(
+    let mut objects = local_queues::plan(
         context,
         apis.local_queues,
         (&routing, &queues),
         &mut summary.teams,
         report,
     );
-    let mut objects = priorities::plan(context, apis.cluster_queues, report);
-    objects.extend(queues.objects.into_iter().chain(local));
+    let classes = priorities::plan(context, apis.cluster_queues, report);
+    objects.splice(..0, classes.into_iter().chain(queues.objects));
     objects
 }
 
