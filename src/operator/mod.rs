@@ -145,6 +145,8 @@ impl Operator {
 
     fn reconcile(&mut self, cluster: &mut Cluster) {
         let started = Instant::now();
+        // The last plan's writes would otherwise be in memory beside the next one's.
+        self.writes.scheduler.abandon_queue();
         cluster.now = Some(started.into_std());
         self.questions.follow_generation(cluster);
         let active = cluster.stacks.named(STACK_NAME).filter(|stack| !stack.terminating);

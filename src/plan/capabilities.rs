@@ -115,9 +115,9 @@ impl<'a> Capabilities<'a> {
             }
             return Err(why!(
                 KueueOperatorNotInstalled,
-                "kueue-operator is not installed, and no other Kueue runs. On OpenShift, install the \
+                "kueue-operator is not installed, and no other Kueue runs. Install one: on OpenShift, the \
                  Red Hat build of Kueue (OLM package kueue-operator) from OperatorHub, and \
-                 cert-manager, which it needs. Elsewhere, install Kueue with Helm or from its \
+                 cert-manager, which it needs; elsewhere, Kueue with Helm or from its \
                  release manifests"
             ));
         };

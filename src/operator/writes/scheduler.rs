@@ -115,6 +115,8 @@ impl Scheduler {
             setbacks.extend(setback.map(|setback| (id.clone(), setback)));
             wanted.insert(id);
         }
+        // A watch can show this write before its answer does, and only that tells of the restart.
+        self.busy |= self.in_flight.iter().any(|id| id.0 == Source::Kueue && !wanted.contains(id));
         // Whatever has waited longest goes first, so that no few objects use up every try.
         for queue in &mut self.queues {
             queue

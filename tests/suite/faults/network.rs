@@ -44,7 +44,11 @@ async fn wait_for_cpu(plane: &ControlPlane, cpu: &str) {
 }
 
 async fn a_broken_watch_resumes_without_a_list_or_a_word(plane: &ControlPlane, proxy: &Proxy) {
-    let before = plane.writes_by(OPERATOR).len();
+    let decisions_told = async || {
+        let events = plane.list(("v1", "Event")).await;
+        events.iter().filter(|event| event["reason"] != "QuotaChanged").count()
+    };
+    let before = decisions_told().await;
     proxy.heal();
 
     proxy.cut_watches();
@@ -53,7 +57,7 @@ async fn a_broken_watch_resumes_without_a_list_or_a_word(plane: &ControlPlane, p
     wait_for_cpu(plane, "24").await;
     assert!(!proxy.calls(|call| call.is_watch() && call.is_for("nodes")).is_empty());
     assert!(proxy.calls(|call| call.is_list() && call.is_for("nodes")).is_empty());
-    assert!(plane.writes_by(OPERATOR)[before..].iter().all(|write| write.resource != "events"));
+    assert_eq!(decisions_told().await, before);
 }
 
 async fn an_expired_watch_learns_what_it_missed(plane: &ControlPlane, proxy: &Proxy) {

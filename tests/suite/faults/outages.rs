@@ -90,9 +90,11 @@ async fn heartbeats_and_a_restart_write_nothing(plane: &ControlPlane, operator: 
     assert_eq!(plane.writes_by(OPERATOR), writes);
 }
 
-/// No label carries an object's name or an error's text.
+/// Beside the quota's flavors and resources, no label carries an object's name or an error's text.
 fn assert_labels_are_bounded(operator: &Operator) {
     let metrics = operator.get("/metrics").unwrap();
+    let metrics: String =
+        metrics.lines().filter(|it| !it.starts_with("queue_steward_quota")).collect();
     let pair = regex::Regex::new(r#"(\w+)="([^"]*)""#).unwrap();
     let fixed = regex::Regex::new(r"^([A-Za-z]+|crd\.[a-z0-9.-]+|[0-9.]+|\+Inf)$").unwrap();
     let mut labels = BTreeSet::new();

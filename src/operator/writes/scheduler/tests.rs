@@ -113,3 +113,15 @@ fn only_writes_in_bulk_go_on_from_a_stale_plan_and_none_on_a_stale_answer() {
     let sent: Vec<_> = std::iter::from_fn(|| scheduler.next(false, |_| false)).collect();
     assert_eq!(sent, [local_queue(1)]);
 }
+
+#[test]
+fn a_write_to_the_kueue_resource_is_under_way_until_its_answer_has_come() {
+    let (mut scheduler, now) = (Scheduler::new(Duration::ZERO), Instant::now());
+    sent(&mut scheduler, &[kueue()], now);
+
+    sent(&mut scheduler, &[], now);
+    assert!(scheduler.is_busy());
+    scheduler.record(&kueue(), None, now);
+    sent(&mut scheduler, &[], now);
+    assert!(!scheduler.is_busy());
+}
