@@ -159,7 +159,9 @@ impl Publisher {
                 stored.decisions.iter().any(|old| old.subject == new.decision.subject)
             });
         }
-        if std::mem::take(&mut self.wrote_quota) || !stored.quota.is_empty() {
+        // A status loses its sums when we stop keeping quota, which changes none.
+        let has_sums = !stored.quota.is_empty() && !status.quota.is_empty();
+        if std::mem::take(&mut self.wrote_quota) || has_sums {
             let changes = quota_changes::between(stored, &status).into_iter().take(MOST_ALIKE);
             news.extend(changes.map(|decision| events::News { decision, is_warning: false }));
         }
