@@ -152,10 +152,7 @@ async fn check_live(cases: Vec<Case>) {
         plane.install_crds(&definitions).await;
         plane.apply_all(&rest).await;
 
-        plane.apply(&asked).await;
-        // What the last case deleted comes back after a pause, during which the status says so.
-        let is_done = |status: &Value| !status["conditions"].to_string().contains("Pending");
-        let status = plane.wait_for_status("the writes", is_done).await;
+        let status = plane.set_stack(&asked).await;
 
         let queue = plane.get(CLUSTER_QUEUE, "default").await;
         check(&expected, &plane.kueue().await, &queue, &status["decisions"]);

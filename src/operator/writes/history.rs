@@ -59,6 +59,10 @@ impl History {
         self.create_at.is_some_and(|at| now < at)
     }
 
+    pub fn forget_creations(&mut self) {
+        (self.creations, self.create_at) = (Backoff::default(), None);
+    }
+
     pub fn recovered(&mut self) {
         (self.failures, self.failure, self.retry_at) = (Backoff::default(), None, None);
     }

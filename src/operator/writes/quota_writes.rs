@@ -26,7 +26,6 @@ pub struct QuotaWrites {
     /// Those in flight, and those that got no clear answer, with the time after which they cannot land.
     sent: Vec<(Desired, Option<Instant>)>,
     paces: HashMap<Key, Pace>,
-    generation: Option<i64>,
 }
 
 /// Whether the server may have carried the write out, or may still.
@@ -42,10 +41,6 @@ impl QuotaWrites {
         cluster: &Cluster,
         now: Instant,
     ) -> HashSet<Key> {
-        let generation = cluster.stack().and_then(|stack| stack.generation);
-        if std::mem::replace(&mut self.generation, generation) != generation {
-            self.paces.clear();
-        }
         self.sent.retain(|(desired, until)| {
             let live = cluster.cluster_queues.get(&desired.key).map(|entry| &entry.revision);
             let is_applicable = match &desired.action {
@@ -79,6 +74,10 @@ impl QuotaWrites {
             }
         }
         waiting
+    }
+
+    pub fn forget_paces(&mut self) {
+        self.paces.clear();
     }
 
     pub fn free_at(&self, desired: &Desired, now: Instant) -> Instant {

@@ -35,6 +35,8 @@ pub struct Scheduler {
     /// When a change that is held back will be free.
     alarm: Option<Instant>,
     busy: bool,
+    /// Of the stack that was last planned.
+    generation: Option<i64>,
 }
 
 /// LocalQueues and namespaces come in thousands. They have requests of their own, so that a hung
@@ -55,6 +57,7 @@ impl Scheduler {
             in_flight: HashSet::new(),
             alarm: None,
             busy: false,
+            generation: None,
         }
     }
 
@@ -73,6 +76,12 @@ impl Scheduler {
         }
         self.abandon_queue();
         self.busy = false;
+        // What an edit of the stack asks for is not slowed by what came before it.
+        let generation = cluster.stack().and_then(|stack| stack.generation);
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.histories.values_mut().for_each(History::forget_creations);
+            self.quota.forget_paces();
+        }
         let waiting = self.quota.order(&mut changes, cluster, now);
         self.alarm = self.quota.alarm().filter(|_| !waiting.is_empty());
         self.many_cluster_queues =
