@@ -8,7 +8,7 @@ use std::{
 
 use super::fixture::{self, Uids, add_namespaces, assert_nothing_was_written_twice, converged};
 use crate::support::{
-    control_plane::{ControlPlane, OPERATOR},
+    control_plane::ControlPlane,
     objects::{CLUSTER_QUEUE, NODE},
     operator::Operator,
     proxy::{Call, Fault, Proxy},
