@@ -151,8 +151,8 @@ impl Operator {
         self.questions.follow_generation(cluster);
         let active = cluster.stacks.named(STACK_NAME).filter(|stack| !stack.terminating);
         let mut plan: Plan = active.map(|stack| plan(&stack.fact, cluster)).unwrap_or_default();
-        let changes: Vec<_> =
-            plan.objects.drain(..).filter(|desired| desired.is_change()).collect();
+        let mut changes = std::mem::take(&mut plan.objects);
+        changes.retain(|desired| desired.is_change());
         if let Some(stack) = active {
             plan.limit_to_observed(&Pending::of(&changes, cluster), &stack.fact, cluster);
         }

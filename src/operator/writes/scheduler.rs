@@ -87,6 +87,8 @@ impl Scheduler {
         self.many_cluster_queues =
             changes.iter().filter(|it| it.content.source() == Source::ClusterQueues).count()
                 > AT_ONCE;
+        // Thousands may come, and a queue that doubles would hold them three times over.
+        self.queues[1].reserve_exact(changes.len());
         let mut pending = Prerequisites::new(provisional);
         let mut setbacks = BTreeMap::new();
         let mut wanted = HashSet::new();
