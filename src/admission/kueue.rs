@@ -12,19 +12,19 @@ use super::{
 use crate::{
     api::names::SINGLETON_NAME,
     client::requests::Collection,
-    cluster::plain_kueue::PlainKueue,
+    cluster::{facts::plain_kueue::NamespaceLabels, plain_kueue::PlainKueue},
     kueue::{
         capabilities::Build,
         config::{self, KueueSpec},
         deployment::State,
         names::{CATCH_ALL_QUEUE, MANAGED_LABEL, QUEUE_GROUP},
-        queues::Namespace,
+        queues::opts_in,
     },
 };
 
 pub struct Kueue {
     pub local_queues: Cache<IgnoredAny>,
-    namespaces: Cache<Namespace>,
+    namespaces: Cache<NamespaceLabels>,
     resource: Cache<config::Kueue>,
     plain: Follower,
 }
@@ -78,10 +78,8 @@ impl Kueue {
             tokio::join!(self.installation(), self.namespaces.get(None, name));
         let namespace = namespace.found();
         let manages = match &installation {
-            Installation::Operator(_) => namespace.map(|namespace| namespace.is_managed()),
-            Installation::Plain(kueue) => {
-                kueue.manages(name, namespace.as_ref().map(|it| &it.metadata.labels))
-            }
+            Installation::Operator(_) => namespace.map(|it| opts_in(it.0.get(MANAGED_LABEL))),
+            Installation::Plain(kueue) => kueue.manages(name, namespace.map(|it| it.0.to_map())),
             Installation::Unknown => None,
         };
         (installation, manages)

@@ -113,10 +113,10 @@ impl PlainKueue {
     }
 
     /// `labels` is nothing where they are unknown. So is the result, if it depends on them.
-    pub fn manages(&self, namespace: &str, labels: Option<&Labels>) -> Option<bool> {
+    pub fn manages(&self, namespace: &str, labels: Option<Labels>) -> Option<bool> {
         let selector = &self.config.as_ref().ok()?.selector;
         let known = labels.is_some() || !self.selects_by_label();
-        known.then(|| selects(selector, namespace, labels.cloned().unwrap_or_default()))
+        known.then(|| selects(selector, namespace, labels.unwrap_or_default()))
     }
 
     /// Whether a LocalQueue named `default` labels new jobs even outside its selector. Kueue's chart
@@ -202,7 +202,7 @@ fn read(
 }
 
 fn selects(selector: &Selector, namespace: &str, mut labels: Labels) -> bool {
-    // The server sets it, but a manifest need not have it.
+    // The server sets it, but neither a manifest nor our cache need have it.
     labels.insert(NAMESPACE_NAME_LABEL.to_owned(), namespace.to_owned());
     selector.matches(&labels)
 }

@@ -132,7 +132,11 @@ struct Attribute {
 
 impl From<PublishedDevice> for Device {
     fn from(device: PublishedDevice) -> Self {
-        let attributes = device.attributes.into_iter().flatten().filter_map(|(name, attribute)| {
+        let (attributes, capacity) =
+            (device.attributes.unwrap_or_default(), device.capacity.unwrap_or_default());
+        // A list that grew and was then shrunk would keep a gap behind it, for each of thousands of devices.
+        let mut properties = Vec::with_capacity(attributes.len() + capacity.len());
+        let attributes = attributes.into_iter().filter_map(|(name, attribute)| {
             let Attribute { int, bool, string, version } = attribute;
             let value = (int.map(PropertyValue::Int))
                 .or(bool.map(PropertyValue::Bool))
@@ -140,15 +144,16 @@ impl From<PublishedDevice> for Device {
                 .or(version.map(PropertyValue::Version))?;
             Some(Property { name, value })
         });
-        let capacity = device.capacity.into_iter().flatten().map(|(name, amount)| Property {
+        let capacity = capacity.into_iter().map(|(name, amount)| Property {
             name,
             value: PropertyValue::Capacity(amount.value.to_string().into()),
         });
+        properties.extend(attributes.chain(capacity).map(ArcIntern::new));
         Self {
             name: device.name,
             node: device.node_name,
             shareable: device.allow_multiple_allocations.unwrap_or(false),
-            properties: attributes.chain(capacity).map(ArcIntern::new).collect(),
+            properties: properties.into(),
             consumes: device.consumes_counters.unwrap_or_default(),
         }
     }

@@ -62,7 +62,8 @@ pub enum Health {
 
 #[derive(Debug)]
 pub struct Table<F> {
-    entries: BTreeMap<Key, Entry<F>>,
+    /// Boxed, because a map that is filled in order leaves half of each of its nodes empty.
+    entries: BTreeMap<Key, Box<Entry<F>>>,
     unreadable: BTreeMap<Key, String>,
     health: Health,
     /// How far the watch has come.
@@ -89,7 +90,7 @@ impl<F> Table<F> {
     }
 
     pub fn get(&self, key: &Key) -> Option<&Entry<F>> {
-        self.entries.get(key)
+        self.entries.get(key).map(Box::as_ref)
     }
 
     pub fn named(&self, name: &str) -> Option<&Entry<F>> {
@@ -98,7 +99,7 @@ impl<F> Table<F> {
 
     /// The object of a source that has at most one.
     pub fn only(&self) -> Option<&Entry<F>> {
-        self.entries.values().next()
+        self.entries.values().next().map(Box::as_ref)
     }
 
     pub(super) fn only_mut(&mut self) -> Option<&mut F> {
@@ -106,7 +107,7 @@ impl<F> Table<F> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Entry<F>)> {
-        self.entries.iter()
+        self.entries.iter().map(|(key, entry)| (key, entry.as_ref()))
     }
 
     pub fn facts(&self) -> impl Iterator<Item = &F> {
@@ -189,8 +190,8 @@ impl<F: Fact> Table<F> {
                 mended
             }
             _ => {
-                self.entries
-                    .insert(key, Entry { fact, revision, terminating, labels, listed: true });
+                let entry = Entry { fact, revision, terminating, labels, listed: true };
+                self.entries.insert(key, Box::new(entry));
                 true
             }
         }

@@ -4,22 +4,19 @@ use std::{mem::take, ops::Deref};
 
 use serde::Deserialize;
 
-use crate::k8s::{meta::Name, node};
+use crate::k8s::{meta::InternedLabels, node};
 
-/// Its labels are most of a node's size and nearly the same on every node, so they are interned.
 #[derive(Debug, Deserialize)]
 #[serde(from = "node::Node")]
 pub struct Node {
     without_labels: node::Node,
-    /// Sorted by key.
-    labels: Box<[(Name, Name)]>,
+    labels: InternedLabels,
 }
 
 impl From<node::Node> for Node {
     fn from(mut node: node::Node) -> Self {
         node.metadata.annotations.clear();
-        let labels = take(&mut node.metadata.labels).into_iter();
-        let labels = labels.map(|(key, value)| (Name::new(key), Name::new(value))).collect();
+        let labels = InternedLabels::new(take(&mut node.metadata.labels));
         Self { without_labels: node, labels }
     }
 }
@@ -30,12 +27,11 @@ impl Node {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        let index = self.labels.binary_search_by(|(own, _)| own.as_str().cmp(key)).ok()?;
-        Some(&self.labels[index].1)
+        self.labels.get(key)
     }
 
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
-        self.labels.iter().map(|(key, _)| key.as_str())
+        self.labels.keys()
     }
 }
 

@@ -294,7 +294,9 @@ impl Snapshot {
     pub(crate) fn manages(&self, namespace: &str) -> Option<bool> {
         let found = self.namespaces.named(namespace).found();
         match self.is_plain() {
-            true => self.plain_kueue()?.manages(namespace, found.map(|it| &it.metadata.labels)),
+            true => {
+                self.plain_kueue()?.manages(namespace, found.map(|it| it.metadata.labels.clone()))
+            }
             false => found.map(Namespace::is_managed),
         }
     }

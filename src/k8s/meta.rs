@@ -20,6 +20,29 @@ pub type Unread = IgnoredAny;
 pub type Labels = BTreeMap<String, String>;
 pub type Amounts = BTreeMap<String, Quantity>;
 
+/// Labels of which thousands of sets are kept. Most are the same on every object, so they are interned.
+#[derive(Debug, PartialEq)]
+pub(crate) struct InternedLabels(Box<[(Name, Name)]>);
+
+impl InternedLabels {
+    pub fn new(labels: Labels) -> Self {
+        Self(labels.into_iter().map(|(key, value)| (Name::new(key), Name::new(value))).collect())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let index = self.0.binary_search_by(|(own, _)| own.as_str().cmp(key)).ok()?;
+        Some(&self.0[index].1)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(key, _)| key.as_str())
+    }
+
+    pub fn to_map(&self) -> Labels {
+        self.0.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    }
+}
+
 /// Its group and kind.
 pub const NOTEBOOK: (&str, &str) = ("kubeflow.org", "Notebook");
 

@@ -244,10 +244,15 @@ pub struct PriorityClass {
     pub(crate) global_default: bool,
 }
 
+/// Whether this value of [`MANAGED_LABEL`] hands a namespace to Kueue.
+pub(crate) fn opts_in(managed: Option<&str>) -> bool {
+    managed == Some("true")
+}
+
 pub type Namespace = Resource;
 
 impl Namespace {
     pub fn is_managed(&self) -> bool {
-        self.metadata.label(MANAGED_LABEL) == Some("true")
+        opts_in(self.metadata.label(MANAGED_LABEL))
     }
 }

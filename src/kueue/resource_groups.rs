@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::k8s::quantity::Quantity;
+use crate::k8s::{json::exact_list, quantity::Quantity};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ResourceGroup {
     pub covered_resources: Vec<String>,
+    #[serde(deserialize_with = "exact_list")]
     pub flavors: Vec<FlavorQuota>,
 }
 
@@ -15,6 +16,7 @@ pub struct ResourceGroup {
 #[serde(default)]
 pub struct FlavorQuota {
     pub name: String,
+    #[serde(deserialize_with = "exact_list")]
     pub resources: Vec<ResourceQuota>,
 }
 

@@ -225,6 +225,8 @@ impl<'a> Guard<'a> {
                 };
                 answers.push((framework, report.ask(cluster, question.clone())));
                 if !rests_on.contains(&question) {
+                    // Each of thousands of new LocalQueues keeps this list, with one question.
+                    rests_on.reserve_exact(1);
                     rests_on.push(question);
                 }
             }
@@ -283,11 +285,11 @@ impl<'a> Guard<'a> {
     fn is_selected(&self, namespace: &str, migrated: bool) -> Option<bool> {
         let known = &self.context.cluster.namespace_labels;
         let found = known.named(namespace).filter(|_| known.is_known());
-        let mut labels = found.map(|found| found.fact.0.clone());
+        let mut labels = found.map(|found| found.fact.0.to_map());
         if let (true, Some(labels)) = (migrated, &mut labels) {
             labels.insert(MANAGED_LABEL.to_owned(), "true".to_owned());
         }
-        self.context.capabilities.plain()?.manages(namespace, labels.as_ref())
+        self.context.capabilities.plain()?.manages(namespace, labels)
     }
 
     /// Whether the managed label may be what makes Kueue manage the namespace.

@@ -33,6 +33,7 @@ use crate::{
     kueue::{
         config::KueueSpec,
         names::{BATCH_USER_LABEL, MANAGED_LABEL, OLD_MANAGED_LABEL},
+        queues::opts_in,
     },
 };
 
@@ -236,7 +237,7 @@ impl Fact for Namespace {
         let migrated = metadata.annotations.contains_key(MIGRATED_ANNOTATION);
         let managed = metadata.labels.get(MANAGED_LABEL).map(String::as_str);
         Ok(match (managed, metadata.label(OLD_MANAGED_LABEL)) {
-            (Some("true"), _) => Self::Managed,
+            _ if opts_in(managed) => Self::Managed,
             (None, Some("true")) if !migrated => Self::ToMigrate,
             _ => Self::Unmanaged,
         })

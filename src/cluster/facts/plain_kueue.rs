@@ -11,7 +11,8 @@ use crate::{
     cluster::table::Fact,
     k8s::{
         json::parse_object,
-        meta::{Labels, Resource, Unread},
+        meta::{InternedLabels, Resource},
+        names::NAMESPACE_NAME_LABEL,
     },
     kueue::{
         configuration::{CONFIG_GROUP, Configuration},
@@ -74,13 +75,20 @@ impl ConfigFile {
     }
 }
 
-/// Kept only where Kueue's selector reads them.
-#[derive(Debug, PartialEq)]
-pub struct NamespaceLabels(pub(crate) Labels);
+/// For Kueue's selector. The label that repeats the namespace's name is left out.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "Resource")]
+pub struct NamespaceLabels(pub(crate) InternedLabels);
+
+impl From<Resource> for NamespaceLabels {
+    fn from(Resource { mut metadata, .. }: Resource) -> Self {
+        metadata.labels.remove(NAMESPACE_NAME_LABEL);
+        Self(InternedLabels::new(metadata.labels))
+    }
+}
 
 impl Fact for NamespaceLabels {
     fn read(json: &RawValue) -> Result<Self, String> {
-        let Resource::<Unread> { metadata, .. } = parse_object(json)?;
-        Ok(Self(metadata.labels))
+        parse_object(json)
     }
 }

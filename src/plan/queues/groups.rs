@@ -67,14 +67,17 @@ impl Groups<'_> {
             let retired =
                 self.retired.iter().filter(|(_, of)| **of == group.of).map(|(name, _)| name);
             let names = group.flavors.iter().map(|flavor| &flavor.name).chain(retired);
-            let mut flavors: Vec<_> = names
-                .map(|name| FlavorQuota { name: name.clone(), resources: Vec::new() })
-                .collect();
             let mut covered: Vec<&str> = group.resources.iter().map(String::as_str).collect();
             let pods = live.filter(|queue| group.of == GroupOf::Rest && caps_pods(queue));
             let pods = pods.map(|queue| self.pods(queue, group, origins));
             covered.extend(pods.map(|_| PODS));
             covered.sort_by_key(|name| basics_first(name));
+            let mut flavors: Vec<_> = names
+                .map(|name| FlavorQuota {
+                    name: name.clone(),
+                    resources: Vec::with_capacity(covered.len()),
+                })
+                .collect();
             for &resource in &covered {
                 let rows = self.capacity.by_resource.get(resource).map_or(&[][..], Vec::as_slice);
                 let written =
