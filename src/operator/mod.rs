@@ -53,6 +53,7 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
         next_plan: Instant::now(),
         rested: Instant::now(),
         loss_due: None,
+        generation: None,
     };
     loop {
         let alarm = operator.step(&shared);
@@ -103,6 +104,8 @@ struct Operator {
     rested: Instant,
     /// When a loss of capacity will have lasted for `lossDelay`.
     loss_due: Option<Instant>,
+    /// Of the stack that was last planned.
+    generation: Option<i64>,
 }
 
 impl Operator {
@@ -148,7 +151,11 @@ impl Operator {
         // The last plan's writes would otherwise be in memory beside the next one's.
         self.writes.scheduler.abandon_queue();
         cluster.now = Some(started.into_std());
-        self.questions.follow_generation(cluster);
+        let generation = cluster.stack().and_then(|stack| stack.generation);
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.questions.stack_edited(cluster);
+            self.writes.scheduler.stack_edited();
+        }
         let active = cluster.stacks.named(STACK_NAME).filter(|stack| !stack.terminating);
         let mut plan: Plan = active.map(|stack| plan(&stack.fact, cluster)).unwrap_or_default();
         let mut changes = std::mem::take(&mut plan.objects);

@@ -32,8 +32,6 @@ pub struct Questions {
     metrics: Arc<Metrics>,
     slots: Arc<Semaphore>,
     tasks: JoinSet<Done>,
-    /// Of the stack that was last planned.
-    generation: Option<i64>,
     /// The LocalQueues that are to move with their work, and for which what is held has been read anew.
     moving: BTreeSet<Key>,
 }
@@ -48,7 +46,6 @@ impl Questions {
             metrics,
             slots,
             tasks,
-            generation: None,
             moving: BTreeSet::new(),
         }
     }
@@ -92,11 +89,8 @@ impl Questions {
     }
 
     /// A new spec may move quota that is in use, so an old answer on what is held must not serve it.
-    pub fn follow_generation(&mut self, cluster: &mut Cluster) {
-        let generation = cluster.stack().and_then(|stack| stack.generation);
-        if std::mem::replace(&mut self.generation, generation) != generation {
-            self.scheduler.outdate(is_of_holdings, Outdated::Unusable, cluster, Instant::now());
-        }
+    pub fn stack_edited(&mut self, cluster: &mut Cluster) {
+        self.scheduler.outdate(is_of_holdings, Outdated::Unusable, cluster, Instant::now());
     }
 
     /// Work that was admitted just before its namespace changed team is missing from an earlier answer.

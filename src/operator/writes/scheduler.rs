@@ -35,14 +35,18 @@ pub struct Scheduler {
     /// When a change that is held back will be free.
     alarm: Option<Instant>,
     busy: bool,
-    /// Of the stack that was last planned.
-    generation: Option<i64>,
 }
 
+const CLUSTER_LANE: usize = 0;
 /// LocalQueues and namespaces come in thousands. They have requests of their own, so that a hung
 /// webhook on them does not delay quota.
+const NAMESPACE_LANE: usize = 1;
+
 fn lane(source: Source) -> usize {
-    matches!(source, Source::LocalQueues | Source::Namespaces).into()
+    match source {
+        Source::LocalQueues | Source::Namespaces => NAMESPACE_LANE,
+        _ => CLUSTER_LANE,
+    }
 }
 
 impl Scheduler {
@@ -57,7 +61,6 @@ impl Scheduler {
             in_flight: HashSet::new(),
             alarm: None,
             busy: false,
-            generation: None,
         }
     }
 
@@ -76,47 +79,36 @@ impl Scheduler {
         }
         self.abandon_queue();
         self.busy = false;
-        // What an edit of the stack asks for is not slowed by what came before it.
-        let generation = cluster.stack().and_then(|stack| stack.generation);
-        if std::mem::replace(&mut self.generation, generation) != generation {
-            self.histories.values_mut().for_each(History::forget_creations);
-            self.quota.forget_paces();
-        }
         let waiting = self.quota.order(&mut changes, cluster, now);
         self.alarm = self.quota.alarm().filter(|_| !waiting.is_empty());
         self.many_cluster_queues =
             changes.iter().filter(|it| it.content.source() == Source::ClusterQueues).count()
                 > AT_ONCE;
-        // Thousands may come, and a queue that doubles would hold them three times over.
-        self.queues[1].reserve_exact(changes.len());
         let mut pending = Prerequisites::new(provisional);
         let mut setbacks = BTreeMap::new();
         let mut wanted = HashSet::new();
-        for desired in changes {
+        changes.retain(|desired| {
             let (id, is_kueue) = (desired.id(), desired.content.source() == Source::Kueue);
             let held = (is_kueue && provisional)
                 || self.in_flight.contains(&id)
                 || (id.0 == Source::ClusterQueues && waiting.contains(&id.1))
-                || pending.holds_back(&desired);
+                || pending.holds_back(desired);
             let (mut free_at, setback) = match held {
                 true => (now, cluster.setbacks.get(&id).cloned()),
-                false => self.consider(&id, &desired, now),
+                false => self.consider(&id, desired, now),
             };
-            pending.add(&desired, setback.is_some());
+            pending.add(desired, setback.is_some());
             if !held {
                 if is_kueue {
                     free_at = free_at.max(self.debounce.due(desired.fingerprint(), now));
                 }
-                free_at = free_at.max(self.quota.free_at(&desired, now));
+                free_at = free_at.max(self.quota.free_at(desired, now));
                 // The status must not wait for what keeps being deleted: it has to say so.
                 let deferred = desired.action == Action::Create
                     && self.histories.get(&id).is_some_and(|it| it.defers_creation(now));
                 self.busy |= setback.is_none() && !deferred;
-                match free_at <= now {
-                    true => self.queues[lane(id.0)].push_back(desired),
-                    false => {
-                        self.alarm = Some(self.alarm.map_or(free_at, |alarm| alarm.min(free_at)))
-                    }
+                if free_at > now {
+                    self.alarm = Some(self.alarm.map_or(free_at, |alarm| alarm.min(free_at)));
                 }
             }
             self.busy |= setback.is_none() && self.in_flight.contains(&id);
@@ -125,7 +117,13 @@ impl Scheduler {
             }
             setbacks.extend(setback.map(|setback| (id.clone(), setback)));
             wanted.insert(id);
-        }
+            !held && free_at <= now
+        });
+        // The namespaces' thousands stay in the plan's own list, so that they are never held twice.
+        let of_cluster = changes.extract_if(.., |it| lane(it.content.source()) == CLUSTER_LANE);
+        self.queues[CLUSTER_LANE] = of_cluster.collect();
+        changes.shrink_to_fit();
+        self.queues[NAMESPACE_LANE] = changes.into();
         // A watch can show this write before its answer does, and only that tells of the restart.
         self.busy |= self.in_flight.iter().any(|id| id.0 == Source::Kueue && !wanted.contains(id));
         // Whatever has waited longest goes first, so that no few objects use up every try.
@@ -142,6 +140,12 @@ impl Scheduler {
             }
         });
         std::mem::replace(&mut cluster.setbacks, setbacks) != cluster.setbacks
+    }
+
+    /// What an edit of the stack asks for is not slowed by what came before it.
+    pub fn stack_edited(&mut self) {
+        self.histories.values_mut().for_each(History::forget_creations);
+        self.quota.forget_paces();
     }
 
     /// For a write that is wanted now: when it may be sent, and what there is to report.
@@ -186,7 +190,7 @@ impl Scheduler {
             {
                 let source = desired.content.source();
                 let is_quota = source == Source::ClusterQueues;
-                let in_bulk = lane(source) == 1 || (is_quota && self.many_cluster_queues);
+                let in_bulk = index == NAMESPACE_LANE || (is_quota && self.many_cluster_queues);
                 // Counting visits them all, so that the stale ones are asked again together.
                 let stale = desired.rests_on.iter().filter(|question| !is_fresh(question)).count();
                 // What is skipped here is in the next plan, if it is still wanted.
@@ -204,7 +208,8 @@ impl Scheduler {
 
     /// Whether no ClusterQueue is being written, or is about to be.
     pub fn is_done_with_quota(&self) -> bool {
-        self.queues[0].is_empty() && self.in_flight.iter().all(|id| id.0 != Source::ClusterQueues)
+        self.queues[CLUSTER_LANE].is_empty()
+            && self.in_flight.iter().all(|id| id.0 != Source::ClusterQueues)
     }
 
     pub fn record(&mut self, desired: &Desired, error: Option<&CallError>, now: Instant) {
