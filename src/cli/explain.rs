@@ -9,7 +9,7 @@ use super::{
     view::{Meter, Output, Scope, has_colour},
 };
 use crate::{
-    explain::{Explainer, Snapshot, Target, live, report},
+    explain::{Explainer, Target, live, report},
     k8s::label_selector,
 };
 
@@ -45,11 +45,7 @@ impl Explain {
             live::read_to_explain(&client, namespace.as_deref(), target.as_ref(), &meter.progress)
                 .await?
         } else {
-            Snapshot::from_files_counting(
-                &files,
-                namespace.as_deref().unwrap_or("default"),
-                &meter.progress,
-            )?
+            meter.read_files(&files, namespace.as_deref())?
         };
         drop(meter);
         let namespace = namespace.as_deref();

@@ -7,7 +7,7 @@ use super::{
     view::{Meter, Scope, has_colour},
 };
 use crate::explain::{
-    Explainer, Snapshot, live,
+    Explainer, live,
     usage::{Usage, csv, text},
 };
 
@@ -41,11 +41,7 @@ impl UsageCommand {
                 read => read?,
             }
         } else {
-            Snapshot::from_files_counting(
-                &files,
-                namespace.as_deref().unwrap_or("default"),
-                &meter.progress,
-            )?
+            meter.read_files(&files, namespace.as_deref())?
         };
         drop(meter);
         let explainer = Explainer::new(&snapshot, connection.context.clone());

@@ -11,7 +11,11 @@ use std::{
     time::Duration,
 };
 
-use crate::{explain::progress::Progress, k8s::names::is_dns_label};
+use crate::{
+    client::files,
+    explain::{Snapshot, progress::Progress},
+    k8s::names::is_dns_label,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Scope {
@@ -66,6 +70,15 @@ impl Meter {
             (stop, thread)
         });
         Self { progress, shown }
+    }
+
+    /// As with kubectl, a manifest without a namespace is in `namespace`, or else in `default`.
+    pub fn read_files(
+        &self,
+        inputs: &[PathBuf],
+        namespace: Option<&str>,
+    ) -> Result<Snapshot, files::Error> {
+        Snapshot::from_files_counting(inputs, namespace.unwrap_or("default"), &self.progress)
     }
 }
 

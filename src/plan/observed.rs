@@ -26,17 +26,13 @@ use crate::{
 
 /// Objects that we should keep, and that no write can bring back until their deletion has ended.
 pub(super) fn report_terminating(asked: &KueueComponent, cluster: &Cluster, report: &mut Report) {
-    let verdict = || {
-        let why = why!(Terminating, "it is being deleted, and is created again once it has gone");
-        Verdict::withheld(why).blocking()
-    };
     for (key, queue) in cluster.local_queues.iter().filter(|(_, queue)| queue.terminating) {
         let namespace = cluster.namespaces.named(&key.namespace);
         let managed =
             namespace.is_some_and(|it| it.fact != Namespace::Unmanaged && !it.terminating);
         let kept = key.name == asked.local_queue_name() || queue.fact.claim.seems_ours();
         if asked.auto_create_queues && managed && kept {
-            report.add(Topic::LocalQueue, &key.to_string(), verdict());
+            report.add(Topic::LocalQueue, &key.to_string(), Verdict::terminating());
         }
     }
     for (name, groups, binding) in [
@@ -44,7 +40,7 @@ pub(super) fn report_terminating(asked: &KueueComponent, cluster: &Cluster, repo
         (VIEWER_BINDING, &asked.viewer_groups, cluster.viewer_binding.only()),
     ] {
         if !groups.is_empty() && binding.is_some_and(|binding| binding.terminating) {
-            report.add(Topic::Access, name, verdict());
+            report.add(Topic::Access, name, Verdict::terminating());
         }
     }
 }

@@ -104,6 +104,15 @@ impl Verdict {
         Self::new(Outcome::Conflict, why, true)
     }
 
+    /// For an object of ours that cannot be made again yet.
+    pub fn terminating() -> Self {
+        Self::withheld(why!(
+            Terminating,
+            "it is being deleted, and is created again once it has gone"
+        ))
+        .blocking()
+    }
+
     /// Worth saying, but as it should be.
     pub fn harmless(self) -> Self {
         self.harmless_if(true)

@@ -186,10 +186,7 @@ impl<'a> Planner<'a> {
     fn report_obstacles(&self, report: &mut Report) {
         for member in self.members.ours.iter().chain(&self.members.theirs) {
             let verdict = if member.is_terminating() {
-                Verdict::withheld(why!(
-                    Terminating,
-                    "it is being deleted, and is created again once it has gone"
-                ))
+                Verdict::terminating()
             } else if member.queue().is_some_and(|queue| !queue.has_selector) && !member.handed_over
             {
                 Verdict::conflict(why!(

@@ -120,8 +120,7 @@ fn plan_one(
         return (verdict, Some((content, Action::Create)));
     };
     if live.terminating {
-        let why = why!(Terminating, "it is being deleted, and is created again once it has gone");
-        return (Verdict::withheld(why).blocking(), None);
+        return (Verdict::terminating(), None);
     }
     let (flavor, handed_over) = (&live.fact, is_handed_over(context, live.fact.claim));
     if !handed_over && !is_kept_by_us(flavor, &nodes) {

@@ -90,10 +90,7 @@ fn keep(context: &Context<'_>, api: QueueApi, asked: &PriorityClass) -> (Verdict
     };
     let (class, handed_over) = (&live.fact, is_handed_over(context, live.fact.claim));
     let objection = if live.terminating {
-        Verdict::withheld(why!(
-            Terminating,
-            "it is being deleted, and is created again once it has gone"
-        ))
+        Verdict::terminating()
     } else if !(handed_over || class.value_holder.is_us(class.claim.adoption)) {
         let why = why!(
             OwnedByOther,

@@ -72,11 +72,7 @@ impl<'a> Planner<'a> {
         }
         let live = self.context.cluster.topologies.get(&key);
         say(match live {
-            Some(live) if live.terminating => {
-                let why =
-                    why!(Terminating, "it is being deleted, and is created again once it has gone");
-                Verdict::withheld(why).blocking()
-            }
+            Some(live) if live.terminating => Verdict::terminating(),
             Some(live) if live.fact.levels != *levels => {
                 let why = why!(
                     OwnedByOther,
