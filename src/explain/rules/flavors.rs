@@ -82,13 +82,13 @@ fn no_topology(
     })
 }
 
-/// A cohort may have members that we were not shown. Kueue sees them all.
+/// A cohort may have members that we were not shown, or that files leave out. Kueue sees them all.
 fn ceiling_is_known(explainer: &Explainer<'_>, workload: &Workload, queue: &ClusterQueue) -> bool {
     let snapshot = explainer.snapshot;
     queue.cohort().is_none()
         || match kueue_reason::of(workload) {
             Some(Reason::ExceedsQuota) => true,
-            Some(Reason::WaitingForQuota) => false,
+            Some(Reason::WaitingForQuota) if snapshot.sight.from_files => false,
             _ => snapshot.cluster_queues.complete && !snapshot.was_denied("Cohort"),
         }
 }

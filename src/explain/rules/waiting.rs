@@ -25,7 +25,7 @@ pub fn for_quota(waiter: Waiter<'_, '_>) -> Vec<Finding> {
     let (ledger, name, now) = (&explainer.ledger, queue.name(), Usage::default());
     let holders = holders::of(explainer, queue);
     if !waiter.fits(&Usage::idle()) {
-        return vec![borrowing_unseen(explainer, workload, queue)];
+        return vec![borrowing_unseen(waiter)];
     }
     let short = misfits(choices, |pool| ledger.balance(&now, name, pool));
     let shortfalls = worth_naming(explainer, queue, &short);
@@ -136,16 +136,18 @@ pub fn for_topology(waiter: Waiter<'_, '_>) -> Option<Finding> {
 }
 
 /// It exceeds all the quota that we can see, but its cohort may have more.
-fn borrowing_unseen<'a>(
-    explainer: &Explainer<'a>,
-    workload: &'a Workload,
-    queue: &ClusterQueue,
-) -> Finding {
+fn borrowing_unseen(waiter: Waiter<'_, '_>) -> Finding {
+    let Waiter { explainer, workload, queue, choices } = waiter;
     let (cause, cohort) =
         (format!("ClusterQueue {}", queue.name()), queue.cohort().unwrap_or_default());
     let message =
         format!("{cause} has to borrow for it in cohort {cohort}, not all of which could be seen.");
-    let confirmed = kueue_reason::of(workload) == Some(Reason::WaitingForQuota);
+    let is_large_enough = |pool| kueue_reason::quota_in_use(workload).any(|it| it == pool);
+    let beyond = misfits(choices, |pool| explainer.ledger.ceiling(queue.name(), pool));
+    let confirmed = beyond.iter().all(|misfit| {
+        let mut by_flavor = misfit.shortfalls.chunk_by(|a, b| a.pool.flavor == b.pool.flavor);
+        by_flavor.any(|shortfalls| shortfalls.iter().all(|it| is_large_enough(it.pool)))
+    });
     let finding = Finding::new(Reason::WaitingForQuota, cause, message)
         .and(quote("Kueue", kueue_reason::message(workload).unwrap_or_default()))
         .outlook(if confirmed { Outlook::Clears } else { Outlook::Unsure })

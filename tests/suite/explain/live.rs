@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     check, devices,
     hardware::{gpus, gpus_in},
-    notebooks,
+    notebooks, quota,
     report::Report,
     world::{QUEUE_LABEL, World, condition, cpu},
 };
@@ -19,11 +19,11 @@ use crate::support::{
     wait::{eventually, until},
 };
 
-const QUEUE_KINDS: [&str; 5] =
+pub const QUEUE_KINDS: [&str; 5] =
     ["ResourceFlavor", "ClusterQueue", "LocalQueue", "Workload", "WorkloadPriorityClass"];
 
 /// Creates the world's objects, in order, and gives owner references the UIDs that result.
-async fn load(plane: &ControlPlane, world: &World) {
+pub async fn load(plane: &ControlPlane, world: &World) {
     let mut uids = HashMap::new();
     for object in &world.objects {
         let mut object = object.clone();
@@ -43,7 +43,7 @@ fn run(plane: &ControlPlane, user: &str, args: &[&str]) -> Outcome {
     steward::run([&["explain", "--kubeconfig", kubeconfig.to_str().unwrap()], args].concat(), "")
 }
 
-fn explain(plane: &ControlPlane, user: &str, target: &str) -> Report {
+pub fn explain(plane: &ControlPlane, user: &str, target: &str) -> Report {
     Report(run(plane, user, &[target, "-n", "team", "-o", "json"]).json())
 }
 
@@ -60,7 +60,7 @@ fn fix(plane: &ControlPlane, target: &str, reason: &str) {
 }
 
 /// Discovery learns of a CRD a moment after the CRD is served.
-async fn install(plane: &ControlPlane, crds: &[Value]) {
+pub async fn install(plane: &ControlPlane, crds: &[Value]) {
     plane.install_crds(crds).await;
     for spec in crds.iter().map(|crd| &crd["spec"]) {
         let stored = spec["versions"].as_array().unwrap().iter().find(|it| it["storage"] == true);
@@ -149,7 +149,7 @@ async fn pasted_fixes_remove_one_cause_after_another() {
     explain(&plane, ADMIN, "job/large").says("It fits");
 }
 
-async fn grant(plane: &ControlPlane, name: &str, rules: Value) {
+pub async fn grant(plane: &ControlPlane, name: &str, rules: Value) {
     let binding = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name.trim_start_matches("team/")},
         "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": USER}],
@@ -306,4 +306,15 @@ async fn other_namespaces_pods_are_read_only_where_an_answer_depends_on_them() {
     let usage = command(&["usage"], Value::Null).json();
     assert_eq!([&usage["flavors"][0]["inUse"], &usage["flavors"][0]["outsideKueue"]], ["6", "2"]);
     assert_eq!(plane.writes_by(USER), []);
+}
+
+#[tokio::test]
+async fn a_cohort_that_is_read_whole_overrules_a_message_from_when_it_was_larger() {
+    let plane = ControlPlane::start().await;
+    install(&plane, &crds::queue_kinds("v1beta2", &QUEUE_KINDS)).await;
+    let mut world = World::new("v1beta2");
+    quota::with_lender(&mut world).job("train", cpu(11)).refuse("train", quota::CPU_IN_USE);
+    load(&plane, &world).await;
+
+    explain(&plane, ADMIN, "job/train").is(&["ExceedsQuota"]).says("at most 10");
 }

@@ -14,7 +14,7 @@ fn limit_range(defaults: Value) -> Value {
 }
 
 /// Puts `shared` in cohort `all`, beside a ClusterQueue `lender` with 6 cpu.
-fn with_lender(world: &mut World) -> &mut World {
+pub fn with_lender(world: &mut World) -> &mut World {
     let cohort = world.by_version("cohort", "cohortName");
     let spec = json!({cohort: "all", "resourceGroups": cpu_in(&[("default-flavor", 6)])});
     world
@@ -280,6 +280,50 @@ fn a_cohort_with_unseen_members_is_not_declared_too_small() {
         world.refuse("train", "insufficient unused quota for cpu in flavor default-flavor");
         world.explain("job/train").is(&["WaitingForQuota"]).waiting_helps(true);
     });
+}
+
+pub const CPU_IN_USE: &str =
+    "insufficient unused quota for cpu in flavor default-flavor, 1 more needed";
+
+fn above_maximum(resource: &str, flavor: &str) -> String {
+    format!(
+        "insufficient quota for {resource} in flavor {flavor}, previously considered podsets \
+         requests (0) + current podset request (6) > maximum capacity (3)"
+    )
+}
+
+#[test]
+fn quota_in_use_of_one_resource_promises_nothing_of_another() {
+    in_both_versions(|world| {
+        with_lender(world).job("train", json!({"cpu": "1", "memory": "32Gi"}));
+        // Kueue tries a flavor's resources in no fixed order, and stops at the first that fails.
+        let both = format!("{}, {CPU_IN_USE}", above_maximum("memory", "default-flavor"));
+        world.refuse("train", &both).explain("job/train").is(&["ExceedsQuota"]);
+        world.refuse("train", CPU_IN_USE).explain("job/train").waiting_helps(Value::Null);
+    });
+}
+
+#[test]
+fn kueues_message_means_waiting_only_if_the_last_pod_set_has_a_flavor_large_enough() {
+    let of_pod_sets = |reasons: &[&str]| {
+        let each = reasons.iter().enumerate();
+        let each =
+            each.map(|(n, why)| format!("couldn't assign flavors to pod set set-{n}: {why}"));
+        Vec::from_iter(each).join("; ")
+    };
+    let [this_flavor, another] =
+        ["default-flavor", "default"].map(|it| above_maximum("memory", it));
+    let world = &mut World::new("v1beta2");
+    world.job("train", cpu(1)).remove("ClusterQueue/");
+    for (reasons, expected) in [
+        (&[&*format!("{this_flavor}, {CPU_IN_USE}")][..], "ExceedsQuota"),
+        (&[&format!("{another}, {CPU_IN_USE}")], "WaitingForQuota"),
+        (&[CPU_IN_USE, &another], "ExceedsQuota"),
+        (&[CPU_IN_USE, "flavor default-flavor doesn't match node affinity"], "NoMatchingFlavor"),
+        (&[CPU_IN_USE, CPU_IN_USE], "WaitingForQuota"),
+    ] {
+        world.refuse("train", &of_pod_sets(reasons)).explain("job/train").is(&[expected]);
+    }
 }
 
 #[test]
