@@ -11,13 +11,7 @@ use crate::support::{
 };
 
 async fn user_may(plane: &ControlPlane, verb: &str, group: &str, resource: &str) -> bool {
-    let attributes = json!({"verb": verb, "group": group, "resource": resource});
-    let review = json!({
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SubjectAccessReview",
-        "spec": {"user": USER, "groups": ["system:authenticated"], "resourceAttributes": attributes},
-    });
-    plane.try_create_as("admin", &review).await.unwrap()["status"]["allowed"] == true
+    plane.allows(USER, &json!({"verb": verb, "group": group, "resource": resource})).await
 }
 
 #[tokio::test]

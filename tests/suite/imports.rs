@@ -5,7 +5,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::Path,
+    sync::LazyLock,
 };
+
+use regex::Regex;
 
 /// Each may use those on earlier lines.
 const LAYERS: [&[&str]; 10] = [
@@ -21,17 +24,18 @@ const LAYERS: [&[&str]; 10] = [
     &["cli"],
 ];
 
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+|::|\S").unwrap());
+
 type Module = Vec<String>;
 
 /// Every path in `code` that starts with `crate` or `super`, with `use` trees spelt out.
 fn paths(code: &str, module: &[String]) -> Vec<Module> {
     let code = code.split("#[cfg(test)]").next().unwrap();
     let code: Vec<&str> = code.lines().filter(|line| !line.trim().starts_with("//")).collect();
-    let tokens = regex::Regex::new(r"\w+|::|\S").unwrap();
     let code = code.join("\n");
     let (mut found, mut open, mut path) = (Vec::new(), Vec::<Module>::new(), None::<Module>);
     let mut joined = false;
-    for token in tokens.find_iter(&code).map(|token| token.as_str()) {
+    for token in TOKEN.find_iter(&code).map(|token| token.as_str()) {
         match (token, &mut path) {
             ("crate", None) => path = Some(Vec::new()),
             ("super", None) => path = module.split_last().map(|(_, parent)| parent.to_vec()),

@@ -10,6 +10,7 @@ use std::{
 use kube::Client;
 use queue_steward::client::requests::connect;
 use serde_json::json;
+use tokio::sync::OnceCell;
 
 use super::{
     process::{Process, Scratch, free_port},
@@ -102,6 +103,19 @@ impl ControlPlane {
 
     pub async fn start_with(options: Options) -> Self {
         let scratch = Scratch::create();
+        // Writing the built-in roles and flow schemas is about a third of an API server's start.
+        static BOOTSTRAPPED: OnceCell<Scratch> = OnceCell::const_new();
+        let bootstrap = async || {
+            let options = Options { durable: true, ..Options::default() };
+            Self::start_in(Scratch::create(), options).await.scratch
+        };
+        let data = BOOTSTRAPPED.get_or_init(bootstrap).await.path("etcd");
+        let copied = Command::new("cp").arg("-R").arg(data).arg(scratch.path("etcd")).status();
+        assert!(copied.unwrap().success(), "cannot copy etcd's data");
+        Self::start_in(scratch, options).await
+    }
+
+    async fn start_in(scratch: Scratch, options: Options) -> Self {
         let (port, etcd_port) = (free_port(), free_port());
         let mut etcd = start_etcd(&scratch, etcd_port, options.durable);
         write_credentials(&scratch);
@@ -150,7 +164,9 @@ impl ControlPlane {
             ]);
         }
         command.args(dra_feature_gates());
-        command.args(&self.options.api_server_flags).env("GOGC", "400");
+        command.args(&self.options.api_server_flags);
+        // Collecting less often saves CPU. The limit keeps the benchmark's largest cluster in memory.
+        command.envs([("GOGC", "400"), ("GOMEMLIMIT", "8GiB")]);
         let mut server = Process::start(&mut command, &self.scratch.path("kube-apiserver.log"));
         eventually("kube-apiserver to be ready", async || {
             server.assert_running();

@@ -59,15 +59,18 @@ impl ControlPlane {
         self.apply_all(&crds::read_objects(&repository().join("deploy/base/rbac.yaml"))).await;
         let ours = repository().join("crds/datasciencestacks.yaml");
         self.install_crds(&crds::read_objects(&ours)).await;
-        let review = serde_json::json!({
+        let nodes = json!({"verb": "list", "resource": "nodes"});
+        eventually("the operator's rights", async || self.allows(OPERATOR, &nodes).await).await;
+    }
+
+    /// `attributes` are a SubjectAccessReview's `resourceAttributes`.
+    pub async fn allows(&self, user: &str, attributes: &Value) -> bool {
+        let review = json!({
             "apiVersion": "authorization.k8s.io/v1",
             "kind": "SubjectAccessReview",
-            "spec": {"user": OPERATOR, "resourceAttributes": {"verb": "list", "resource": "nodes"}},
+            "spec": {"user": user, "groups": ["system:authenticated"], "resourceAttributes": attributes},
         });
-        eventually("the operator's rights", async || {
-            self.try_create_as("admin", &review).await.unwrap()["status"]["allowed"] == true
-        })
-        .await;
+        self.try_create_as("admin", &review).await.unwrap()["status"]["allowed"] == true
     }
 
     pub async fn install_olm(&self) {

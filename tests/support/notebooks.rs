@@ -175,6 +175,7 @@ impl ControlPlane {
     }
 
     pub async fn edit_with_warnings(&self, kind: Kind<'_>, name: &str, patch: &Value) -> Answer {
+        self.cached_version(kind, name).await;
         self.write("PATCH", url(kind, name), "application/merge-patch+json", patch).await
     }
 
@@ -182,9 +183,17 @@ impl ControlPlane {
     pub async fn replace_with_warnings(&self, object: &Value) -> Answer {
         let (kind, name) = (kind_of(object), name_of(object));
         let mut object = object.clone();
-        object["metadata"]["resourceVersion"] =
-            self.get(kind, &name).await["metadata"]["resourceVersion"].take();
+        object["metadata"]["resourceVersion"] = self.cached_version(kind, &name).await;
         self.write("PUT", url(kind, &name), "application/json", &object).await
+    }
+
+    /// Waits until the API server's cache has the object's current version, and returns that. An edit
+    /// is first tried on the cached one, and the answer would have the warnings of that try too.
+    async fn cached_version(&self, kind: Kind<'_>, name: &str) -> Value {
+        let current = self.get(kind, name).await["metadata"]["resourceVersion"].take();
+        let query = format!("{}?resourceVersion={}", url(kind, name), current.as_str().unwrap());
+        self.raw("GET", &query, None).await.unwrap();
+        current
     }
 
     async fn write(&self, method: &str, url: String, content_type: &str, body: &Value) -> Answer {

@@ -193,15 +193,11 @@ async fn the_bundle_installs_in_any_namespace_and_its_role_stays_there() {
 
     let account = text(&spec["template"]["spec"]["serviceAccountName"]);
     let may_create_leases = async |namespace: &str| {
-        let review = json!({
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SubjectAccessReview",
-            "spec": {"user": format!("system:serviceaccount:chosen:{account}"), "resourceAttributes": {
-                "verb": "create", "group": "coordination.k8s.io", "resource": "leases",
-                "namespace": namespace,
-            }},
+        let creating = json!({
+            "verb": "create", "group": "coordination.k8s.io", "resource": "leases",
+            "namespace": namespace,
         });
-        plane.try_create_as("admin", &review).await.unwrap()["status"]["allowed"] == true
+        plane.allows(&format!("system:serviceaccount:chosen:{account}"), &creating).await
     };
     eventually("the bundle's Role to apply", async || may_create_leases("chosen").await).await;
     assert!(!may_create_leases("default").await);
