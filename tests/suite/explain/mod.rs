@@ -17,5 +17,7 @@ mod recorded;
 mod refusals;
 mod report;
 mod teams;
+mod terminal;
 mod usage;
+mod visibility;
 mod world;
