@@ -24,6 +24,8 @@ use crate::{
 
 /// For the plans that follow a move. The status follows only every few seconds, so it is not waited for.
 const REST: Duration = Duration::from_millis(150);
+/// How often the time for one new node is taken.
+const NEW_NODES: usize = 5;
 
 fn teams(site: &Site) -> usize {
     site.size.count().min(200)
@@ -76,10 +78,26 @@ pub async fn measure(size: Size, results: &mut Results) {
     };
     results.add(site.size, figure);
 
-    let (took, changes) = one_node(site, &operator, results).await;
+    // A queue's last write of the burst would otherwise hold back its next one.
+    sleep(QUIET).await;
+    let mut samples = Vec::new();
+    for n in 0..NEW_NODES {
+        samples.push(one_node(site, &operator, count + 1 + burst_size(site) + n).await);
+    }
+    let writes: usize = samples.iter().map(|it| it.writes).sum();
+    let figure = Figure {
+        name: "Teams: writes for one new node, beyond one for each queue that changes",
+        value: writes as f64 - samples.iter().map(|it| it.changes.len() as f64).sum::<f64>(),
+        unit: "",
+        at_most: Some(0.0),
+        detail: format!("{writes} writes for {NEW_NODES} nodes"),
+    };
+    results.add(site.size, figure);
     add_memory(site, "Teams: peak resident memory", &operator, site.target(64.0), results);
     operator.process.terminate().await;
 
+    samples.sort_by_key(|it| it.took);
+    let NewNode { took, changes, .. } = &samples[NEW_NODES / 2];
     let queues = Collection::new(CLUSTER_QUEUE.0, "clusterqueues");
     let started = Instant::now();
     for state in 0..2 {
@@ -92,17 +110,24 @@ pub async fn measure(size: Size, results: &mut Results) {
         value: took.div_duration_f64(bare),
         unit: "×",
         at_most: site.target(2.0),
-        detail: format!("{took:.2?} against {bare:.2?} for {} queues", changes.len()),
+        detail: format!(
+            "{took:.2?} against {bare:.2?} for {} queues; the slowest took {:.2?}",
+            changes.len(),
+            samples[NEW_NODES - 1].took
+        ),
     };
     results.add(site.size, figure);
 }
 
-/// How long until the last ClusterQueue changed, and each that did as it was before and after.
-async fn one_node(
-    site: &Site,
-    operator: &Operator,
-    results: &mut Results,
-) -> (Duration, Vec<[Value; 2]>) {
+struct NewNode {
+    /// Until the last ClusterQueue changed.
+    took: Duration,
+    writes: usize,
+    /// Each ClusterQueue that changed, before and after.
+    changes: Vec<[Value; 2]>,
+}
+
+async fn one_node(site: &Site, operator: &Operator, number: usize) -> NewNode {
     let applied = async || {
         let queues = site.plane.list(CLUSTER_QUEUE).await.into_iter();
         Vec::from_iter(queues.map(|mut queue| {
@@ -113,7 +138,7 @@ async fn one_node(
     };
     let (before, mut took) = (applied().await, Duration::ZERO);
     // With a device plugin, so that its GPUs come in the same event.
-    let mut node = fleet::node_in(FIXED, site.size.count());
+    let mut node = fleet::node_in(FIXED, number);
     node["status"]["allocatable"]["nvidia.com/gpu"] = fleet::DEVICES_A_NODE.to_string().into();
     let mut events = Events::of(site, &Collection::new(CLUSTER_QUEUE.0, "clusterqueues")).await;
     let change = async {
@@ -129,15 +154,7 @@ async fn one_node(
         Vec::from_iter(before.into_iter().zip(applied().await).map(<[Value; 2]>::from));
     changes.retain(|[before, after]| before["spec"] != after["spec"]);
     assert!(!changes.is_empty(), "the new node raised no quota");
-    let figure = Figure {
-        name: "Teams: writes for one new node, beyond one for each queue that changes",
-        value: writes as f64 - changes.len() as f64,
-        unit: "",
-        at_most: Some(0.0),
-        detail: format!("{writes} writes"),
-    };
-    results.add(site.size, figure);
-    (took, changes)
+    NewNode { took, writes, changes }
 }
 
 async fn change_of_team(site: &Site, results: &mut Results) {
