@@ -1,12 +1,17 @@
 //! The order in which Kueue tries each ClusterQueue's pending Workloads.
 
-use std::{cmp::Reverse, collections::HashMap, fmt};
+use std::{
+    cmp::{Ordering, Reverse},
+    collections::{HashMap, HashSet},
+    fmt, ptr,
+};
 
 use serde::Serialize;
 
 use super::snapshot::Snapshot;
 use crate::kueue::{
-    queues::StopPolicy,
+    capabilities::Feature,
+    queues::{ClusterQueue, StopPolicy},
     workload::{Stage, Workload},
 };
 
@@ -32,11 +37,18 @@ impl fmt::Display for Place {
 pub struct Lines<'a> {
     snapshot: &'a Snapshot,
     by_queue: HashMap<&'a str, Vec<&'a Workload>>,
+    /// The ClusterQueues whose line comes from several LocalQueues.
+    mixed: HashSet<&'a str>,
+    ties_by_uid: bool,
 }
 
 /// Timestamps are whole seconds, and releases break a tie in different ways.
 fn rank(workload: &Workload) -> (Reverse<i64>, Option<&str>) {
     (Reverse(workload.spec.priority), workload.queued_at())
+}
+
+fn local_queue(workload: &Workload) -> (&str, &str) {
+    (&workload.metadata.namespace, &workload.spec.queue_name)
 }
 
 impl<'a> Lines<'a> {
@@ -55,18 +67,34 @@ impl<'a> Lines<'a> {
         for line in by_queue.values_mut() {
             line.sort_by_cached_key(|&next| (rank(next), &next.metadata.uid));
         }
-        Self { snapshot, by_queue }
+        let mixed = by_queue
+            .iter()
+            .filter(|(_, line)| line.iter().any(|it| local_queue(it) != local_queue(line[0])));
+        let mixed = mixed.map(|(name, _)| *name).collect();
+        Self { snapshot, by_queue, mixed, ties_by_uid: snapshot.build().has(Feature::TIES_BY_UID) }
     }
 
-    /// The Workloads that were seen waiting for a ClusterQueue, in order.
+    /// The Workloads that were seen waiting for a ClusterQueue, in order as far as [`Self::is_before`] knows it.
     pub fn of(&self, queue: &str) -> &[&'a Workload] {
         self.by_queue.get(queue).map_or(&[], Vec::as_slice)
     }
 
-    /// Those of its line that come before it. It need not be in the line itself.
-    pub fn before(&self, queue: &str, workload: &Workload) -> &[&'a Workload] {
-        let (line, own) = (self.of(queue), (rank(workload), &workload.metadata.uid));
-        &line[..line.partition_point(|other| (rank(other), &other.metadata.uid) < own)]
+    /// Whether Kueue tries `one` before `other`, or nothing if it may take either first. They need not
+    /// be in the line themselves.
+    pub fn is_before(
+        &self,
+        queue: &ClusterQueue,
+        one: &Workload,
+        other: &Workload,
+    ) -> Option<bool> {
+        let takes_turns = queue.is_usage_based()
+            && (self.mixed.contains(queue.name()) || local_queue(one) != local_queue(other));
+        match rank(one).cmp(&rank(other)) {
+            _ if ptr::eq(one, other) => Some(false),
+            _ if takes_turns => None,
+            Ordering::Equal => self.ties_by_uid.then(|| one.metadata.uid < other.metadata.uid),
+            order => Some(order.is_lt()),
+        }
     }
 
     /// Kueue's own answer, or else a count of what was seen.
@@ -77,8 +105,7 @@ impl<'a> Lines<'a> {
         }
         let name = snapshot.cluster_queue_name(workload).unwrap_or_default();
         let (line, queue) = (self.of(name), snapshot.cluster_queues.named(name).found());
-        if queue.is_some_and(|it| it.spec.admission_scope.admission_mode.starts_with("UsageBased"))
-        {
+        if queue.is_some_and(ClusterQueue::is_usage_based) {
             return Place { ahead: 0, exact: false };
         }
         let ahead = line.partition_point(|other| rank(other) < rank(workload));

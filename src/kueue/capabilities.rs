@@ -52,6 +52,10 @@ impl Feature {
     /// A running StatefulSet may go from one priority class to another, and the requests of its pod
     /// as a whole may be fixed.
     pub const NEWER_STATEFUL_SET_RULES: Self = Self::since(0, 16);
+    /// Without it, Workloads of one priority and one second are in no fixed order. 0.15 has it from
+    /// 0.15.5, which is left out, so that 0.16.0 is not taken to have it.
+    pub(crate) const TIES_BY_UID: Self =
+        Self { since: Release::new(0, 16).with_patch(2), gates: &[] };
     pub const MAPPINGS: Self = Self::behind(&[
         gate("DynamicResourceAllocation", 14, None),
         gate("KueueDRAIntegration", 18, Some(18)),

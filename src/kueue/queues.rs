@@ -188,6 +188,11 @@ impl ClusterQueue {
         self.spec.queueing_strategy == "StrictFIFO"
     }
 
+    /// Whether its LocalQueues take turns by what they have used, before priority counts.
+    pub(crate) fn is_usage_based(&self) -> bool {
+        self.spec.admission_scope.admission_mode.starts_with("UsageBased")
+    }
+
     pub fn flavors(&self) -> impl Iterator<Item = &str> {
         let flavors = self.spec.resource_groups.iter().flat_map(|group| &group.flavors);
         flavors.map(|flavor| flavor.name.as_str())

@@ -59,9 +59,9 @@ impl<'a> Forecast<'_, 'a> {
             workload,
             &demands(snapshot, workload, queue.covers("pods"), Size::Full),
         );
-        let is_behind = queue.is_strict()
-            && (self.waited_in.contains(queue.name())
-                || rules::is_behind_head(explainer, queue, workload));
+        let behind_head = rules::is_behind_head(explainer, queue, workload);
+        let is_behind = behind_head == Some(true)
+            || (queue.is_strict() && self.waited_in.contains(queue.name()));
         let mut flavors = Vec::new();
         for started in 0..candidate.copies.min(MOST_COPIES) {
             let stopped = match is_behind {
@@ -91,6 +91,11 @@ impl<'a> Forecast<'_, 'a> {
                 }
                 Err(outcome) => return outcome,
             }
+        }
+        if behind_head.is_none() {
+            return unknown(
+                "It fits, but its place in a StrictFIFO line depends on what each LocalQueue has used.",
+            );
         }
         if candidate.copies > MOST_COPIES {
             return unknown(format!(

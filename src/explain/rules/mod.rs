@@ -231,14 +231,16 @@ pub fn pending<'a>(
     findings
 }
 
-/// Whether something that Kueue does not set aside is before it in a StrictFIFO line.
+/// Whether something that Kueue does not set aside is before it in a StrictFIFO line, or nothing
+/// if that is up to Kueue.
 pub fn is_behind_head<'a>(
     explainer: &Explainer<'a>,
     queue: &'a ClusterQueue,
     workload: &Workload,
-) -> bool {
-    let place = |it| explainer.lines.before(queue.name(), it).len();
-    promise::blockers(explainer, queue).head.is_some_and(|head| place(head) < place(workload))
+) -> Option<bool> {
+    let first =
+        queue.is_strict().then(|| promise::blockers(explainer, queue).first_besides(workload));
+    first.flatten().map_or(Some(false), |first| explainer.lines.is_before(queue, first, workload))
 }
 
 /// What else keeps us from promising that a pending Workload will run.

@@ -1,6 +1,6 @@
 //! Whether the quota that a Workload waits for will ever come to it.
 
-use std::time::SystemTime;
+use std::{ptr, time::SystemTime};
 
 use serde_json::json;
 
@@ -37,9 +37,17 @@ pub struct Waiter<'w, 'a> {
 /// The first in a StrictFIFO line that can never leave it, and the first that might not.
 #[derive(Clone, Copy, Default)]
 pub struct Blockers<'a> {
-    pub head: Option<&'a Workload>,
-    pub never: Option<(usize, &'a Workload)>,
-    pub doubtful: Option<(usize, &'a Workload)>,
+    /// The first two, of which Kueue may take either for the head.
+    front: [Option<&'a Workload>; 2],
+    pub never: Option<&'a Workload>,
+    pub doubtful: Option<&'a Workload>,
+}
+
+impl<'a> Blockers<'a> {
+    /// The first in the line, `workload` aside.
+    pub fn first_besides(&self, workload: &Workload) -> Option<&'a Workload> {
+        self.front.into_iter().flatten().find(|it| !ptr::eq(*it, workload))
+    }
 }
 
 impl<'a> Waiter<'_, 'a> {
@@ -143,12 +151,11 @@ impl<'a> Waiter<'_, 'a> {
         {
             return None;
         }
-        let place = |it| explainer.lines.before(queue.name(), it).len();
         let can_pass = |it: &&Rival<'a>| {
             it.workload.id() != workload.id()
                 && !(queue.is_strict()
                     && it.queue == queue.name()
-                    && place(it.workload) > place(workload))
+                    && explainer.lines.is_before(queue, workload, it.workload) == Some(true))
         };
         let passing: Vec<_> =
             holders.rivals.iter().filter(can_pass).take(MOST_RIVALS + 1).collect();
@@ -179,12 +186,11 @@ impl<'a> Waiter<'_, 'a> {
 pub fn blockers<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Blockers<'a> {
     explainer.memos.blockers.get_or(queue.name(), || {
         let (mut found, holders) = (Blockers::default(), holders::of(explainer, queue));
-        let line = explainer.lines.of(queue.name()).iter().copied().enumerate();
+        let line = explainer.lines.of(queue.name()).iter().copied();
         // Kueue sets aside a Workload from a namespace that the queue does not select.
-        for (place, workload) in
-            line.filter(|(_, it)| !queues::excludes(explainer, queue, &it.metadata.namespace))
-        {
-            found.head.get_or_insert(workload);
+        let line = line.filter(|it| !queues::excludes(explainer, queue, &it.metadata.namespace));
+        found.front = [0, 1].map(|place| line.clone().nth(place));
+        for workload in line {
             let demands = demands(explainer.snapshot, workload, queue.covers("pods"), Size::Fewest);
             let choices = &choices(explainer.snapshot, queue, workload, &demands);
             let waiter = Waiter { explainer, workload, queue, choices };
@@ -197,13 +203,13 @@ pub fn blockers<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Block
                 || in_topology == Some(Fit::Never)
                 || is_held()
             {
-                found.never = Some((place, workload));
+                found.never = Some(workload);
                 break;
             }
             if found.doubtful.is_none()
                 && (in_topology == Some(Fit::Blocked) || waiter.doubt(&holders).is_some())
             {
-                found.doubtful = Some((place, workload));
+                found.doubtful = Some(workload);
             }
         }
         found

@@ -29,11 +29,8 @@ pub fn for_quota(waiter: Waiter<'_, '_>) -> Vec<Finding> {
     }
     let short = misfits(choices, |pool| ledger.balance(&now, name, pool));
     let shortfalls = worth_naming(explainer, queue, &short);
-    let ahead = explainer.lines.before(name, workload).len();
-    let blockers =
-        if queue.is_strict() { promise::blockers(explainer, queue) } else { Default::default() };
-    let head = blockers.head.filter(|_| is_behind_head(explainer, queue, workload));
-    if shortfalls.is_empty() && head.is_none() {
+    let may_be_behind = is_behind_head(explainer, queue, workload) != Some(false);
+    if shortfalls.is_empty() && !may_be_behind {
         return Vec::new();
     }
     let cause = format!("ClusterQueue {name}");
@@ -66,8 +63,8 @@ pub fn for_quota(waiter: Waiter<'_, '_>) -> Vec<Finding> {
     {
         finding = finding.and("This queue does not preempt lower priorities.");
     }
-    if let Some(head) = head {
-        finding = behind(waiter, finding, head, blockers, ahead);
+    if may_be_behind {
+        finding = behind(waiter, finding);
     }
     let stuck = waiter.held_by_stuck_work(&holders);
     if stuck.as_ref().is_none_or(|it| it.outlook != Outlook::Stuck)
@@ -78,36 +75,45 @@ pub fn for_quota(waiter: Waiter<'_, '_>) -> Vec<Finding> {
     stuck.into_iter().chain([finding]).collect()
 }
 
-/// Adds what a StrictFIFO line does to one that is not first in it.
-fn behind<'a>(
-    waiter: Waiter<'_, 'a>,
-    finding: Finding,
-    head: &'a Workload,
-    blockers: promise::Blockers<'a>,
-    ahead: usize,
-) -> Finding {
-    let Waiter { explainer, workload, .. } = waiter;
+/// Adds what a StrictFIFO line does to one that is not sure to be first in it.
+fn behind(waiter: Waiter<'_, '_>, finding: Finding) -> Finding {
+    let Waiter { explainer, workload, queue, .. } = waiter;
+    let blockers = promise::blockers(explainer, queue);
+    let Some(head) = blockers.first_besides(workload) else { return finding };
     let title = |other| explainer.graph.title(other).seen_from(&workload.metadata.namespace);
-    let finding = finding.and(format!(
-        "The queue is StrictFIFO, so nothing passes {}, which is first in line.",
-        title(head)
-    ));
-    let before = |blocker: Option<(usize, &'a Workload)>| {
-        blocker.filter(|(place, _)| *place < ahead).map(|(_, it)| it)
-    };
-    if let Some(never) = before(blockers.never) {
+    let is_ahead = |other| explainer.lines.is_before(queue, other, workload);
+    let is_first = is_behind_head(explainer, queue, head) == Some(false);
+    let finding = finding.and(match is_first {
+        true => format!(
+            "The queue is StrictFIFO, so nothing passes {}, which is first in line.",
+            title(head)
+        ),
+        false => format!(
+            "The queue is StrictFIFO, so nothing passes the first in line, which may be {}.",
+            title(head)
+        ),
+    });
+    if let Some(never) = blockers.never.filter(|it| is_ahead(it) != Some(false)) {
         let deactivate =
             explainer.kubectl.patch(never.id(), &serde_json::json!({"spec": {"active": false}}));
-        return finding
-            .and(format!("{} is ahead of it, and can never be admitted.", title(never)))
-            .outlook(Outlook::Stuck)
-            .fix("Its owner or an administrator can take it out of the line", deactivate);
+        let finding =
+            finding.fix("Its owner or an administrator can take it out of the line", deactivate);
+        return match is_ahead(never) {
+            Some(_) => finding
+                .and(format!("{} is ahead of it, and can never be admitted.", title(never)))
+                .outlook(Outlook::Stuck),
+            None => finding
+                .doubt(format!("{} may be ahead of it, and can never be admitted.", title(never))),
+        };
     }
-    match before(blockers.doubtful) {
-        Some(other) => {
-            finding.doubt(format!("{} is ahead of it, and may never be admitted.", title(other)))
+    match blockers.doubtful.map(|other| (title(other), is_ahead(other))) {
+        Some((other, Some(true))) => {
+            finding.doubt(format!("{other} is ahead of it, and may never be admitted."))
         }
-        None => finding,
+        Some((other, None)) => {
+            finding.doubt(format!("{other} may be ahead of it, and may never be admitted."))
+        }
+        Some((_, Some(false))) | None => finding,
     }
 }
 

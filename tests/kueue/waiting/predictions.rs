@@ -6,15 +6,19 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{
-    admit_user,
+    admit_user, cluster_queue, local_queue,
     progress::{AFTER_FINISHING, AFTER_SUBMITTING, Progress, Stage},
     random_pool::Pool,
     report, run, start, submit_all,
 };
 use crate::{
-    cluster::Cluster,
+    cluster::{
+        Cluster,
+        objects::{Build, job, node},
+    },
     support::{
         control_plane::{ADMIN, USER},
+        objects::{managed_namespace, object},
         requests::name_of,
         rig::{items, text},
     },
@@ -59,7 +63,11 @@ fn having(entries: &BTreeMap<String, Value>, field: &str, value: Value) -> BTree
 async fn every_job_that_waiting_will_help_runs_and_none_that_it_will_not() {
     let mut answers = BTreeMap::new();
     for wave in 0.. {
-        answers.extend(hold_promises_to_account(wave).await);
+        let (cluster, mut pools) = start_wave(wave).await;
+        for _ in 0..15 {
+            submit_all(&cluster, &Vec::from_iter(pools.iter_mut().map(Pool::job))).await;
+        }
+        answers.extend(hold_promises_to_account(cluster).await);
         if answers.len() >= 300 {
             break;
         }
@@ -69,12 +77,43 @@ async fn every_job_that_waiting_will_help_runs_and_none_that_it_will_not() {
     assert!(may * 20 < answers.len(), "{may} of {} may help", answers.len());
 }
 
-/// Returns what `explain` said of each job that waited.
-async fn hold_promises_to_account(wave: u64) -> BTreeMap<String, Value> {
-    let (cluster, mut pools) = start_wave(wave).await;
-    for _ in 0..15 {
-        submit_all(&cluster, &Vec::from_iter(pools.iter_mut().map(Pool::job))).await;
+#[tokio::test]
+#[ignore = "needs Kueue"]
+async fn jobs_submitted_together_to_a_strict_line_get_no_false_answer() {
+    let cluster = start().await;
+    let teams = ["a", "b", "c", "d"];
+    let flavor = object(cluster.kind("ResourceFlavor"), "plain", json!({}));
+    cluster.apply_all(&[flavor, node("large", json!({"cpu": "32"}))]).await;
+    for team in teams {
+        let queue = cluster_queue(&cluster, team, "plain", &[("cpu", 4)])
+            .with(json!({"spec": {"queueingStrategy": "StrictFIFO"}}));
+        cluster
+            .apply_all(&[managed_namespace(team), queue, local_queue(&cluster, team, team)])
+            .await;
     }
+    let job = |team, name: &str, cpu: u32| {
+        job(&format!("{team}/{name}"), 1, json!({"cpu": cpu})).in_queue("main")
+    };
+    submit_all(&cluster, &teams.map(|team| job(team, "holder", 4))).await;
+    Progress::at_rest(&cluster, AFTER_SUBMITTING).await;
+    for team in teams {
+        // The third is above the quota, so whatever Kueue puts behind it never runs.
+        let line = [1, 1, 5, 1, 1].into_iter().enumerate();
+        let line = line.map(|(number, cpu)| job(team, &format!("job-{number}"), cpu));
+        submit_all(&cluster, &Vec::from_iter(line)).await;
+    }
+    let orders_by_uid = cluster.supplied.minor >= 18;
+
+    let answers = hold_promises_to_account(cluster).await;
+
+    assert_eq!(answers.len(), 20);
+    if orders_by_uid {
+        assert_eq!(having(&answers, "waitingHelps", Value::Null), BTreeSet::new());
+    }
+}
+
+/// Returns what `explain` said of each job that waited.
+async fn hold_promises_to_account(cluster: Cluster) -> BTreeMap<String, Value> {
     let before = Progress::at_rest(&cluster, AFTER_FINISHING).await;
 
     let answers = by_job(&report(&cluster, ADMIN, &["explain", "-A"]).await["findings"]);

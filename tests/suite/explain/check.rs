@@ -52,6 +52,20 @@ fn cluster(world: &mut World) -> &mut World {
 }
 
 #[test]
+fn a_strict_line_holds_a_job_that_fits_unless_usage_may_put_it_first() {
+    in_both_versions(|world| {
+        cluster(world).spec("ClusterQueue/shared", json!({"queueingStrategy": "StrictFIFO"}));
+        world.add_queued("LocalQueue", "team/side", json!({"spec": {"clusterQueue": "shared"}}));
+        world.job_in("side", "big", gpus(8));
+        check(world, &[job(1, 1)], &["Waits"]);
+
+        let scope = json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}});
+        check(world.spec("ClusterQueue/shared", scope), &[job(1, 1)], &["Unknown"]);
+        check(world, &[job(2, 4)], &["Waits"]);
+    });
+}
+
+#[test]
 fn a_job_starts_waits_or_never_runs_by_the_findings_of_explain() {
     in_both_versions(|world| {
         cluster(world);

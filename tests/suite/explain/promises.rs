@@ -1,12 +1,12 @@
 //! "Waiting will help" is said only where nothing could keep the quota from coming.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     hardware::{GPU, gpus, gpus_in},
-    world::{World, condition, cpu, in_both_versions},
+    world::{World, condition, container, cpu, in_both_versions},
 };
-use crate::support::objects::managed_namespace;
+use crate::support::objects::{managed_namespace, stack};
 
 #[test]
 fn quota_that_stuck_work_holds_never_comes_unless_that_work_is_timed_out() {
@@ -154,6 +154,56 @@ fn strict_line(world: &mut World) -> &mut World {
     world.spec("ClusterQueue/shared", json!({"queueingStrategy": "StrictFIFO"}));
     world.running_job("first", 2).job("big", cpu(4)).job("train", cpu(1));
     world.edit("Workload/big", created(1)).edit("Workload/train", created(2))
+}
+
+/// `big` can never be admitted. The UIDs are in the order of the names.
+fn one_second_line(world: &mut World) -> &mut World {
+    world.spec("ClusterQueue/shared", json!({"queueingStrategy": "StrictFIFO"}));
+    world.running_job("first", 4);
+    for (name, cores) in [("able", 1), ("big", 9), ("train", 1)] {
+        let created = json!({"metadata": {"creationTimestamp": "2025-01-01T00:01:00Z"}});
+        world.job(name, cpu(cores)).edit(&format!("Workload/{name}"), created);
+    }
+    world
+}
+
+#[test]
+fn workloads_of_one_second_have_an_order_only_where_kueue_goes_by_uid() {
+    for (api, operator, able, train) in [
+        ("v1beta1", "1.2.0", None, None),
+        ("v1beta2", "1.3.0", None, None),
+        ("v1beta2", "1.4.0", Some(true), Some(false)),
+    ] {
+        let world = &mut World::new(api);
+        let operators =
+            json!([{"name": "kueue-operator", "namespace": "kueue", "version": operator}]);
+        one_second_line(world).add(stack(json!({})));
+        world.edit("DataScienceStack/default", json!({"status": {"operators": operators}}));
+
+        world.explain("job/able").waiting_helps(able);
+        let head = if able.is_some() { "job/able, which is first" } else { "may be job/able" };
+        world.explain("job/train").waiting_helps(train).says("job/big").says(head);
+
+        let later = json!({"metadata": {"creationTimestamp": "2025-01-01T00:01:01Z"}});
+        world.edit("Workload/train", later).explain("job/train").waiting_helps(false);
+    }
+}
+
+#[test]
+fn usage_based_admission_leaves_open_the_order_between_local_queues() {
+    in_both_versions(|world| {
+        let scope = json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}});
+        strict_line(world).spec("ClusterQueue/shared", scope);
+        world.pod_spec("big", json!({"containers": [container("main", cpu(9))]}));
+        world.explain("job/train").waiting_helps(false);
+
+        world.add_queued("LocalQueue", "team/side", json!({"spec": {"clusterQueue": "shared"}}));
+        world.spec("Workload/big", json!({"queueName": "side"}));
+        for priority in [0, 5] {
+            world.spec("Workload/train", json!({"priority": priority}));
+            world.explain("job/train").waiting_helps(Value::Null).says("job/big may be ahead");
+        }
+    });
 }
 
 #[test]
