@@ -81,6 +81,8 @@ async fn every_job_that_waiting_will_help_runs_and_none_that_it_will_not() {
 #[ignore = "needs Kueue"]
 async fn jobs_submitted_together_to_a_strict_line_get_no_false_answer() {
     let cluster = start().await;
+    // Only a managed stack reports kueue-operator's version, from which `explain` knows Kueue's order.
+    cluster.configure(json!({"managementState": "Managed", "autoCreateQueues": false})).await;
     let teams = ["a", "b", "c", "d"];
     let flavor = object(cluster.kind("ResourceFlavor"), "plain", json!({}));
     cluster.apply_all(&[flavor, node("large", json!({"cpu": "32"}))]).await;

@@ -178,6 +178,8 @@ fn workloads_of_one_second_have_an_order_only_where_kueue_goes_by_uid() {
         let operators =
             json!([{"name": "kueue-operator", "namespace": "kueue", "version": operator}]);
         one_second_line(world).add(stack(json!({})));
+        // Until the stack reports a version, it may be the oldest that serves this API.
+        world.explain("job/able").waiting_helps(Value::Null);
         world.edit("DataScienceStack/default", json!({"status": {"operators": operators}}));
 
         world.explain("job/able").waiting_helps(able);
