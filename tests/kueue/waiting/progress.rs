@@ -12,7 +12,7 @@ use crate::{
     support::{
         objects::JOB,
         requests::name_of,
-        rig::{find, items, text},
+        rig::{find, items},
         wait::PATIENCE,
     },
 };
@@ -21,6 +21,8 @@ use crate::{
 pub const AFTER_SUBMITTING: Duration = Duration::from_secs(4);
 /// The scheduler's longest backoff falls within it.
 pub const AFTER_FINISHING: Duration = Duration::from_secs(12);
+/// A cluster that still changes after this long never stops, and fails the test.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -34,8 +36,8 @@ pub struct Progress {
     /// By `namespace/name`.
     pub jobs: BTreeMap<String, Stage>,
     running_pods: Vec<Value>,
-    /// Changes whenever a job, a Workload or a pod does.
-    versions: Vec<String>,
+    /// Has an entry that was not seen before whenever a job, a Workload or a pod gets further.
+    states: BTreeSet<String>,
     /// Something on which a controller has yet to act.
     unsettled: Option<String>,
 }
@@ -57,8 +59,14 @@ impl Progress {
     pub async fn read(cluster: &Cluster) -> Self {
         let (jobs, pods) = (cluster.list(JOB).await, cluster.list(POD).await);
         let workloads = cluster.list(cluster.kind("Workload")).await;
-        let all = jobs.iter().chain(&pods).chain(&workloads);
-        let versions = all.map(|it| text(&it["metadata"]["resourceVersion"])).collect();
+        let version = |it: &Value| format!("{} {}", name_of(it), it["metadata"]["resourceVersion"]);
+        // Kueue 0.14 can write two messages in turn, without end, on the head of a StrictFIFO line.
+        // A Workload's version would then never come to rest.
+        let status = |it: &Value| format!("{} {}", name_of(it), it["status"]);
+        let states = (jobs.iter().chain(&pods).map(version))
+            .chain(workloads.iter().map(status))
+            .chain([format!("{} pods, {} Workloads", pods.len(), workloads.len())])
+            .collect();
         let by_job: BTreeMap<_, _> = workloads.iter().map(|it| (owner(it), it)).collect();
         let lags = |job: &&Value| match by_job.get(&name_of(job)) {
             Some(workload) if holds(job, "Complete") => !holds(workload, "Finished"),
@@ -81,7 +89,7 @@ impl Progress {
             _ => Stage::Waiting,
         };
         let jobs = jobs.iter().map(|job| (name_of(job), stage(job))).collect();
-        Self { jobs, running_pods, versions, unsettled }
+        Self { jobs, running_pods, states, unsettled }
     }
 
     /// Waits until nothing has changed for `quiet`.
@@ -97,7 +105,7 @@ impl Progress {
         quiet: Duration,
         awaited: &BTreeSet<String>,
     ) -> Self {
-        let (mut versions, mut since) = (Vec::new(), Instant::now());
+        let (mut seen, mut since, started) = (BTreeSet::new(), Instant::now(), Instant::now());
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let unchanged_for = since.elapsed();
@@ -108,8 +116,10 @@ impl Progress {
                 }
             }
             let is_done = awaited.iter().all(|job| now.jobs[job] != Stage::Waiting);
-            if now.versions != versions {
-                (versions, since) = (now.versions, Instant::now());
+            if let Some(changed) = now.states.difference(&seen).next() {
+                assert!(started.elapsed() < LONGEST_WAIT, "the cluster keeps changing: {changed}");
+                seen.extend(now.states);
+                since = Instant::now();
             } else if unchanged_for > PATIENCE {
                 assert_eq!(now.unsettled, None, "the cluster did not come to rest");
                 return now;
