@@ -15,6 +15,7 @@ use super::{
     graph::Unit,
     line::Place,
     placement::{Fit, Pods, Room, When},
+    rules::rival::Rival,
     rules::{self, enrolment, nodes, refusals, service},
     snapshot::Lookup,
 };
@@ -60,12 +61,14 @@ struct Forecast<'e, 'a> {
     preempted: HashSet<Id<'a>>,
     /// The ClusterQueues in which one of them waits.
     waited_in: BTreeSet<&'a str>,
+    /// Those of them that would be the head of a StrictFIFO line, with quota reserved.
+    reserving: Vec<Rival<'a>>,
 }
 
 /// Judges the candidates as if they were submitted in order.
 pub fn judge<'a>(explainer: &Explainer<'a>, candidates: &'a [Candidate<'a>]) -> Vec<Judgement<'a>> {
-    let (usage, preempted, waited_in) = Default::default();
-    let mut forecast = Forecast { explainer, usage, room: None, preempted, waited_in };
+    let (usage, preempted, waited_in, reserving) = Default::default();
+    let mut forecast = Forecast { explainer, usage, room: None, preempted, waited_in, reserving };
     let judge = |candidate: &'a Candidate<'a>| {
         let (findings, preempts, most_now) = Default::default();
         let mut judgement = Judgement {

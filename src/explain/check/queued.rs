@@ -11,7 +11,7 @@ use crate::{
         flavors::{Choice, choices},
         graph::Unit,
         placement::{Pods, Room, When},
-        rules::{self, holders},
+        rules::{self, holders, reservation},
         wanted::Want,
     },
     k8s::quantity::Quantity,
@@ -76,6 +76,9 @@ impl<'a> Forecast<'_, 'a> {
                 }
                 Err((Verdict::Waits, message)) => {
                     self.waited_in.insert(queue.name());
+                    if !is_behind {
+                        self.reserving.extend(reservation::for_head(explainer, queue, workload));
+                    }
                     out.place = Some(explainer.lines.place(workload));
                     out.most_now = self.most_now(queue, workload, &choices, is_behind);
                     return (
@@ -131,7 +134,8 @@ impl<'a> Forecast<'_, 'a> {
                 "The other queues of its cohort could not be read, so what is free is not known.",
             ));
         }
-        let mut admitted = holders::of(explainer, queue).all.clone();
+        let holders = holders::of(explainer, queue);
+        let mut admitted = holders.all.clone();
         admitted.retain(|held| !self.preempted.contains(&held.id()));
         let usage = &self.usage.clone();
         let attempt =
@@ -158,7 +162,16 @@ impl<'a> Forecast<'_, 'a> {
                 "Too little quota is free for all of its pods, and Kueue would admit it with fewer.",
             ));
         }
-        by_quota.ok_or_else(|| waits(&format!("for quota in ClusterQueue {}", queue.name())))?;
+        let Admission { needs, victims, .. } = by_quota
+            .ok_or_else(|| waits(&format!("for quota in ClusterQueue {}", queue.name())))?;
+        let mut left = usage.clone();
+        victims.iter().for_each(|victim| ledger.charge_workload(&mut left, victim, -1));
+        let heads = holders.reserving.iter().chain(&self.reserving);
+        if let Some(head) =
+            reservation::in_the_way(explainer, queue, &Vec::from_iter(needs), &left, heads)
+        {
+            return Err(unknown(reservation::describe(explainer, workload, head)));
+        }
         if let Some(check) = queue.checks().next() {
             return Err(waits(&format!("for AdmissionCheck {check}, with its quota reserved")));
         }

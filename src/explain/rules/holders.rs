@@ -1,25 +1,27 @@
 //! What becomes of the work that has a cohort's quota, and of the work that could take it next.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{collections::HashSet, sync::Arc, time::SystemTime};
 
-use super::{nodes, pods, refusals, requests};
+use super::{
+    nodes, pods, refusals, requests, reservation,
+    rival::{Rival, in_each_flavor},
+};
 use crate::{
     explain::{
         Explainer,
         demand::{Size, demands, uncovered},
         finding::{Finding, Outlook, Reason},
-        flavors::{Choice, choices, misfits},
+        flavors::{choices, misfits},
         placement::Fit,
         preemption::{cohort_of, policy_allows, sort_for_preemption},
         wanted::Want,
     },
-    k8s::quantity::Quantity,
     kueue::{
         config::SettingValue,
         queues::ClusterQueue,
         workload::{Stage, Workload},
     },
-    quota::ledger::{FlavorResource, Usage},
+    quota::ledger::Usage,
 };
 
 /// Admitted work that can never run.
@@ -28,14 +30,6 @@ pub struct Stuck<'a> {
     pub why: Finding,
     /// Kueue or Kubernetes stops it after a time.
     pub times_out: bool,
-}
-
-/// Pending work that might be admitted and then not end.
-pub struct Rival<'a> {
-    pub workload: &'a Workload,
-    pub queue: &'a str,
-    /// In every flavor that it could get.
-    pub needs: Vec<(FlavorResource<'a>, Quantity)>,
 }
 
 /// Some admitted Workloads, and the quota in use if only they were left.
@@ -57,6 +51,8 @@ pub struct Holders<'a> {
     pub rivals: Vec<Rival<'a>>,
     /// `lasting`, and every rival admitted.
     pub with_rivals: Usage<'a>,
+    /// The heads of StrictFIFO lines for which Kueue may reserve quota now.
+    pub reserving: Vec<Rival<'a>>,
     /// Soonest first.
     pub deadlines: Vec<(SystemTime, &'a Workload)>,
 }
@@ -155,14 +151,20 @@ impl<'a> Holders<'a> {
         let pending = queues
             .iter()
             .flat_map(|&queue| explainer.lines.of(queue.name()).iter().map(move |&it| (queue, it)));
-        let rivals: Vec<_> =
+        let mut rivals: Vec<_> =
             pending.filter_map(|(queue, it)| Rival::new(explainer, queue, it, &lasting)).collect();
+        let taken = with(explainer, &lasting.usage, &rivals);
+        let known: HashSet<_> = rivals.iter().map(|it| it.workload.id()).collect();
+        let stalled =
+            queues.iter().flat_map(|it| reservation::for_lasting_heads(explainer, it, &taken));
+        rivals.extend(stalled.filter(|it| !known.contains(&it.workload.id())));
         Self {
             for_ever: remainder(
                 stuck.iter().filter(|it| !it.times_out).map(|it| it.workload).collect(),
             ),
             until_timeouts: remainder(stuck.iter().map(|it| it.workload).collect()),
             with_rivals: with(explainer, &lasting.usage, &rivals),
+            reserving: queues.iter().flat_map(|it| reservation::for_heads(explainer, it)).collect(),
             all,
             stuck,
             lasting,
@@ -216,21 +218,11 @@ impl<'a> Rival<'a> {
             && misfits(&choices, limit).is_empty()
             && prospect.in_topology != Some(Fit::Never)
             && requests::invalid(explainer, workload).is_none();
-        let in_each_flavor = |Choice { needs, allowed, .. }: &Choice<'a>| {
-            let pools = |flavor| {
-                needs
-                    .iter()
-                    .map(move |&(resource, amount)| (FlavorResource { flavor, resource }, amount))
-            };
-            let viable = allowed
-                .iter()
-                .filter(|flavor| pools(flavor).all(|(pool, amount)| amount <= limit(pool)));
-            viable.flat_map(|flavor| pools(flavor)).collect::<Vec<_>>()
-        };
         is_admissible.then(|| Self {
             workload,
             queue: queue.name(),
-            needs: choices.iter().flat_map(in_each_flavor).collect(),
+            needs: in_each_flavor(&choices, limit),
+            only_reserves: false,
         })
     }
 }

@@ -22,6 +22,8 @@ mod promise;
 mod queues;
 pub(super) mod refusals;
 pub(super) mod requests;
+pub(super) mod reservation;
+pub(super) mod rival;
 pub(super) mod service;
 pub(super) mod teams;
 mod waiting;
@@ -198,16 +200,18 @@ pub fn pending<'a>(
     if !is_blocked {
         let waiter = queue.map(|queue| Waiter { explainer, workload, queue, choices });
         let mut waits = waiter.map(waiting::for_quota).unwrap_or_default();
-        if waits.is_empty() && !is_foreseen {
-            waits.extend(waiter.and_then(waiting::for_topology));
-        }
+        let with_free_quota = waiter.filter(|_| waits.is_empty() && !is_foreseen);
+        waits.extend(with_free_quota.and_then(waiting::for_topology));
         if waits.is_empty() && !backing_off && verdicts.is_empty() {
             let said = kueue_message::of(explainer, unit, workload);
             let is_repeat = [Reason::Unrecognized, Reason::Fragmented].contains(&said.reason)
                 || findings.iter().any(|it| it.reason == said.reason);
             waits.extend(Some(said).filter(|_| !(is_foreseen && is_repeat)));
         }
-        if let Some(last) = waits.pop() {
+        if let Some(mut last) = waits.pop() {
+            if let Some(waiter) = with_free_quota.filter(|_| last.outlook == Outlook::Clears) {
+                last = waiting::with_free_quota(waiter, last);
+            }
             let is_open = !is_foreseen
                 && last.outlook.waits()
                 && last.outlook != Outlook::Stuck

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::{
     first_of, flavors,
-    holders::{self, Holders, Remainder, Rival, Stuck},
-    nodes, queues,
+    holders::{self, Holders, Remainder, Stuck},
+    nodes, queues, reservation,
+    rival::Rival,
 };
 use crate::{
     explain::{
@@ -155,13 +156,17 @@ impl<'a> Waiter<'_, 'a> {
             it.workload.id() != workload.id()
                 && !(queue.is_strict()
                     && it.queue == queue.name()
-                    && explainer.lines.is_before(queue, workload, it.workload) == Some(true))
+                    && (it.only_reserves
+                        || explainer.lines.is_before(queue, workload, it.workload) == Some(true)))
         };
         let passing: Vec<_> =
             holders.rivals.iter().filter(can_pass).take(MOST_RIVALS + 1).collect();
         let usage = holders::with(explainer, &holders.lasting.usage, passing.iter().copied());
         let first =
             passing.first().filter(|_| passing.len() > MOST_RIVALS || !self.fits(&usage))?;
+        if first.only_reserves {
+            return Some(reservation::describe(explainer, workload, first));
+        }
         Some(format!(
             "Kueue may first admit work that would then keep the quota, such as {}.",
             self.title(first.workload)

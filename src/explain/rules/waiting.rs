@@ -3,7 +3,9 @@
 use super::{
     first_of, flavors, holders, is_behind_head, kueue_reason, nodes,
     promise::{self, Waiter},
-    quote, teams,
+    quote, reservation,
+    rival::in_each_flavor,
+    teams,
 };
 use crate::{
     explain::{
@@ -73,6 +75,18 @@ pub fn for_quota(waiter: Waiter<'_, '_>) -> Vec<Finding> {
         finding = finding.doubt(doubt);
     }
     stuck.into_iter().chain([finding]).collect()
+}
+
+/// Adds what may keep from a Workload the quota that is free for it now.
+pub fn with_free_quota(waiter: Waiter<'_, '_>, finding: Finding) -> Finding {
+    let Waiter { explainer, workload, queue, choices } = waiter;
+    let (holders, now) = (holders::of(explainer, queue), Usage::default());
+    if let Some(doubt) = waiter.doubt(&holders) {
+        return finding.doubt(doubt);
+    }
+    let needs = in_each_flavor(choices, |pool| explainer.ledger.balance(&now, queue.name(), pool));
+    let head = reservation::in_the_way(explainer, queue, &needs, &now, &holders.reserving);
+    finding.and(head.map(|it| reservation::describe(explainer, workload, it)).unwrap_or_default())
 }
 
 /// Adds what a StrictFIFO line does to one that is not sure to be first in it.

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{
-    admit_user, cluster_queue, local_queue,
+    admit_user, cluster_queue, in_cohort, local_queue,
     progress::{AFTER_FINISHING, AFTER_SUBMITTING, Progress, Stage},
     random_pool::Pool,
     report, run, start, submit_all,
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::{
         Cluster,
-        objects::{Build, job, node},
+        objects::{Build, deployment, job, node},
     },
     support::{
         control_plane::{ADMIN, USER},
@@ -114,6 +114,40 @@ async fn jobs_submitted_together_to_a_strict_line_get_no_false_answer() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs Kueue"]
+async fn quota_that_kueue_reserves_for_another_queues_head_is_not_promised() {
+    let cluster = start().await;
+    let flavor = object(cluster.kind("ResourceFlavor"), "plain", json!({}));
+    cluster.apply_all(&[flavor, node("large", json!({"cpu": "32"}))]).await;
+    for (team, strategy, held) in [("a", "StrictFIFO", 2), ("b", "BestEffortFIFO", 3)] {
+        let queue = cluster_queue(&cluster, team, "plain", &[("cpu", 4)])
+            .with(json!({"spec": {"queueingStrategy": strategy}}));
+        let queue = in_cohort(&cluster, queue, "all");
+        cluster
+            .apply_all(&[managed_namespace(team), queue, local_queue(&cluster, team, team)])
+            .await;
+        let server = deployment(&format!("{team}/server"), json!({"cpu": held}));
+        cluster.submit(&server.in_queue("main")).await;
+    }
+    cluster.at_rest().await;
+    let job = |name, cpu: u32| [job(name, 1, json!({"cpu": cpu})).in_queue("main")];
+
+    // Three cpus are free, and the head needs four.
+    for (name, cpu, verdict, stage) in [
+        ("a/head", 4, "Waits", Stage::Waiting),
+        ("b/own-share", 1, "Starts", Stage::Running),
+        ("b/borrower", 2, "Unknown", Stage::Waiting),
+    ] {
+        assert_eq!(check(&cluster, ADMIN, &job(name, cpu)).await[name]["verdict"], verdict);
+        submit_all(&cluster, &job(name, cpu)).await;
+        assert_eq!(Progress::at_rest(&cluster, AFTER_SUBMITTING).await.jobs[name], stage);
+    }
+
+    let answers = hold_promises_to_account(cluster).await;
+    assert!(text(&answers["b/borrower"]["message"]).contains("job/head in a"), "{answers:#?}");
+}
+
 /// Returns what `explain` said of each job that waited.
 async fn hold_promises_to_account(cluster: Cluster) -> BTreeMap<String, Value> {
     let before = Progress::at_rest(&cluster, AFTER_FINISHING).await;
@@ -170,8 +204,10 @@ async fn each_verdict_of_check_is_what_happens_when_the_job_is_submitted() {
     let [by_admin, by_user] = verify_verdicts(1).await;
     of_admin.extend(by_admin);
     of_user.extend(by_user);
-    let [of_admin, of_user] = [of_admin, of_user].map(|all| tally(&all, &["verdict"]));
+    let [mut of_admin, of_user] = [of_admin, of_user].map(|all| tally(&all, &["verdict"]));
     println!("an administrator: {of_admin:?}\na namespace's user: {of_user:?}");
+    // With every right, only a reservation for another queue's head leaves a verdict open.
+    assert!(of_admin.remove("Unknown").unwrap_or(0) <= 4);
     assert_eq!(Vec::from_iter(of_admin.keys()), ["Never", "Starts", "Waits"]);
 }
 

@@ -66,6 +66,31 @@ fn a_strict_line_holds_a_job_that_fits_unless_usage_may_put_it_first() {
 }
 
 #[test]
+fn quota_that_another_queues_head_may_reserve_is_not_said_to_start_a_job() {
+    in_both_versions(|world| {
+        let mut head = job(1, 4);
+        head["metadata"]["name"] = "head".into();
+        head["metadata"]["labels"][QUEUE_LABEL] = "side".into();
+        check(world.beside_a_strict_queue(), &[job(1, 2)], &["Starts"]);
+        check(world, &[head, job(1, 2)], &["Waits", "Unknown"]);
+
+        world.job_in("side", "head", gpus(4));
+        let report = check(world, &[job(1, 2)], &["Unknown"]);
+        assert!(report.0["message"].as_str().unwrap().contains("job/head"), "{}", report.0);
+        check(world, &[job(1, 1)], &["Starts"]);
+
+        for spec in [
+            json!({"queueingStrategy": "BestEffortFIFO"}),
+            json!({"preemption": {"reclaimWithinCohort": "Any"}}),
+        ] {
+            check(world.clone().spec("ClusterQueue/strict", spec), &[job(1, 2)], &["Starts"]);
+        }
+        world.pod_spec("head", json!({"containers": [container("main", gpus(9))]}));
+        check(world, &[job(1, 2)], &["Starts"]);
+    });
+}
+
+#[test]
 fn a_job_starts_waits_or_never_runs_by_the_findings_of_explain() {
     in_both_versions(|world| {
         cluster(world);

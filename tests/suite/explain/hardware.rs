@@ -40,6 +40,22 @@ impl World {
         )
     }
 
+    /// `shared` uses 3 of its 4 GPUs, and `strict`, with LocalQueue `side`, 2 of its 4, in one cohort.
+    pub fn beside_a_strict_queue(&mut self) -> &mut Self {
+        let cohort = self.by_version("cohort", "cohortName");
+        let groups = gpus_in(&[("default-flavor", 4)]);
+        let spec = json!({cohort: "all", "namespaceSelector": {}, "resourceGroups": groups});
+        self.two_gpu_nodes()
+            .spec("ClusterQueue/shared", spec.clone())
+            .add_queued("ClusterQueue", "strict", json!({"spec": spec}))
+            .spec("ClusterQueue/strict", json!({"queueingStrategy": "StrictFIFO"}))
+            .add_queued("LocalQueue", "team/side", json!({"spec": {"clusterQueue": "strict"}}))
+            .job_on("a", "first", 3)
+            .job_on("b", "second", 2)
+            .spec("Workload/second", json!({"queueName": "side"}))
+            .admission("second", json!({"clusterQueue": "strict"}))
+    }
+
     /// Gives `default-flavor` the Topology `hosts`.
     pub fn topology(&mut self) -> &mut Self {
         self.add_queued("Topology", "hosts", json!({"spec": {"levels": [{"nodeLabel": HOST}]}}))

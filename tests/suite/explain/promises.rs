@@ -50,6 +50,22 @@ fn pending_work_that_would_take_the_quota_and_never_run_withdraws_the_promise() 
 }
 
 #[test]
+fn a_reservation_for_another_queues_head_is_named_and_withdraws_the_promise_if_it_may_last() {
+    in_both_versions(|world| {
+        world.beside_a_strict_queue().job_in("side", "head", gpus(4)).job("train", gpus(2));
+        world.refuse("train", "Workload no longer fits after processing another workload");
+        let reserved = "reserve the quota for job/head";
+        world.explain("job/train").is(&["WaitingForQuota"]).waiting_helps(true).says(reserved);
+
+        for held in ["first", "second"] {
+            world.replicated("StatefulSet", held, "main");
+            world.own(&format!("Workload/{held}"), &format!("StatefulSet/{held}"));
+        }
+        world.explain("job/train").waiting_helps(()).says(reserved);
+    });
+}
+
+#[test]
 fn a_message_that_no_rule_accounts_for_is_quoted_and_withdraws_the_promise() {
     in_both_versions(|world| {
         world.running_job("first", 3).job("train", cpu(3)).refuse("train", "a new kind of refusal");

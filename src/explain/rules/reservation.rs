@@ -1,0 +1,115 @@
+//! The quota that Kueue reserves in a cohort for a head of line that it cannot admit yet.
+//!
+//! A reservation lasts for one scheduling cycle. A StrictFIFO head is tried in every cycle, so its
+//! reservation lasts as long as it waits.
+
+use super::{
+    nodes, queues,
+    rival::{Rival, in_each_flavor},
+};
+use crate::{
+    explain::{
+        Explainer,
+        demand::{Size, demands},
+        flavors::{choices, misfits},
+        placement::Fit,
+    },
+    k8s::quantity::Quantity,
+    kueue::{queues::ClusterQueue, workload::Workload},
+    quota::ledger::{FlavorResource, Usage},
+};
+
+/// Where Kueue may take any of several Workloads for a line's head, no more are counted.
+const MOST_HEADS: usize = 64;
+
+fn reserves(queue: &ClusterQueue) -> bool {
+    queue.is_strict()
+        && queue.cohort().is_some()
+        && queue.spec.preemption.reclaim_within_cohort != "Any"
+}
+
+fn line<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Vec<&'a Workload> {
+    let line = explainer.lines.of(queue.name()).iter().copied().filter(|_| reserves(queue));
+    line.filter(|it| !queues::excludes(explainer, queue, &it.metadata.namespace)).collect()
+}
+
+/// The most that Kueue reserves for `workload` while it is the head of `queue`.
+pub fn for_head<'a>(
+    explainer: &Explainer<'a>,
+    queue: &'a ClusterQueue,
+    workload: &'a Workload,
+) -> Option<Rival<'a>> {
+    let demands = demands(explainer.snapshot, workload, queue.covers("pods"), Size::Full);
+    let choices = choices(explainer.snapshot, queue, workload, &demands);
+    let ceiling = |pool| explainer.ledger.ceiling(queue.name(), pool);
+    (reserves(queue) && misfits(&choices, ceiling).is_empty()).then(|| Rival {
+        workload,
+        queue: queue.name(),
+        needs: in_each_flavor(&choices, ceiling),
+        only_reserves: true,
+    })
+}
+
+/// For each Workload that may be the head of `queue` now.
+pub fn for_heads<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Vec<Rival<'a>> {
+    let line = line(explainer, queue);
+    let heads =
+        line.iter().take_while(|it| explainer.lines.is_before(queue, line[0], it) != Some(true));
+    heads.take(MOST_HEADS).filter_map(|it| for_head(explainer, queue, it)).collect()
+}
+
+/// For each Workload that might stay the head of `queue` for ever, with `lasting` in use.
+pub fn for_lasting_heads<'a>(
+    explainer: &Explainer<'a>,
+    queue: &'a ClusterQueue,
+    lasting: &Usage<'a>,
+) -> Vec<Rival<'a>> {
+    let stays = |workload: &&'a Workload| {
+        let demands = demands(explainer.snapshot, workload, queue.covers("pods"), Size::Fewest);
+        let choices = choices(explainer.snapshot, queue, workload, &demands);
+        let free = |pool| explainer.ledger.balance(lasting, queue.name(), pool);
+        !misfits(&choices, free).is_empty()
+            || nodes::prospect(explainer, workload, Some(queue), &choices).in_topology
+                == Some(Fit::Blocked)
+    };
+    let stalled = line(explainer, queue).into_iter().filter(stays);
+    stalled.filter_map(|it| for_head(explainer, queue, it)).take(MOST_HEADS).collect()
+}
+
+/// The head of another queue whose reservation may leave too little for `needs`, which fit `usage`.
+pub fn in_the_way<'r, 'a: 'r>(
+    explainer: &Explainer<'a>,
+    queue: &'a ClusterQueue,
+    needs: &[(FlavorResource<'a>, Quantity)],
+    usage: &Usage<'a>,
+    heads: impl IntoIterator<Item = &'r Rival<'a>>,
+) -> Option<&'r Rival<'a>> {
+    let (ledger, name) = (&explainer.ledger, queue.name());
+    let needs = needs.iter().filter(|(_, need)| need.is_positive());
+    let borrows = needs.clone().any(|&(pool, need)| need > ledger.unused(usage, name, pool));
+    let mut usage = usage.clone();
+    let mut others =
+        heads.into_iter().filter(|it| it.queue != name && ledger.share_quota(name, it.queue));
+    others.find(|head| {
+        for &(pool, amount) in &head.needs {
+            // Kueue tries a head that borrows only after each Workload that does not.
+            let own = ledger.unused(&usage, head.queue, pool).max(Quantity::ZERO);
+            ledger.charge(
+                &mut usage,
+                head.queue,
+                pool,
+                if borrows { amount } else { amount.min(own) },
+            );
+        }
+        needs.clone().any(|&(pool, need)| need > ledger.balance(&usage, name, pool))
+    })
+}
+
+/// The sentence that tells the owner of `workload` about `head`.
+pub fn describe<'a>(explainer: &Explainer<'a>, workload: &Workload, head: &Rival<'a>) -> String {
+    format!(
+        "Kueue may reserve the quota for {}, which waits in StrictFIFO ClusterQueue {} of the same cohort.",
+        explainer.graph.title(head.workload).seen_from(&workload.metadata.namespace),
+        head.queue
+    )
+}
