@@ -71,8 +71,7 @@ impl<'a> Preemptor<'_, 'a> {
     }
 
     pub fn borrows(&self, usage: &Usage<'a>) -> bool {
-        let unused = |pool| self.ledger.unused(usage, self.queue.name(), pool);
-        self.needs.iter().any(|&(pool, amount)| amount.is_positive() && amount > unused(pool))
+        self.ledger.would_borrow(usage, self.queue.name(), self.needs)
     }
 
     fn may_borrow_against(&self, held: &Workload) -> bool {

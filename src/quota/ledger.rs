@@ -270,6 +270,18 @@ impl<'a> Ledger<'a> {
         account.quota - account.used
     }
 
+    /// Whether `needs` go beyond what is unused of the queue's own quota.
+    pub(crate) fn would_borrow(
+        &self,
+        usage: &Usage<'a>,
+        queue: &'a str,
+        needs: &[(FlavorResource<'a>, Quantity)],
+    ) -> bool {
+        needs
+            .iter()
+            .any(|&(pool, need)| need.is_positive() && need > self.unused(usage, queue, pool))
+    }
+
     /// The queue's `borrowingLimit`, if that is what sets its ceiling.
     pub fn binding_borrowing_limit(
         &self,

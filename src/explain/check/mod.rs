@@ -15,8 +15,7 @@ use super::{
     graph::Unit,
     line::Place,
     placement::{Fit, Pods, Room, When},
-    rules::rival::Rival,
-    rules::{self, enrolment, nodes, refusals, service},
+    rules::{self, enrolment, nodes, refusals, rival::Rival, service},
     snapshot::Lookup,
 };
 use crate::{

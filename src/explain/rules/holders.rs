@@ -157,13 +157,15 @@ impl<'a> Holders<'a> {
         let known: HashSet<_> = rivals.iter().map(|it| it.workload.id()).collect();
         let stalled =
             queues.iter().flat_map(|it| reservation::for_lasting_heads(explainer, it, &taken));
-        rivals.extend(stalled.filter(|it| !known.contains(&it.workload.id())));
+        let stalled: Vec<_> = stalled.filter(|it| !known.contains(&it.workload.id())).collect();
+        let with_rivals = with(explainer, &taken, &stalled);
+        rivals.extend(stalled);
         Self {
             for_ever: remainder(
                 stuck.iter().filter(|it| !it.times_out).map(|it| it.workload).collect(),
             ),
             until_timeouts: remainder(stuck.iter().map(|it| it.workload).collect()),
-            with_rivals: with(explainer, &lasting.usage, &rivals),
+            with_rivals,
             reserving: queues.iter().flat_map(|it| reservation::for_heads(explainer, it)).collect(),
             all,
             stuck,

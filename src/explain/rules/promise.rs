@@ -191,9 +191,7 @@ impl<'a> Waiter<'_, 'a> {
 pub fn blockers<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Blockers<'a> {
     explainer.memos.blockers.get_or(queue.name(), || {
         let (mut found, holders) = (Blockers::default(), holders::of(explainer, queue));
-        let line = explainer.lines.of(queue.name()).iter().copied();
-        // Kueue sets aside a Workload from a namespace that the queue does not select.
-        let line = line.filter(|it| !queues::excludes(explainer, queue, &it.metadata.namespace));
+        let line = queues::line(explainer, queue);
         found.front = [0, 1].map(|place| line.clone().nth(place));
         for workload in line {
             let demands = demands(explainer.snapshot, workload, queue.covers("pods"), Size::Fewest);

@@ -248,6 +248,15 @@ pub fn excludes(explainer: &Explainer<'_>, queue: &ClusterQueue, namespace: &str
     not_selected(explainer, queue, namespace).is_some()
 }
 
+/// The line that Kueue tries. It sets aside a Workload from a namespace that the queue does not select.
+pub fn line<'a>(
+    explainer: &Explainer<'a>,
+    queue: &ClusterQueue,
+) -> impl Iterator<Item = &'a Workload> + Clone {
+    let line = explainer.lines.of(queue.name()).iter().copied();
+    line.filter(move |it| !excludes(explainer, queue, &it.metadata.namespace))
+}
+
 fn flavor_missing(explainer: &Explainer<'_>, queue: &ClusterQueue, name: &str) -> Finding {
     let message = format!(
         "ClusterQueue {} names ResourceFlavor {name}, which does not exist. Until it does, the queue admits nothing, in any flavor.",

@@ -29,8 +29,7 @@ fn reserves(queue: &ClusterQueue) -> bool {
 }
 
 fn line<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Vec<&'a Workload> {
-    let line = explainer.lines.of(queue.name()).iter().copied().filter(|_| reserves(queue));
-    line.filter(|it| !queues::excludes(explainer, queue, &it.metadata.namespace)).collect()
+    if reserves(queue) { queues::line(explainer, queue).collect() } else { Vec::new() }
 }
 
 /// The most that Kueue reserves for `workload` while it is the head of `queue`.
@@ -39,10 +38,13 @@ pub fn for_head<'a>(
     queue: &'a ClusterQueue,
     workload: &'a Workload,
 ) -> Option<Rival<'a>> {
+    if !reserves(queue) {
+        return None;
+    }
     let demands = demands(explainer.snapshot, workload, queue.covers("pods"), Size::Full);
     let choices = choices(explainer.snapshot, queue, workload, &demands);
     let ceiling = |pool| explainer.ledger.ceiling(queue.name(), pool);
-    (reserves(queue) && misfits(&choices, ceiling).is_empty()).then(|| Rival {
+    misfits(&choices, ceiling).is_empty().then(|| Rival {
         workload,
         queue: queue.name(),
         needs: in_each_flavor(&choices, ceiling),
@@ -85,8 +87,8 @@ pub fn in_the_way<'r, 'a: 'r>(
     heads: impl IntoIterator<Item = &'r Rival<'a>>,
 ) -> Option<&'r Rival<'a>> {
     let (ledger, name) = (&explainer.ledger, queue.name());
+    let borrows = ledger.would_borrow(usage, name, needs);
     let needs = needs.iter().filter(|(_, need)| need.is_positive());
-    let borrows = needs.clone().any(|&(pool, need)| need > ledger.unused(usage, name, pool));
     let mut usage = usage.clone();
     let mut others =
         heads.into_iter().filter(|it| it.queue != name && ledger.share_quota(name, it.queue));
