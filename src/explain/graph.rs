@@ -167,16 +167,29 @@ impl<'a> Graph<'a> {
             "Pod" => workload.spec.pod_sets.iter().any(|it| it.template.spec.restarts()),
             kind => LONG_RUNNING.contains(&kind),
         };
-        !workload.is_time_limited()
-            && self.deadline(workload).is_none()
-            && self.owners_of(workload).any(by_kind)
+        !self.is_time_limited(workload) && self.owners_of(workload).any(by_kind)
+    }
+
+    /// Whether Kueue or Kubernetes stops it some time after it is admitted, even if no pod starts.
+    pub fn is_time_limited(&self, workload: &'a Workload) -> bool {
+        workload.is_time_limited()
+            || self
+                .sole_owner(workload)
+                .is_some_and(|it| it.is_time_limited || it.deadline.is_some())
+    }
+
+    fn sole_owner(&self, workload: &'a Workload) -> Option<&'a Object> {
+        let owner = self.owners_of(workload).next().and_then(|owner| owner.object);
+        owner.filter(|_| workload.metadata.owner_references.len() == 1)
     }
 
     /// When Kueue or Kubernetes stops it at the latest.
     pub fn deadline(&self, workload: &'a Workload) -> Option<SystemTime> {
-        let owner = self.owners_of(workload).next().and_then(|owner| owner.object);
-        let alone = owner.filter(|_| workload.metadata.owner_references.len() == 1);
-        workload.deadline().into_iter().chain(alone.and_then(|it| it.deadline)).min()
+        workload
+            .deadline()
+            .into_iter()
+            .chain(self.sole_owner(workload).and_then(|it| it.deadline))
+            .min()
     }
 
     /// What its user made, and knows it by.

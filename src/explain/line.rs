@@ -39,12 +39,19 @@ pub struct Lines<'a> {
     by_queue: HashMap<&'a str, Vec<&'a Workload>>,
     /// The ClusterQueues whose line comes from several LocalQueues.
     mixed: HashSet<&'a str>,
+    /// The ClusterQueues with a Workload that is out of line for a backoff.
+    backing_off: HashSet<&'a str>,
     ties_by_uid: bool,
 }
 
 /// Timestamps are whole seconds, and releases break a tie in different ways.
 fn rank(workload: &Workload) -> (Reverse<i64>, Option<&str>) {
     (Reverse(workload.spec.priority), workload.queued_at())
+}
+
+/// Puts the Workloads of one ClusterQueue in the order of its line.
+pub fn sort(workloads: &mut [&Workload]) {
+    workloads.sort_by_cached_key(|&next| (rank(next), &next.metadata.uid));
 }
 
 fn local_queue(workload: &Workload) -> (&str, &str) {
@@ -54,24 +61,32 @@ fn local_queue(workload: &Workload) -> (&str, &str) {
 impl<'a> Lines<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut by_queue: HashMap<&str, Vec<&Workload>> = HashMap::new();
+        let mut backing_off = HashSet::new();
         for workload in snapshot.workloads.all().filter(|next| next.stage() == Stage::Pending) {
             let queue =
                 snapshot.local_queues.get(&workload.metadata.namespace, &workload.spec.queue_name);
-            if let Some(queue) = queue.found()
-                && queue.spec.stop_policy == StopPolicy::None
-                && workload.status.conditions.when_false("Requeued").is_none()
-            {
-                by_queue.entry(&queue.spec.cluster_queue).or_default().push(workload);
+            let Some(queue) = queue.found().filter(|it| it.spec.stop_policy == StopPolicy::None)
+            else {
+                continue;
+            };
+            let name = queue.spec.cluster_queue.as_str();
+            match workload.status.conditions.when_false("Requeued") {
+                Some(_) => drop(backing_off.insert(name)),
+                None => by_queue.entry(name).or_default().push(workload),
             }
         }
-        for line in by_queue.values_mut() {
-            line.sort_by_cached_key(|&next| (rank(next), &next.metadata.uid));
-        }
+        by_queue.values_mut().for_each(|line| sort(line));
         let mixed = by_queue
             .iter()
             .filter(|(_, line)| line.iter().any(|it| local_queue(it) != local_queue(line[0])));
         let mixed = mixed.map(|(name, _)| *name).collect();
-        Self { snapshot, by_queue, mixed, ties_by_uid: snapshot.build().has(Feature::TIES_BY_UID) }
+        let ties_by_uid = snapshot.build().has(Feature::TIES_BY_UID);
+        Self { snapshot, by_queue, mixed, backing_off, ties_by_uid }
+    }
+
+    /// Whether a Workload that is not in the ClusterQueue's line may come back to it by itself.
+    pub fn has_backoff(&self, queue: &str) -> bool {
+        self.backing_off.contains(queue)
     }
 
     /// The Workloads that were seen waiting for a ClusterQueue, in order as far as [`Self::is_before`] knows it.

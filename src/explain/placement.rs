@@ -37,7 +37,7 @@ pub struct InTopology<'a> {
     pub levels: Vec<&'a str>,
     /// The level of which one domain must hold them all.
     pub required: Option<&'a str>,
-    slices: Option<(&'a str, i64)>,
+    pub slices: Option<(&'a str, i64)>,
 }
 
 impl<'a> Pods<'a> {

@@ -81,6 +81,19 @@ impl<'a> Preemptor<'_, 'a> {
             && policy.max_priority_threshold.is_none_or(|most| held.spec.priority <= most)
     }
 
+    /// Says of admitted work whether it could be among the victims, in whatever order they are taken.
+    /// `for_room` counts the pools that it has enough of, since work there takes room on nodes too.
+    pub fn candidates(&self, usage: &Usage<'a>, for_room: bool) -> impl Fn(&'a Workload) -> bool {
+        let contested = if for_room { self.needs.to_vec() } else { self.lacking(usage) };
+        move |held| {
+            let pools = || contested.iter().map(|(pool, _)| *pool);
+            let borrows = |pool| self.ledger.unused(usage, queue_of(held), pool) < Quantity::ZERO;
+            policy_allows(self.queue, self.workload, held)
+                && charges(held).any(|(pool, _)| pools().any(|it| it == pool))
+                && (queue_of(held) == self.queue.name() || pools().any(borrows))
+        }
+    }
+
     /// The fewest of `admitted` to stop: none if it fits as it is, and `None` if nothing helps.
     /// `admitted` is as [`sort_for_preemption`] leaves it. `has_nodes` says whether its pods could
     /// be placed with those gone.

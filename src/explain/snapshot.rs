@@ -39,7 +39,7 @@ use crate::{
     },
     kueue::{
         capabilities::Build,
-        config::{Kueue, takes_unlabelled},
+        config::{Kueue, SettingValue, takes_unlabelled},
         job::Object,
         mapping::Mapping,
         names::{QUEUE_GROUP, QUEUE_NAME_LABEL},
@@ -310,6 +310,16 @@ impl Snapshot {
 
     pub(super) fn mappings(&self) -> &[Mapping] {
         self.kueue().found().map_or(&[], |kueue| &kueue.spec.mappings)
+    }
+
+    pub(super) fn has_fair_sharing(&self) -> bool {
+        let mut settings = self.kueue().found().into_iter().flat_map(|it| &it.spec.settings);
+        settings.any(|it| it.value == SettingValue::Text("FairSharing".into()))
+    }
+
+    /// Whether Kueue places the pods that it admits in this flavor.
+    pub(super) fn has_topology(&self, flavor: &str) -> bool {
+        self.flavors.named(flavor).found().is_some_and(|it| it.spec.topology_name.is_some())
     }
 
     pub(super) fn runtime_class_of(&self, spec: &PodSpec) -> Option<&RuntimeClass> {

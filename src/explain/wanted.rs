@@ -22,6 +22,8 @@ pub enum Want {
     AllPods,
     /// The jobs and pods of a namespace whose admitted work may not be running.
     Namespace(String),
+    /// The volume claims and service accounts of a namespace whose pending work names some.
+    PodNeeds(String),
     /// Kueue's own order of one LocalQueue's Workloads.
     Positions {
         namespace: String,

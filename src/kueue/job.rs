@@ -40,6 +40,8 @@ pub struct Object {
     pub(crate) binding: Option<Binding>,
     /// When Kubernetes stops a running Job or pod, for its `activeDeadlineSeconds`.
     pub(crate) deadline: Option<SystemTime>,
+    /// It has `activeDeadlineSeconds`, whether or not they have begun to count.
+    pub(crate) is_time_limited: bool,
     /// A Job that is not Indexed. Its pods have no names to find each other by.
     pub(crate) has_independent_pods: bool,
     pub(crate) cron: Option<Box<Resource<CronSpec, CronStatus>>>,
@@ -234,6 +236,7 @@ impl Object {
         let object = Self {
             binding: None,
             deadline,
+            is_time_limited: !is_pod && spec.active_deadline_seconds.is_some(),
             has_independent_pods: (group, kind) == ("batch", "Job")
                 && spec.completion_mode.as_deref() != Some("Indexed"),
             cron: is_cron.then(|| parse_object(json)).transpose()?,

@@ -116,7 +116,7 @@ pub struct WorkloadStatus {
     accumulated_past_execution_time_seconds: u64,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Admission {
     pub cluster_queue: String,
@@ -124,7 +124,7 @@ pub struct Admission {
     pub pod_set_assignments: Vec<Assignment>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Assignment {
     /// Of the pod set.
@@ -229,6 +229,15 @@ impl Workload {
             |it: &&Condition| ["PodsReadyTimeout", "AdmissionCheck"].contains(&&*it.reason);
         let evicted = self.eviction().filter(sent_back).and_then(|it| it.since.as_deref());
         evicted.or(self.metadata.creation_timestamp.as_deref())
+    }
+
+    /// As much of it as quota and preemption go by, if Kueue gave it `admission`.
+    pub(crate) fn with_admission(&self, admission: Admission) -> Self {
+        let mut admitted = Self::default();
+        admitted.metadata.creation_timestamp = self.queued_at().map(str::to_owned);
+        admitted.spec.priority = self.spec.priority;
+        admitted.status.admission = Some(admission);
+        admitted
     }
 
     /// How many pods it should have, now that it is admitted.

@@ -15,7 +15,7 @@ use super::{
     graph::Unit,
     line::Place,
     placement::{Fit, Pods, Room, When},
-    rules::{self, enrolment, nodes, refusals, rival::Rival, service},
+    rules::{self, enrolment, nodes, refusals, resource_quotas, rival::Rival, service},
     snapshot::Lookup,
 };
 use crate::{
@@ -267,7 +267,7 @@ fn in_resource_quota<'a>(
     unit: &Unit<'a>,
     out: &mut Judgement<'a>,
 ) -> Option<Outcome> {
-    let finding = refusals::quota_in_use(explainer, unit, &candidate.workload, candidate.copies)?;
+    let finding = resource_quotas::in_use(explainer, unit, &candidate.workload, candidate.copies)?;
     if out.findings.iter().all(|it| it.reason != Reason::PodsRefused) {
         out.findings.push(finding);
     }

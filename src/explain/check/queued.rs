@@ -15,7 +15,7 @@ use crate::{
         wanted::Want,
     },
     k8s::quantity::Quantity,
-    kueue::{config::SettingValue, queues::ClusterQueue, workload::Workload},
+    kueue::{queues::ClusterQueue, workload::Workload},
     quota::ledger::FlavorResource,
     text::some_of,
 };
@@ -168,7 +168,7 @@ impl<'a> Forecast<'_, 'a> {
         victims.iter().for_each(|victim| ledger.charge_workload(&mut left, victim, -1));
         let heads = holders.reserving.iter().chain(&self.reserving);
         if let Some(head) =
-            reservation::in_the_way(explainer, queue, &Vec::from_iter(needs), &left, heads)
+            reservation::in_the_way(ledger, queue, &Vec::from_iter(needs), &left, heads)
         {
             return Err(unknown(reservation::describe(explainer, workload, head)));
         }
@@ -209,7 +209,6 @@ impl<'a> Forecast<'_, 'a> {
         let (snapshot, policies) = (self.explainer.snapshot, &queue.spec.preemption);
         let is_on = |policy: &str| !["", "Never"].contains(&policy);
         let reclaims = is_on(&policies.reclaim_within_cohort) && queue.cohort().is_some();
-        let mut settings = snapshot.kueue().found().into_iter().flat_map(|it| &it.spec.settings);
         if !reclaims && !is_on(&policies.within_cluster_queue) {
             None
         } else if !snapshot.workloads.coverage.is_total() {
@@ -217,8 +216,7 @@ impl<'a> Forecast<'_, 'a> {
         } else if !candidate.is_priority_known {
             Some("its priority class, which could not be read")
         } else {
-            (reclaims && settings.any(|it| it.value == SettingValue::Text("FairSharing".into())))
-                .then_some("fair sharing")
+            (reclaims && snapshot.has_fair_sharing()).then_some("fair sharing")
         }
     }
 

@@ -1,6 +1,6 @@
 //! The costly reads, which are made only when a rule has asked for them.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, mem::discriminant};
 
 use serde::Deserialize;
 
@@ -68,8 +68,9 @@ pub async fn satisfy(
 /// Whether the rules have more to go by now.
 pub async fn read(reader: &mut Reader<'_>, wants: &BTreeSet<Want>) -> bool {
     let has_classes = reader.snapshot.device_classes.all().next().is_some();
-    let is_wide =
-        wants.iter().filter(|it| matches!(it, Want::Namespace(_))).count() > MOST_NAMESPACES;
+    let is_wide = |like: &Want| {
+        wants.iter().filter(|it| discriminant(*it) == discriminant(like)).count() > MOST_NAMESPACES
+    };
     let mut lists = Vec::new();
     let everywhere = |kind| List::of(kind, None);
     for want in wants {
@@ -104,9 +105,13 @@ pub async fn read(reader: &mut Reader<'_>, wants: &BTreeSet<Want>) -> bool {
                 lists.extend(has_classes.then(|| everywhere(("resource.k8s.io", "ResourceClaim"))));
             }
             Want::Namespace(name) => {
-                let scope = Some(name.as_str()).filter(|_| !is_wide);
+                let scope = Some(name.as_str()).filter(|_| !is_wide(want));
                 let kinds = job_kinds().chain(POD_NEEDS).map(|kind| List::of(kind, scope));
                 lists.extend(kinds.chain(events(scope)).map(List::optional));
+            }
+            Want::PodNeeds(name) => {
+                let scope = Some(name.as_str()).filter(|_| !is_wide(want));
+                lists.extend(POD_NEEDS.map(|kind| List::of(kind, scope).optional()));
             }
             Want::Positions { namespace, queue } => positions(reader, namespace, queue).await,
         }

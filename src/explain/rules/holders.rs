@@ -3,28 +3,23 @@
 use std::{collections::HashSet, sync::Arc, time::SystemTime};
 
 use super::{
-    nodes, pods, refusals, requests, reservation,
-    rival::{Rival, in_each_flavor},
+    ending::{self, Ending},
+    reservation,
+    rival::Rival,
 };
 use crate::{
     explain::{
         Explainer,
-        demand::{Size, demands, uncovered},
-        finding::{Finding, Outlook, Reason},
-        flavors::{choices, misfits},
-        placement::Fit,
+        finding::Finding,
         preemption::{cohort_of, policy_allows, sort_for_preemption},
         wanted::Want,
     },
-    kueue::{
-        config::SettingValue,
-        queues::ClusterQueue,
-        workload::{Stage, Workload},
-    },
-    quota::ledger::Usage,
+    kueue::{queues::ClusterQueue, workload::Workload},
+    quota::ledger::{Usage, charges},
 };
 
-/// Admitted work that can never run.
+/// Work that can never run, though Kueue admits it.
+#[derive(Clone)]
 pub struct Stuck<'a> {
     pub workload: &'a Workload,
     pub why: Finding,
@@ -48,6 +43,8 @@ pub struct Holders<'a> {
     pub until_timeouts: Remainder<'a>,
     /// Everything that cannot be counted on to end.
     pub lasting: Remainder<'a>,
+    /// Those of `lasting` whose pods may yet take room on nodes, or have it kept for them.
+    pub unplaced: Vec<&'a Workload>,
     pub rivals: Vec<Rival<'a>>,
     /// `lasting`, and every rival admitted.
     pub with_rivals: Usage<'a>,
@@ -57,53 +54,26 @@ pub struct Holders<'a> {
     pub deadlines: Vec<(SystemTime, &'a Workload)>,
 }
 
-/// The first thing that keeps an admitted Workload's pods from running.
-pub fn trouble<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> Option<Finding> {
-    if workload.stage() != Stage::Admitted || workload.eviction().is_some() {
-        return None;
-    }
-    let (snapshot, namespace) = (explainer.snapshot, &workload.metadata.namespace);
-    let (conditions, unit) = (&workload.status.conditions, explainer.graph.unit_of(workload));
-    let started = unit.pods.iter().filter(|it| {
-        ["Running", "Succeeded"].contains(&&*it.status.phase) && it.stuck_container().is_none()
-    });
-    if started.count() as i64 >= workload.admitted_pods().max(1)
-        || (unit.pods.is_empty() && conditions.when_true("PodsReady").is_some())
-    {
-        return None;
-    }
-    let found =
-        pods::progress(explainer, &unit, &[workload]).into_iter().find(|it| it.outlook.waits());
-    let is_suspect = found.is_some()
-        || conditions.when_false("PodsReady").is_some()
-        || snapshot.events.reports_pod_trouble(namespace);
-    if is_suspect && !snapshot.pods.includes(namespace) {
-        explainer.wanted.add(Want::Namespace(namespace.clone()));
-    }
-    found
-}
-
-/// Whether Kueue evicts an admitted Workload whose pods do not get ready.
-fn has_pods_ready_timeout(explainer: &Explainer<'_>, workload: &Workload) -> bool {
-    let Some(kueue) = explainer.snapshot.kueue().found() else { return false };
-    let policy = kueue.spec.settings.iter().find(|it| it.path == "gangScheduling.policy");
-    let conditions = &workload.status.conditions;
-    match policy.map(|it| &it.value) {
-        Some(SettingValue::Text(policy)) if !policy.is_empty() => policy == "ByWorkload",
-        // From 0.19 Kueue has a timeout by default, and only then writes this condition.
-        _ => conditions.when_false("PodsReady").is_some(),
-    }
+/// The same for the ClusterQueues that share quota, and for no others.
+pub fn cohort_key<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> String {
+    explainer.ledger.root(queue.name()).map_or(queue.name().to_owned(), |root| format!("/{root}"))
 }
 
 pub fn of<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Arc<Holders<'a>> {
     explainer.wanted.add(Want::AllWorkloads);
-    let key = explainer
-        .ledger
-        .root(queue.name())
-        .map_or(queue.name().to_owned(), |root| format!("/{root}"));
-    explainer.memos.holders.get_or(&key, || {
+    explainer.memos.holders.get_or(&cohort_key(explainer, queue), || {
         Arc::new(Holders::new(explainer, &cohort_of(explainer.snapshot, &explainer.ledger, queue)))
     })
+}
+
+/// Whether it has a claim to room on nodes that its pods have yet to take. In a topology Kueue keeps
+/// that room even for pods that never start.
+fn is_unplaced<'a>(explainer: &Explainer<'a>, workload: &'a Workload, ending: &Ending) -> bool {
+    let bound =
+        explainer.graph.unit_of(workload).pods.iter().filter(|it| it.binding.is_some()).count();
+    (bound as i64) < workload.admitted_pods()
+        && (charges(workload).any(|(pool, _)| explainer.snapshot.has_topology(pool.flavor))
+            || (matches!(ending, Ending::Uncertain) && explainer.graph.never_ends(workload)))
 }
 
 impl<'a> Holders<'a> {
@@ -116,28 +86,21 @@ impl<'a> Holders<'a> {
             .iter()
             .filter_map(|it| Some((*it, *explainer.lines.of(it.name()).first()?)))
             .collect();
-        let (mut stuck, mut lasting) = (Vec::new(), Vec::new());
+        let (mut stuck, mut lasting, mut unplaced) = (Vec::new(), Vec::new(), Vec::new());
         for &workload in &all {
-            let times_out = workload.is_time_limited()
-                || graph.deadline(workload).is_some()
-                || has_pods_ready_timeout(explainer, workload);
             let may_be_preempted =
                 || heads.iter().any(|(queue, head)| policy_allows(queue, head, workload));
-            let trouble = trouble(explainer, workload).filter(|it| it.outlook != Outlook::Clears);
-            if graph.never_ends(workload) || (trouble.is_some() && !times_out) {
+            let trouble = ending::trouble(explainer, workload);
+            let ending = ending::of_admitted(explainer, workload, trouble.clone());
+            if matches!(ending, Ending::Uncertain | Ending::Never(_)) {
                 lasting.push(workload);
+                if trouble.is_some() && is_unplaced(explainer, workload, &ending) {
+                    unplaced.push(workload);
+                }
             }
-            let is_certain = |it: &Finding| {
-                it.outlook == Outlook::Stuck
-                    && [Reason::FitsNoNode, Reason::PodsRefused].contains(&it.reason)
-            };
-            stuck.extend(
-                trouble.filter(|it| is_certain(it) && !may_be_preempted()).map(|why| Stuck {
-                    workload,
-                    why,
-                    times_out,
-                }),
-            );
+            let why = trouble.filter(|it| ending::is_final(it) && !may_be_preempted());
+            let times_out = !matches!(ending, Ending::Never(_));
+            stuck.extend(why.map(|why| Stuck { workload, why, times_out }));
         }
         let remainder = |workloads: Vec<&'a Workload>| {
             let mut usage = Usage::idle();
@@ -151,8 +114,11 @@ impl<'a> Holders<'a> {
         let pending = queues
             .iter()
             .flat_map(|&queue| explainer.lines.of(queue.name()).iter().map(move |&it| (queue, it)));
-        let mut rivals: Vec<_> =
-            pending.filter_map(|(queue, it)| Rival::new(explainer, queue, it, &lasting)).collect();
+        let mut rivals: Vec<_> = pending
+            .filter_map(|(queue, it)| {
+                Rival::new(explainer, queue, it, &lasting.workloads, &lasting.usage)
+            })
+            .collect();
         let taken = with(explainer, &lasting.usage, &rivals);
         let known: HashSet<_> = rivals.iter().map(|it| it.workload.id()).collect();
         let stalled =
@@ -170,6 +136,7 @@ impl<'a> Holders<'a> {
             all,
             stuck,
             lasting,
+            unplaced,
             rivals,
             deadlines,
         }
@@ -189,46 +156,4 @@ pub fn with<'r, 'a: 'r>(
             .for_each(|&(pool, amount)| explainer.ledger.charge(&mut usage, queue, pool, amount));
     }
     usage
-}
-
-impl<'a> Rival<'a> {
-    fn new(
-        explainer: &Explainer<'a>,
-        queue: &'a ClusterQueue,
-        workload: &'a Workload,
-        lasting: &Remainder<'a>,
-    ) -> Option<Self> {
-        let (snapshot, ledger) = (explainer.snapshot, &explainer.ledger);
-        let demands = demands(snapshot, workload, queue.covers("pods"), Size::Fewest);
-        let choices = choices(snapshot, queue, workload, &demands);
-        let prospect = nodes::prospect(explainer, workload, Some(queue), &choices);
-        let is_refused = || {
-            refusals::foreseen(explainer, &explainer.graph.unit_of(workload), workload).is_some()
-        };
-        let hangs = !has_timeout_for_all(explainer) && (prospect.may_hang || is_refused());
-        if !(hangs || explainer.graph.never_ends(workload)) {
-            return None;
-        }
-        // What it could preempt is no limit to it.
-        let is_powerless =
-            !lasting.workloads.iter().take(256).any(|held| policy_allows(queue, workload, held));
-        let limit = |pool| match is_powerless {
-            true => ledger.balance(&lasting.usage, queue.name(), pool),
-            false => ledger.ceiling(queue.name(), pool),
-        };
-        let is_admissible = uncovered(snapshot, queue, &demands).is_empty()
-            && misfits(&choices, limit).is_empty()
-            && prospect.in_topology != Some(Fit::Never)
-            && requests::invalid(explainer, workload).is_none();
-        is_admissible.then(|| Self {
-            workload,
-            queue: queue.name(),
-            needs: in_each_flavor(&choices, limit),
-            only_reserves: false,
-        })
-    }
-}
-
-fn has_timeout_for_all(explainer: &Explainer<'_>) -> bool {
-    has_pods_ready_timeout(explainer, &Workload::default())
 }

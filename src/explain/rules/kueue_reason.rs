@@ -45,6 +45,11 @@ pub fn of(workload: &Workload) -> Option<Reason> {
     PHRASES.iter().find(|(phrases, _)| phrases.iter().all(says)).map(|(_, reason)| *reason)
 }
 
+/// Whether Kueue has found a reason that the end of other work does not remove.
+pub fn is_lasting(workload: &Workload) -> bool {
+    of(workload).is_some_and(|it| ![Reason::WaitingForQuota, Reason::Fragmented].contains(&it))
+}
+
 /// The quota that Kueue found large enough for it, but in use. Kueue leaves a flavor at the first
 /// resource that fails, so this says nothing of the others.
 pub fn quota_in_use(workload: &Workload) -> impl Iterator<Item = FlavorResource<'_>> {

@@ -1,48 +1,33 @@
-//! Whether pods that were not read, and that never end, could leave a Workload no room on nodes.
+//! Whether pods that never end, and whose nodes are not known, could leave a Workload no room.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::nodes::{self, Placed};
+use super::{
+    nodes::{self, Placed},
+    waiter::Waiter,
+};
 use crate::{
     explain::{
-        Explainer,
-        flavors::Choice,
+        Explainer, Snapshot,
         fleet::Fleet,
         placement::{Pods, Room, When},
         wanted::Want,
     },
-    k8s::quantity::Quantity,
-    kueue::{
-        queues::ClusterQueue,
-        workload::{Stage, Workload},
-    },
+    k8s::{meta::Amounts, pod::PodSpec, quantity::Quantity},
+    kueue::workload::{Stage, Workload},
 };
 
 /// By resource: how many such pods request it, and how much they request in all.
 pub type Requests = BTreeMap<String, (i64, Quantity)>;
 
 /// If so, it asks for every namespace's pods.
-pub fn could_crowd_out<'a>(
-    explainer: &Explainer<'a>,
-    workload: &'a Workload,
-    queue: &'a ClusterQueue,
-    choices: &[Choice<'a>],
-) -> bool {
+pub fn could_crowd_out(waiter: Waiter<'_, '_>) -> bool {
+    let Waiter { explainer, queue, .. } = waiter;
     let fleet = nodes::fleet_of(explainer, Some(queue));
     let Some(fleet) = fleet.filter(|_| !explainer.snapshot.pods.is_total()) else { return false };
     explainer.wanted.add(Want::AllServers);
-    let unread = explainer.memos.unread_pods.get_or("", || Arc::new(requests(explainer, fleet)));
-    let is_at_risk = |Placed { pods, .. }: &Placed<'a>| {
-        explainer
-            .memos
-            .answers
-            .get_or(&format!("at risk {}", pods.key()), || leaves_no_room(&unread, fleet, pods))
-    };
-    let is_possible = workload.spec.pod_sets.iter().any(|pod_set| {
-        nodes::placements(explainer, fleet, workload, Some(queue), pod_set, choices)
-            .iter()
-            .any(is_at_risk)
-    });
+    let unread = explainer.memos.requests.get_or("unread", || Arc::new(unread(explainer, fleet)));
+    let is_possible = leave_no_room("unread", &unread, waiter, fleet);
     if is_possible {
         explainer.wanted.add(Want::AllPods);
     }
@@ -50,22 +35,32 @@ pub fn could_crowd_out<'a>(
 }
 
 /// From the Workloads that never end, and the Deployments and StatefulSets that have none.
-fn requests<'a>(explainer: &Explainer<'a>, fleet: &Fleet<'a>) -> Requests {
+fn unread<'a>(explainer: &Explainer<'a>, fleet: &Fleet<'a>) -> Requests {
     let snapshot = explainer.snapshot;
     let queued = snapshot
         .workloads
         .all()
         .filter(|it| it.stage() == Stage::Admitted && explainer.graph.never_ends(it));
-    let queued = queued.flat_map(|it| {
-        it.spec.pod_sets.iter().map(|set| (it.id().namespace, &set.template.spec, set.count))
-    });
     let outside =
         snapshot.objects.iter().filter(|it| it.id().is_replicated() && it.queue().is_none());
     let outside = outside.filter_map(|it| Some((it.id().namespace, it.pod_spec()?, it.replicas?)));
+    let all = queued.flat_map(pod_sets).chain(outside);
+    requests(snapshot, fleet, all.filter(|(it, ..)| !snapshot.pods.includes(it)))
+}
+
+/// The namespace, spec and count of each.
+pub fn pod_sets(workload: &Workload) -> impl Iterator<Item = (&str, &PodSpec, i64)> {
+    let all = workload.spec.pod_sets.iter();
+    all.map(|set| (workload.id().namespace, &set.template.spec, set.count))
+}
+
+pub fn requests<'a>(
+    snapshot: &'a Snapshot,
+    fleet: &Fleet<'a>,
+    pod_sets: impl Iterator<Item = (&'a str, &'a PodSpec, i64)>,
+) -> Requests {
     let mut requests = Requests::new();
-    for (namespace, spec, count) in
-        queued.chain(outside).filter(|(it, ..)| !snapshot.pods.includes(it))
-    {
+    for (namespace, spec, count) in pod_sets {
         for (resource, each) in Pods::of_spec(snapshot, fleet, namespace, spec, count).each {
             let (pods, total) = requests.entry(resource).or_default();
             (*pods, *total) = (pods.saturating_add(count), *total + each.times(count));
@@ -74,15 +69,42 @@ fn requests<'a>(explainer: &Explainer<'a>, fleet: &Fleet<'a>) -> Requests {
     requests
 }
 
-/// Takes them to be on whichever nodes they would close soonest.
-fn leaves_no_room<'a>(unread: &Requests, fleet: &Fleet<'a>, pods: &Pods<'a>) -> bool {
+/// Whether pods with these requests could keep the waiter's out, in some flavor. `name` stands for them.
+pub fn leave_no_room<'a>(
+    name: &str,
+    requests: &Requests,
+    waiter: Waiter<'_, 'a>,
+    fleet: &Fleet<'a>,
+) -> bool {
+    let Waiter { explainer, workload, queue, choices } = waiter;
+    let is_at_risk = |Placed { pods, .. }: &Placed<'a>| {
+        let key = format!("at risk {name} {}", pods.key());
+        explainer.memos.answers.get_or(&key, || is_crowded_out(requests, fleet, pods))
+    };
+    !requests.is_empty()
+        && workload.spec.pod_sets.iter().any(|pod_set| {
+            nodes::placements(explainer, fleet, workload, Some(queue), pod_set, choices)
+                .iter()
+                .any(is_at_risk)
+        })
+}
+
+fn is_crowded_out<'a>(others: &Requests, fleet: &Fleet<'a>, pods: &Pods<'a>) -> bool {
     let room = Room::new(fleet, When::Eventually);
-    let roomy = Vec::from_iter(room.hosts(pods).filter(|&host| room.slots(host, &pods.each) > 0));
-    if !pods.each.keys().any(|resource| unread.contains_key(resource)) {
-        return false;
-    }
-    let closed = pods.each.iter().map(|(resource, &need)| {
-        let (count, mut left) = unread.get(resource).copied().unwrap_or_default();
+    let count = if pods.take_turns { pods.fewest() } else { pods.count };
+    let needs_a_domain = count > 1
+        && pods.topology.as_ref().is_some_and(|it| it.required.is_some() || it.slices.is_some());
+    let together = pods.each.iter().map(|(name, each)| (name.clone(), each.times(count))).collect();
+    pods.each.keys().any(|resource| others.contains_key(resource))
+        && open_hosts(others, &room, pods, &together) == 0
+        && (needs_a_domain || open_hosts(others, &room, pods, &pods.each) < count)
+}
+
+/// How many hosts still have `needs` free, with the others on whichever hosts they would close soonest.
+fn open_hosts<'a>(others: &Requests, room: &Room<'_, 'a>, pods: &Pods<'a>, needs: &Amounts) -> i64 {
+    let roomy = Vec::from_iter(room.hosts(pods).filter(|&host| room.slots(host, needs) > 0));
+    let closed = needs.iter().map(|(resource, &need)| {
+        let (count, mut left) = others.get(resource).copied().unwrap_or_default();
         let mut spares = Vec::from_iter(roomy.iter().map(|&host| room.free(host, resource) - need));
         spares.sort_unstable();
         let is_used_up = |spare: &Quantity| {
@@ -91,8 +113,5 @@ fn leaves_no_room<'a>(unread: &Requests, fleet: &Fleet<'a>, pods: &Pods<'a>) -> 
         };
         spares.into_iter().take(count as usize).take_while(is_used_up).count()
     });
-    let open = roomy.len().saturating_sub(closed.sum()) as i64;
-    let needs_a_domain =
-        pods.count > 1 && pods.topology.as_ref().is_some_and(|it| it.required.is_some());
-    needs_a_domain || open < if pods.take_turns { pods.fewest() } else { pods.count }
+    roomy.len().saturating_sub(closed.sum()) as i64
 }

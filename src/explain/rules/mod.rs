@@ -1,11 +1,14 @@
 //! From objects to findings. Kueue's own words are read last, where the objects say too little.
 
+mod admission_order;
 mod checks;
 pub(super) mod cron;
 mod devices;
+pub(super) mod ending;
 pub(super) mod enrolment;
 mod eviction;
 mod flavors;
+mod future_pods;
 mod growth;
 pub(super) mod history;
 pub(super) mod holders;
@@ -16,6 +19,7 @@ mod lifecycle;
 mod node_words;
 pub(super) mod nodes;
 mod notebook;
+mod outcome;
 mod plain_kueue;
 mod pods;
 mod promise;
@@ -23,9 +27,11 @@ mod queues;
 pub(super) mod refusals;
 pub(super) mod requests;
 pub(super) mod reservation;
+pub(super) mod resource_quotas;
 pub(super) mod rival;
 pub(super) mod service;
 pub(super) mod teams;
+mod waiter;
 mod waiting;
 
 use std::{
@@ -36,7 +42,7 @@ use std::{
 
 pub use lifecycle::ended;
 pub use notebook::profile_of;
-use promise::Waiter;
+use waiter::Waiter;
 
 use super::{
     Explainer,
@@ -48,6 +54,7 @@ use super::{
     placement::Fit,
 };
 use crate::{
+    k8s::meta::Id,
     kueue::{
         queues::ClusterQueue,
         workload::{Stage, Workload},
@@ -66,7 +73,8 @@ pub struct Memos<'a> {
     blockers: Memo<promise::Blockers<'a>>,
     answered: Memo<Arc<HashMap<String, &'a Workload>>>,
     answers: Memo<bool>,
-    unread_pods: Memo<Arc<lasting_pods::Requests>>,
+    outcomes: Memo<Arc<outcome::Outcomes<'a>>>,
+    requests: Memo<Arc<lasting_pods::Requests>>,
     namespaces: Memo<Arc<HashSet<&'a str>>>,
     times: Memo<Option<SystemTime>>,
     sentences: Memo<String>,
@@ -208,10 +216,12 @@ pub fn pending<'a>(
                 || findings.iter().any(|it| it.reason == said.reason);
             waits.extend(Some(said).filter(|_| !(is_foreseen && is_repeat)));
         }
-        if let Some(mut last) = waits.pop() {
-            if let Some(waiter) = with_free_quota.filter(|_| last.outlook == Outlook::Clears) {
-                last = waiting::with_free_quota(waiter, last);
-            }
+        if let Some(waiter) = with_free_quota
+            && let Some(last) = waits.pop_if(|it| it.outlook == Outlook::Clears)
+        {
+            waits.extend(waiting::with_free_quota(waiter, last));
+        }
+        if let Some(last) = waits.pop() {
             let is_open = !is_foreseen
                 && last.outlook.waits()
                 && last.outlook != Outlook::Stuck
@@ -265,15 +275,17 @@ fn doubt(
         .any(|it| snapshot.was_denied(it))
     {
         Some("Whether a node fits it and all the holders end could not be seen.".to_owned())
-    } else if waiter.is_some_and(|it| {
-        lasting_pods::could_crowd_out(it.explainer, it.workload, it.queue, it.choices)
-    }) {
+    } else if waiter.is_some_and(lasting_pods::could_crowd_out) {
         Some("Whether pods that do not end leave it room on nodes could not be seen.".to_owned())
     } else {
-        let is_crowded = !unit.pods.iter().any(|pod| pod.is_gated_by_kueue())
-            && refusals::lasting_in_quota(explainer, unit, workload);
-        is_crowded.then(|| "The namespace's ResourceQuota has too little left for it, and the pods that use it may not end.".to_owned())
+        refusals::doubt(explainer, unit, workload)
     }
+}
+
+/// `id` is the object that refuses them.
+fn pods_refused(explainer: &Explainer<'_>, id: Id<'_>, message: String, advice: &str) -> Finding {
+    let cause = format!("{} {}/{}", id.kind, id.namespace, id.name);
+    Finding::new(Reason::PodsRefused, cause, message).fix(advice, explainer.kubectl.describe(id))
 }
 
 /// The candidate that `typed` may be a slip for.

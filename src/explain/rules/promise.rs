@@ -5,35 +5,24 @@ use std::{ptr, time::SystemTime};
 use serde_json::json;
 
 use super::{
-    first_of, flavors,
+    ending, first_of, flavors, future_pods,
     holders::{self, Holders, Remainder, Stuck},
-    nodes, queues, reservation,
-    rival::Rival,
+    nodes,
+    outcome::{self, Outcome},
+    queues, reservation,
+    waiter::{MOST_RIVALS, Waiter},
 };
 use crate::{
     explain::{
         Explainer,
-        attempt::Attempt,
         demand::{Size, demands},
         finding::{Finding, Outlook, Reason},
-        flavors::{Choice, choices, misfits},
+        flavors::choices,
         placement::Fit,
     },
     kueue::{queues::ClusterQueue, workload::Workload},
-    quota::ledger::{Usage, charges},
+    quota::ledger::Usage,
 };
-
-/// Past this many, rivals are taken together, and not weighed against each Workload.
-const MOST_RIVALS: usize = 64;
-
-/// A Workload in its queue.
-#[derive(Clone, Copy)]
-pub struct Waiter<'w, 'a> {
-    pub explainer: &'w Explainer<'a>,
-    pub workload: &'a Workload,
-    pub queue: &'a ClusterQueue,
-    pub choices: &'w [Choice<'a>],
-}
 
 /// The first in a StrictFIFO line that can never leave it, and the first that might not.
 #[derive(Clone, Copy, Default)]
@@ -52,43 +41,8 @@ impl<'a> Blockers<'a> {
 }
 
 impl<'a> Waiter<'_, 'a> {
-    fn key(&self, question: &str) -> String {
-        let needs: Vec<_> = self.choices.iter().map(|it| (&it.needs, &it.allowed)).collect();
-        format!("{question} {} {} {needs:?}", self.queue.name(), self.workload.spec.priority)
-    }
-
-    pub fn fits(&self, usage: &Usage<'a>) -> bool {
-        misfits(self.choices, |pool| self.explainer.ledger.balance(usage, self.queue.name(), pool))
-            .is_empty()
-    }
-
-    /// Whether it fits beside `admitted`, or could preempt enough of it. `question` names `usage`.
-    pub fn gets_in(&self, question: &str, usage: &Usage<'a>, admitted: &[&'a Workload]) -> bool {
-        let Self { explainer, workload, queue, choices } = *self;
-        let (snapshot, ledger) = (explainer.snapshot, &explainer.ledger);
-        let attempt = Attempt { snapshot, ledger, queue, workload, usage, admitted, room: None };
-        self.fits(usage)
-            || explainer
-                .memos
-                .answers
-                .get_or(&self.key(question), || attempt.admission(choices).is_some())
-    }
-
     fn outlasts(&self, question: &str, remainder: &Remainder<'a>) -> bool {
         self.gets_in(question, &remainder.usage, &remainder.workloads)
-    }
-
-    fn wants_some_of(&self, held: &Workload) -> bool {
-        charges(held).any(|(pool, _)| {
-            self.choices.iter().any(|it| {
-                it.allowed.contains(&pool.flavor)
-                    && it.needs.iter().any(|(name, _)| *name == pool.resource)
-            })
-        })
-    }
-
-    fn title(&self, other: &'a Workload) -> String {
-        self.explainer.graph.title(other).seen_from(&self.workload.metadata.namespace)
     }
 
     pub fn held_by_stuck_work(&self, holders: &Holders<'a>) -> Option<Finding> {
@@ -101,10 +55,15 @@ impl<'a> Waiter<'_, 'a> {
             .iter()
             .filter(|it| it.times_out == times_out && self.wants_some_of(it.workload));
         let blamed: Vec<_> = blamed.take(64).collect();
-        let Stuck { workload: first, why, .. } = blamed.first()?;
+        self.blame("The quota that it needs is held by", "admitted", &blamed)
+    }
+
+    /// `lead` and `admits` word how the quota is lost, for all of `blamed`.
+    fn blame(&self, lead: &str, admits: &str, blamed: &[&Stuck<'a>]) -> Option<Finding> {
+        let Stuck { workload: first, why, times_out } = blamed.first()?;
         let message = format!(
-            "The quota that it needs is held by {}, which Kueue admitted but which can never run. For {}: {}",
-            first_of(&blamed, 3, |it| self.title(it.workload)),
+            "{lead} {}, which Kueue {admits} but which can never run. For {}: {}",
+            first_of(blamed, 3, |it| self.title(it.workload)),
             self.title(first),
             why.message
         );
@@ -115,18 +74,38 @@ impl<'a> Waiter<'_, 'a> {
             message,
         )
         .fix("Its owner or an administrator can stop that work, which frees the quota", stop);
-        let is_watched = first.status.conditions.when_false("PodsReady").is_some()
-            && self.explainer.snapshot.kueue().found().is_none();
         Some(match times_out {
             true => finding.and("It loses the quota when its time runs out.").outlook(Outlook::Clears),
-            false if is_watched => finding.and("Only a waitForPodsReady timeout would evict it, and Kueue's configuration was not seen."),
+            false if ending::has_unseen_timeout(self.explainer, first) => finding.and("Only a waitForPodsReady timeout would evict it, and Kueue's configuration was not seen."),
             false => finding,
         })
     }
 
+    /// `finding`, with the `doubts` about its quota that the orders in which work can end leave open.
+    /// Where no order admits it, a finding that says so comes first.
+    pub fn weigh(
+        &self,
+        holders: &Holders<'a>,
+        finding: Finding,
+        doubts: Vec<String>,
+    ) -> Vec<Finding> {
+        let finding = match if doubts.is_empty() { Outcome::Always } else { outcome::of(*self) } {
+            Outcome::Always => finding,
+            Outcome::Never(stuck) if !stuck.is_empty() => {
+                let lead = "In whatever order other work ends, the quota that it waits for goes to";
+                let never = self.blame(lead, "admits", &Vec::from_iter(&stuck));
+                return never.into_iter().chain([finding]).collect();
+            }
+            Outcome::Never(_) | Outcome::Sometimes => doubts.iter().fold(finding, Finding::doubt),
+        };
+        let doubt =
+            (finding.outlook == Outlook::Clears).then(|| future_pods::doubt(*self, holders));
+        vec![doubt.flatten().into_iter().fold(finding, Finding::doubt)]
+    }
+
     /// Why the quota might not come, though nothing that holds it is stuck for certain.
     pub fn doubt(&self, holders: &Holders<'a>) -> Option<String> {
-        let Self { explainer, workload, queue, .. } = *self;
+        let Self { explainer, workload, .. } = *self;
         if !self.outlasts("lasting", &holders.lasting) {
             let blamed: Vec<_> = holders
                 .lasting
@@ -152,15 +131,8 @@ impl<'a> Waiter<'_, 'a> {
         {
             return None;
         }
-        let can_pass = |it: &&Rival<'a>| {
-            it.workload.id() != workload.id()
-                && !(queue.is_strict()
-                    && it.queue == queue.name()
-                    && (it.only_reserves
-                        || explainer.lines.is_before(queue, workload, it.workload) == Some(true)))
-        };
-        let passing: Vec<_> =
-            holders.rivals.iter().filter(can_pass).take(MOST_RIVALS + 1).collect();
+        let passing = holders.rivals.iter().filter(|it| self.may_be_passed_by(it));
+        let passing: Vec<_> = passing.take(MOST_RIVALS + 1).collect();
         let usage = holders::with(explainer, &holders.lasting.usage, passing.iter().copied());
         let first =
             passing.first().filter(|_| passing.len() > MOST_RIVALS || !self.fits(&usage))?;
@@ -209,9 +181,12 @@ pub fn blockers<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Block
                 found.never = Some(workload);
                 break;
             }
-            if found.doubtful.is_none()
-                && (in_topology == Some(Fit::Blocked) || waiter.doubt(&holders).is_some())
-            {
+            let may_lack_room = || {
+                in_topology.is_some_and(|fit| {
+                    fit == Fit::Blocked || future_pods::doubt(waiter, &holders).is_some()
+                })
+            };
+            if found.doubtful.is_none() && (may_lack_room() || waiter.doubt(&holders).is_some()) {
                 found.doubtful = Some(workload);
             }
         }

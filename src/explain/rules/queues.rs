@@ -197,6 +197,11 @@ pub fn stopped(explainer: &Explainer<'_>, id: Id<'_>, policy: StopPolicy) -> Opt
     )
 }
 
+/// Whether a ClusterQueue is active.
+pub fn admits<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> bool {
+    inactive_cluster_queue(explainer, queue).is_empty()
+}
+
 fn inactive_cluster_queue<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Vec<Finding> {
     let (id, cause) =
         (queue_object("ClusterQueue", queue.name()), format!("ClusterQueue {}", queue.name()));

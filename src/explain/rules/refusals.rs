@@ -1,8 +1,6 @@
 //! Pods that the API server will not create, or that cannot have their volumes.
 
-use std::sync::Arc;
-
-use super::{mentions, nodes, quote};
+use super::{mentions, pods_refused, quote, resource_quotas};
 use crate::{
     explain::{
         Explainer,
@@ -10,17 +8,12 @@ use crate::{
         events::{FAILED_CREATE, FAILED_CREATE_POD, FAILED_MOUNT},
         finding::{Finding, Outlook, Reason},
         graph::Unit,
-        placement::Fit,
+        snapshot::Lookup,
         wanted::Want,
     },
-    k8s::{meta::Id, pod::PodSpec, pod_security, quantity::Quantity, resource_quota::Charge},
+    k8s::{meta::Id, pod::PodSpec, pod_security, quantity::Quantity},
     kueue::{job::Object, workload::Workload},
 };
-
-fn refused(explainer: &Explainer<'_>, id: Id<'_>, message: String, advice: &str) -> Finding {
-    let cause = format!("{} {}/{}", id.kind, id.namespace, id.name);
-    Finding::new(Reason::PodsRefused, cause, message).fix(advice, explainer.kubectl.describe(id))
-}
 
 fn missing(explainer: &Explainer<'_>, namespace: &str, kind: &str, name: &str) -> Finding {
     let message =
@@ -48,19 +41,39 @@ pub fn foreseen(
     if unit.pods.iter().any(|pod| pod.is_gated_by_kueue()) {
         return None;
     }
-    specs().find_map(|spec| uncreatable(explainer, namespace, spec)).or_else(|| {
-        let finding = over_quota(explainer, unit, workload, 1, |_| Quantity::ZERO)?;
-        (finding.outlook == Outlook::Stuck || !unit.takes_turns()).then_some(finding)
-    })
+    specs()
+        .find_map(|spec| uncreatable(explainer, namespace, spec))
+        .or_else(|| resource_quotas::too_small(explainer, unit, workload))
+}
+
+/// What may refuse the pods of a Workload for which nothing is [`foreseen`].
+pub fn doubt(explainer: &Explainer<'_>, unit: &Unit<'_>, workload: &Workload) -> Option<String> {
+    let (snapshot, namespace) = (explainer.snapshot, workload.metadata.namespace.as_str());
+    let specs = || workload.spec.pod_sets.iter().map(|pod_set| &pod_set.template.spec);
+    let is_unknown =
+        |name: &&str| matches!(snapshot.volume_claims.get(namespace, name), Lookup::Unknown);
+    let unseen = specs().flat_map(PodSpec::volume_claims).find(is_unknown);
+    if unseen.is_some() || specs().any(|spec| service_account(spec).is_some()) {
+        explainer.wanted.add(Want::PodNeeds(namespace.to_owned()));
+    }
+    if let Some(name) = unseen {
+        return Some(format!("Whether its PersistentVolumeClaim {name} exists could not be seen."));
+    }
+    let is_crowded = !unit.pods.iter().any(|pod| pod.is_gated_by_kueue())
+        && resource_quotas::may_stay_full(explainer, unit, workload);
+    is_crowded.then(|| "The namespace's ResourceQuota has too little left for it, and the pods that use it may not end.".to_owned())
+}
+
+/// The account that the pods name, unless it is the one that every namespace has.
+fn service_account(spec: &PodSpec) -> Option<&str> {
+    spec.service_account_name.as_deref().filter(|name| !["", "default"].contains(name))
 }
 
 fn uncreatable(explainer: &Explainer<'_>, namespace: &str, spec: &PodSpec) -> Option<Finding> {
     let (snapshot, defaults) = (explainer.snapshot, limit_defaults(explainer.snapshot, namespace));
     let id = |kind, name| Id { namespace, group: "", kind, name };
-    let account =
-        spec.service_account_name.as_deref().filter(|name| !["", "default"].contains(name));
-    if let Some(name) =
-        account.filter(|name| snapshot.service_accounts.get(namespace, name).is_absent())
+    if let Some(name) = service_account(spec)
+        .filter(|name| snapshot.service_accounts.get(namespace, name).is_absent())
     {
         return Some(missing(explainer, namespace, "ServiceAccount", name));
     }
@@ -92,7 +105,12 @@ fn uncreatable(explainer: &Explainer<'_>, namespace: &str, spec: &PodSpec) -> Op
             "LimitRange {name} refuses its pods: {}.",
             range.broken_ratio(spec, &defaults)?
         );
-        Some(refused(explainer, id("LimitRange", name), message, "Resubmit it within the range"))
+        Some(pods_refused(
+            explainer,
+            id("LimitRange", name),
+            message,
+            "Resubmit it within the range",
+        ))
     });
     by_range.or_else(|| {
         let quotas = snapshot.resource_quotas.within(namespace);
@@ -100,7 +118,7 @@ fn uncreatable(explainer: &Explainer<'_>, namespace: &str, spec: &PodSpec) -> Op
             let key = quota.unstated(spec, &defaults)?;
             let message =
                 format!("ResourceQuota {name} refuses its pods: every container must state {key}.");
-            Some(refused(
+            Some(pods_refused(
                 explainer,
                 id("ResourceQuota", name),
                 message,
@@ -108,87 +126,6 @@ fn uncreatable(explainer: &Explainer<'_>, namespace: &str, spec: &PodSpec) -> Op
             ))
         })
     })
-}
-
-/// `taken` makes, of what is used of a limit, what other pods will have of it.
-fn over_quota(
-    explainer: &Explainer<'_>,
-    unit: &Unit<'_>,
-    workload: &Workload,
-    copies: i64,
-    taken: impl Fn(Quantity) -> Quantity,
-) -> Option<Finding> {
-    let namespace = workload.metadata.namespace.as_str();
-    let defaults = limit_defaults(explainer.snapshot, namespace);
-    explainer.snapshot.resource_quotas.within(namespace).find_map(|(name, quota)| {
-        let counted = workload.spec.pod_sets.iter().filter(|it| it.count > 0 && quota.applies_to(&it.template.spec) == Some(true));
-        let charges: Vec<_> = counted.flat_map(|it| quota.charges(&it.template.spec, &defaults).into_iter().map(|charge| (charge, it.count.saturating_mul(copies)))).collect();
-        let total = |key| charges.iter().filter(|(it, _)| it.key == key).map(|(it, count)| it.each.times(*count)).sum::<Quantity>();
-        let left = |it: &Charge<'_>| it.hard.above(taken(it.used));
-        let single = charges.iter().find(|(it, _)| it.each > left(it));
-        let (charge, _) = single.or_else(|| charges.iter().find(|(it, _)| total(it.key) > left(it)))?;
-        let Charge { key, each, hard, .. } = *charge;
-        let need = if single.is_some() { format!("One pod needs {each}") } else { format!("Its pods need {}", total(key)) };
-        let in_use = if left(charge) < hard { format!(", of which {} is left", left(charge)) } else { String::new() };
-        let message = format!("{need} {key}, and ResourceQuota {name} allows the namespace {hard}{in_use}. Kueue does not look at it.");
-        let id = Id { namespace, group: "", kind: "ResourceQuota", name };
-        let finding = refused(explainer, id, message, "Resubmit it smaller, or ask an administrator to raise the ResourceQuota");
-        // A Job's pods need not run at the same time, unless they wait for each other.
-        Some(match single.is_none() && unit.id.is("batch", "Job") {
-            true => finding.and("They can only run in turns.").outlook(Outlook::Unsure),
-            false => finding,
-        })
-    })
-}
-
-/// What a ResourceQuota does to pods that are created now, beside those that exist.
-pub fn quota_in_use(
-    explainer: &Explainer<'_>,
-    unit: &Unit<'_>,
-    workload: &Workload,
-    copies: i64,
-) -> Option<Finding> {
-    let finding =
-        over_quota(explainer, unit, workload, copies, |used| used)?.outlook(Outlook::Clears);
-    let finding = Finding { fix: None, ..finding };
-    Some(match lasting_in_quota(explainer, unit, workload) {
-        true => finding.doubt("The pods that have the rest may not end by themselves."),
-        false => finding,
-    })
-}
-
-/// Whether pods that do not end may keep too much of a ResourceQuota.
-pub fn lasting_in_quota(explainer: &Explainer<'_>, unit: &Unit<'_>, workload: &Workload) -> bool {
-    let namespace = workload.metadata.namespace.as_str();
-    over_quota(explainer, unit, workload, 1, |used| used).is_some()
-        && has_lasting_pods(explainer, namespace)
-}
-
-/// Whether a namespace has, or may have, a pod that does not end by itself.
-fn has_lasting_pods(explainer: &Explainer<'_>, namespace: &str) -> bool {
-    explainer.wanted.add(Want::Namespace(namespace.to_owned()));
-    let may_never_start = |namespace, spec: &PodSpec| {
-        let fits = |fleet| {
-            nodes::fit(explainer, fleet, &nodes::pods_of(explainer, fleet, namespace, spec, 1))
-                == Fit::Fits
-        };
-        spec.volume_claims().next().is_some() || !explainer.fleet().is_some_and(fits)
-    };
-    let lasting = explainer.memos.namespaces.get_or("with lasting pods", || {
-        let pods = explainer
-            .snapshot
-            .objects
-            .iter()
-            .filter(|it| it.id().is("", "Pod") && it.status.ending().is_none());
-        let lasting = pods.filter(|pod| match &pod.binding {
-            Some(binding) => binding.restarts,
-            None => pod
-                .pod_spec()
-                .is_none_or(|it| it.restarts() || may_never_start(pod.id().namespace, it)),
-        });
-        Arc::new(lasting.map(|pod| pod.id().namespace).collect())
-    });
-    !explainer.snapshot.pods.includes(namespace) || lasting.contains(namespace)
 }
 
 /// The last that a controller said of a pod that it could not create.
@@ -251,7 +188,7 @@ pub fn not_created<'a>(
         let is_seen = explainer.snapshot.resource_quotas.get(namespace, name).found().is_some();
         if let Some(in_use) = admitted
             .filter(|_| is_seen && unit.pods.is_empty())
-            .and_then(|it| quota_in_use(explainer, unit, it, 1))
+            .and_then(|it| resource_quotas::in_use(explainer, unit, it, 1))
         {
             return Some(in_use);
         }
@@ -261,7 +198,7 @@ pub fn not_created<'a>(
         } else {
             Outlook::Unsure
         };
-        let finding = refused(
+        let finding = pods_refused(
             explainer,
             id,
             finding.message,
@@ -308,7 +245,7 @@ pub fn not_bound(explainer: &Explainer<'_>, pod: &Object, said: &str) -> Option<
             claims.join(" or ")
         );
         let outlook = if said.contains("being deleted") { Outlook::Stuck } else { Outlook::Unsure };
-        refused(explainer, id, message, "See what the claim waits for").outlook(outlook)
+        pods_refused(explainer, id, message, "See what the claim waits for").outlook(outlook)
     })
 }
 

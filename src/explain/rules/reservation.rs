@@ -16,7 +16,7 @@ use crate::{
     },
     k8s::quantity::Quantity,
     kueue::{queues::ClusterQueue, workload::Workload},
-    quota::ledger::{FlavorResource, Usage},
+    quota::ledger::{FlavorResource, Ledger, Usage},
 };
 
 /// Where Kueue may take any of several Workloads for a line's head, no more are counted.
@@ -49,6 +49,7 @@ pub fn for_head<'a>(
         queue: queue.name(),
         needs: in_each_flavor(&choices, ceiling),
         only_reserves: true,
+        takes_nodes: false,
     })
 }
 
@@ -80,13 +81,13 @@ pub fn for_lasting_heads<'a>(
 
 /// The head of another queue whose reservation may leave too little for `needs`, which fit `usage`.
 pub fn in_the_way<'r, 'a: 'r>(
-    explainer: &Explainer<'a>,
+    ledger: &Ledger<'a>,
     queue: &'a ClusterQueue,
     needs: &[(FlavorResource<'a>, Quantity)],
     usage: &Usage<'a>,
     heads: impl IntoIterator<Item = &'r Rival<'a>>,
 ) -> Option<&'r Rival<'a>> {
-    let (ledger, name) = (&explainer.ledger, queue.name());
+    let name = queue.name();
     let borrows = ledger.would_borrow(usage, name, needs);
     let needs = needs.iter().filter(|(_, need)| need.is_positive());
     let mut usage = usage.clone();

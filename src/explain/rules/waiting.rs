@@ -1,11 +1,8 @@
 //! Workloads that would fit, if it were not for others.
 
 use super::{
-    first_of, flavors, holders, is_behind_head, kueue_reason, nodes,
-    promise::{self, Waiter},
-    quote, reservation,
-    rival::in_each_flavor,
-    teams,
+    first_of, flavors, holders, is_behind_head, kueue_reason, nodes, promise, quote, reservation,
+    rival::in_each_flavor, teams, waiter::Waiter,
 };
 use crate::{
     explain::{
@@ -65,32 +62,37 @@ pub fn for_quota(waiter: Waiter<'_, '_>) -> Vec<Finding> {
     {
         finding = finding.and("This queue does not preempt lower priorities.");
     }
+    let mut doubts = Vec::new();
     if may_be_behind {
-        finding = behind(waiter, finding);
+        finding = behind(waiter, finding, &mut doubts);
     }
     let stuck = waiter.held_by_stuck_work(&holders);
-    if stuck.as_ref().is_none_or(|it| it.outlook != Outlook::Stuck)
-        && let Some(doubt) = waiter.doubt(&holders)
+    if finding.outlook == Outlook::Stuck
+        || stuck.as_ref().is_some_and(|it| it.outlook == Outlook::Stuck)
     {
-        finding = finding.doubt(doubt);
+        return stuck.into_iter().chain([doubts.iter().fold(finding, Finding::doubt)]).collect();
     }
-    stuck.into_iter().chain([finding]).collect()
+    doubts.extend(waiter.doubt(&holders));
+    stuck.into_iter().chain(waiter.weigh(&holders, finding, doubts)).collect()
 }
 
 /// Adds what may keep from a Workload the quota that is free for it now.
-pub fn with_free_quota(waiter: Waiter<'_, '_>, finding: Finding) -> Finding {
+pub fn with_free_quota(waiter: Waiter<'_, '_>, mut finding: Finding) -> Vec<Finding> {
     let Waiter { explainer, workload, queue, choices } = waiter;
-    let (holders, now) = (holders::of(explainer, queue), Usage::default());
-    if let Some(doubt) = waiter.doubt(&holders) {
-        return finding.doubt(doubt);
+    let (holders, ledger, now) =
+        (holders::of(explainer, queue), &explainer.ledger, Usage::default());
+    let doubt = waiter.doubt(&holders);
+    if doubt.is_none() {
+        let needs = in_each_flavor(choices, |pool| ledger.balance(&now, queue.name(), pool));
+        let head = reservation::in_the_way(ledger, queue, &needs, &now, &holders.reserving);
+        finding = finding
+            .and(head.map(|it| reservation::describe(explainer, workload, it)).unwrap_or_default());
     }
-    let needs = in_each_flavor(choices, |pool| explainer.ledger.balance(&now, queue.name(), pool));
-    let head = reservation::in_the_way(explainer, queue, &needs, &now, &holders.reserving);
-    finding.and(head.map(|it| reservation::describe(explainer, workload, it)).unwrap_or_default())
+    waiter.weigh(&holders, finding, Vec::from_iter(doubt))
 }
 
 /// Adds what a StrictFIFO line does to one that is not sure to be first in it.
-fn behind(waiter: Waiter<'_, '_>, finding: Finding) -> Finding {
+fn behind(waiter: Waiter<'_, '_>, finding: Finding, doubts: &mut Vec<String>) -> Finding {
     let Waiter { explainer, workload, queue, .. } = waiter;
     let blockers = promise::blockers(explainer, queue);
     let Some(head) = blockers.first_besides(workload) else { return finding };
@@ -112,47 +114,46 @@ fn behind(waiter: Waiter<'_, '_>, finding: Finding) -> Finding {
             explainer.kubectl.patch(never.id(), &serde_json::json!({"spec": {"active": false}}));
         let finding =
             finding.fix("Its owner or an administrator can take it out of the line", deactivate);
-        return match is_ahead(never) {
-            Some(_) => finding
-                .and(format!("{} is ahead of it, and can never be admitted.", title(never)))
-                .outlook(Outlook::Stuck),
-            None => finding
-                .doubt(format!("{} may be ahead of it, and can never be admitted.", title(never))),
-        };
-    }
-    match blockers.doubtful.map(|other| (title(other), is_ahead(other))) {
-        Some((other, Some(true))) => {
-            finding.doubt(format!("{other} is ahead of it, and may never be admitted."))
+        if is_ahead(never).is_none() {
+            doubts.push(format!("{} may be ahead of it, and can never be admitted.", title(never)));
+            return finding;
         }
-        Some((other, None)) => {
-            finding.doubt(format!("{other} may be ahead of it, and may never be admitted."))
-        }
-        Some((_, Some(false))) | None => finding,
+        return finding
+            .and(format!("{} is ahead of it, and can never be admitted.", title(never)))
+            .outlook(Outlook::Stuck);
     }
+    doubts.extend(blockers.doubtful.and_then(|other| match is_ahead(other) {
+        Some(true) => Some(format!("{} is ahead of it, and may never be admitted.", title(other))),
+        None => Some(format!("{} may be ahead of it, and may never be admitted.", title(other))),
+        Some(false) => None,
+    }));
+    finding
 }
 
 /// For one that has its quota free, where Kueue places pods in a topology before it admits them.
 pub fn for_topology(waiter: Waiter<'_, '_>) -> Option<Finding> {
     let Waiter { explainer, workload, queue, choices } = waiter;
     let (snapshot, ledger, usage) = (explainer.snapshot, &explainer.ledger, &Usage::default());
-    let mut flavors = choices
-        .iter()
-        .flat_map(|it| &it.allowed)
-        .filter_map(|it| snapshot.flavors.named(it).found());
-    flavors.find(|it| it.spec.topology_name.is_some())?;
+    choices.iter().flat_map(|it| &it.allowed).find(|it| snapshot.has_topology(it))?;
     let room = Room::new(nodes::fleet_of(explainer, Some(queue))?, When::Now);
     let attempt = Attempt { snapshot, ledger, queue, workload, usage, admitted: &[], room: None };
     let pods = attempt.admission(choices)?.pods(snapshot, &room, workload);
-    let finding = pods
-        .iter()
-        .filter(|it| it.topology.is_some())
-        .find_map(|it| nodes::no_room(explainer, &room, it))?;
-    let finding = finding.and("Kueue admits it only once it can place it.");
-    let holders = holders::of(explainer, queue);
-    Some(match waiter.doubt(&holders) {
-        Some(doubt) => in_line(explainer, workload, finding).doubt(doubt),
-        None => in_line(explainer, workload, finding),
-    })
+    let mut placed = pods.iter().filter(|it| it.topology.is_some());
+    let finding = placed.find_map(|it| nodes::no_room(explainer, &room, it));
+    let finding = finding.or_else(|| room_kept(waiter))?;
+    Some(in_line(explainer, workload, finding.and("Kueue admits it only once it can place it.")))
+}
+
+/// Where nodes seem to have room that Kueue does not find, it may keep that for pods that are on none.
+fn room_kept(waiter: Waiter<'_, '_>) -> Option<Finding> {
+    let Waiter { explainer, workload, queue, .. } = waiter;
+    kueue_reason::of(workload).filter(|it| *it == Reason::Fragmented)?;
+    let first = *holders::of(explainer, queue).unplaced.first()?;
+    let message = format!(
+        "It has quota, but Kueue keeps room on nodes for {}, whose pods are on none.",
+        waiter.title(first)
+    );
+    Some(Finding::new(Reason::Fragmented, "no room on nodes", message).outlook(Outlook::Clears))
 }
 
 /// It exceeds all the quota that we can see, but its cohort may have more.

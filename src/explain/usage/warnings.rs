@@ -7,7 +7,7 @@ use std::{
 
 use super::{FlavorRow, Warning};
 use crate::{
-    explain::{Explainer, rules::holders::trouble},
+    explain::{Explainer, rules::ending::trouble},
     k8s::{meta::time, quantity::Quantity},
     kueue::workload::{Stage, Workload},
     quota::ledger::charges,

@@ -1,6 +1,7 @@
 //! `queue-steward explain`, `usage` and `check`.
 
 mod admission;
+mod admission_order;
 mod check;
 mod command;
 mod devices;

@@ -1,0 +1,221 @@
+//! Pending work that Kueue would admit and that would then not end, and what it means for the rest.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{
+    hardware::{GPU, MODEL, gpus, gpus_in},
+    world::{World, condition, in_both_versions},
+};
+use crate::support::objects::object;
+
+impl World {
+    fn quota(&mut self, count: u32) -> &mut Self {
+        let groups = gpus_in(&[("default-flavor", count)]);
+        self.spec("ClusterQueue/shared", json!({"resourceGroups": groups}))
+    }
+
+    fn priority(&mut self, workload: &str, priority: usize) -> &mut Self {
+        self.spec(&format!("Workload/{workload}"), json!({"priority": priority}))
+    }
+
+    /// Kueue admits it, and no node matches it.
+    fn misspelt_job(&mut self, name: &str, count: u32) -> &mut Self {
+        self.job(name, gpus(count)).pod_spec(name, json!({"nodeSelector": {MODEL: "H100-80G"}}))
+    }
+
+    fn with_volume(&mut self, workload: &str) -> &mut Self {
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "corpus"}}]);
+        self.pod_spec(workload, json!({"volumes": volumes}))
+    }
+
+    /// `first` has all four GPUs of the quota. `typo` wants them next, and then `train` wants three.
+    fn behind_a_typo(&mut self) -> &mut Self {
+        self.two_gpu_nodes().quota(4).job_on("a", "first", 4);
+        self.misspelt_job("typo", 4).priority("typo", 1).job("train", gpus(3))
+    }
+}
+
+#[test]
+fn work_that_can_never_run_keeps_the_quota_from_what_is_behind_it_and_not_from_what_is_ahead() {
+    in_both_versions(|world| {
+        world
+            .behind_a_typo()
+            .explain("job/train")
+            .is(&["HeldByStuckWork", "WaitingForQuota"])
+            .waiting_helps(false)
+            .says("goes to job/typo")
+            .says("kubectl patch workload");
+
+        world
+            .priority("train", 2)
+            .explain("job/train")
+            .is(&["WaitingForQuota"])
+            .waiting_helps(true);
+    });
+}
+
+#[test]
+fn the_answer_is_open_where_it_depends_on_which_job_ends_first_unless_it_can_preempt() {
+    in_both_versions(|world| {
+        world.two_gpu_nodes().quota(4).job_on("a", "first", 2).job_on("b", "second", 2);
+        world.misspelt_job("typo", 2).job("train", gpus(4));
+        for name in ["first", "second", "train"] {
+            world.priority(name, 1);
+        }
+        world.explain("job/train").waiting_helps(()).says("such as job/typo");
+
+        let preemption = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
+        world.spec("ClusterQueue/shared", preemption).explain("job/train").waiting_helps(true);
+    });
+}
+
+#[test]
+fn work_that_a_time_limit_would_stop_gives_the_quota_back() {
+    let gangs = json!({"config": {"gangScheduling": {"policy": "ByWorkload"}}});
+    for (address, spec) in [
+        ("Job/typo", json!({"activeDeadlineSeconds": 60})),
+        ("Workload/typo", json!({"maximumExecutionTimeSeconds": 60})),
+        ("Kueue/cluster", gangs),
+    ] {
+        let world = &mut World::new("v1beta2");
+        world.behind_a_typo().kueue(&["BatchJob"]).explain("job/train").waiting_helps(false);
+        world.spec(address, spec).explain("job/train").waiting_helps(true);
+    }
+}
+
+#[test]
+fn nothing_is_ruled_out_where_kueue_may_do_more_than_admit_in_order() {
+    let changes: [&dyn Fn(&mut World) -> &mut World; 6] = [
+        &|world| world.pod_set("typo", json!({"minCount": 1})),
+        &|world| world.remove("Job/typo"),
+        &|world| world.edit("ClusterQueue/shared", json!({"status": {"pendingWorkloads": 3}})),
+        &|world| {
+            let unready = condition("PodsReady", false, "WaitForStart", "");
+            world.conditions("Workload/typo", &[unready])
+        },
+        &|world| {
+            let backoff = condition("Requeued", false, "PodsReadyTimeout", "");
+            world.job("later", gpus(1)).conditions("Workload/later", &[backoff])
+        },
+        &|world| (0..30).fold(world, |world, number| world.job(&format!("n{number}"), gpus(4))),
+    ];
+    for (number, change) in changes.iter().enumerate() {
+        println!("change {number}");
+        let report = change(World::new("v1beta2").behind_a_typo()).explain("job/train");
+        report.is(&["WaitingForQuota"]).waiting_helps(()).says("such as job/typo");
+    }
+}
+
+#[test]
+fn a_volume_claim_that_was_not_seen_withdraws_the_promise_from_its_job_and_from_what_is_behind() {
+    let claim = |name| object(("v1", "PersistentVolumeClaim"), &format!("team/{name}"), json!({}));
+    let world = &mut World::new("v1beta2");
+    world.two_gpu_nodes().quota(4).job_on("a", "first", 4).job("train", gpus(3));
+    world.job("reader", gpus(4)).priority("reader", 1).with_volume("reader");
+    world.explain("job/reader").waiting_helps(()).says("PersistentVolumeClaim corpus");
+    world.explain("job/train").waiting_helps(()).says("such as job/reader");
+
+    world.add(claim("other")).explain("job/train").waiting_helps(false).says("corpus");
+    world.add(claim("corpus")).explain("job/train").waiting_helps(true);
+}
+
+#[test]
+fn a_pending_server_may_keep_the_room_on_nodes_where_the_quota_is_enough_for_both() {
+    in_both_versions(|world| {
+        world.two_gpu_nodes().remove("Node/b").node("small", gpus(1)).quota(5);
+        world.job_on("a", "first", 4).job_on("small", "second", 1).job("train", gpus(4));
+        world.explain("job/train").waiting_helps(true);
+
+        world.replicated("StatefulSet", "model", "main").workload("model", "main", gpus(1));
+        world.own("Workload/model", "StatefulSet/model");
+        world.explain("job/train").waiting_helps(()).says("could keep the room");
+        world.node("c", gpus(4)).explain("job/train").waiting_helps(true);
+    });
+}
+
+#[test]
+fn pods_that_would_never_start_may_fill_a_resource_quota() {
+    let budget = |hard: u32| {
+        let hard = json!({format!("requests.{GPU}"): hard.to_string()});
+        object(("v1", "ResourceQuota"), "team/budget", json!({"spec": {"hard": hard}}))
+    };
+    let world = &mut World::new("v1beta2");
+    world.two_gpu_nodes().job_on("a", "first", 4).job_on("b", "second", 4);
+    world.misspelt_job("typo", 4).job("train", gpus(3));
+    world.clone().add(budget(7)).explain("job/train").waiting_helps(true);
+    world.add(budget(6)).explain("job/train").waiting_helps(()).says("fill ResourceQuota budget");
+}
+
+#[test]
+fn room_that_kueue_keeps_in_a_topology_for_pods_that_never_start_is_not_promised() {
+    in_both_versions(|world| {
+        world.two_gpu_nodes().remove("Node/b").topology();
+        world.add(object(("v1", "PersistentVolumeClaim"), "team/other", json!({})));
+        world.unplaced_job("reader", 2).with_volume("reader").job("train", gpus(3));
+        world.refuse("train", "topology \"hosts\" doesn't allow to fit any of 1 pod(s)");
+        let report = world.explain("job/train");
+        report.is(&["Fragmented"]).waiting_helps(()).says("keeps room on nodes for job/reader");
+    });
+}
+
+#[derive(Clone, Copy)]
+struct Job {
+    gpus: u32,
+    can_run: bool,
+}
+
+/// For each way in which things can end: the places of the jobs in `line` that never get quota.
+fn left_waiting(held: &[Job], line: &[(usize, Job)], is_strict: bool) -> BTreeSet<Vec<usize>> {
+    let free = 8 - held.iter().map(|it| it.gpus).sum::<u32>();
+    let mut tried = line.iter().take(if is_strict { 1 } else { line.len() });
+    let mut ends = BTreeSet::new();
+    if let Some(next) = tried.position(|(_, job)| job.gpus <= free) {
+        let rest = [&line[..next], &line[next + 1..]].concat();
+        ends = left_waiting(&[held, &[line[next].1]].concat(), &rest, is_strict);
+    }
+    for ended in (0..held.len()).filter(|&it| held[it].can_run && !line.is_empty()) {
+        ends.extend(left_waiting(&[&held[..ended], &held[ended + 1..]].concat(), line, is_strict));
+    }
+    if ends.is_empty() {
+        ends.insert(line.iter().map(|(place, _)| *place).collect());
+    }
+    ends
+}
+
+#[test]
+fn in_one_queue_the_answer_is_certain_exactly_where_every_order_agrees() {
+    let mut answers = BTreeSet::new();
+    for seed in 0..40 {
+        let (mut random, mut world) = (Rng::with_seed(seed), World::new("v1beta2"));
+        let is_strict = seed % 4 == 0;
+        let strategy = if is_strict { "StrictFIFO" } else { "BestEffortFIFO" };
+        world.two_gpu_nodes().spec("ClusterQueue/shared", json!({"queueingStrategy": strategy}));
+        let part = random.u32(1..4);
+        world.job_on("a", "first", 4).job_on("b", "second", part).job_on("b", "third", 4 - part);
+        let held = [4, part, 4 - part].map(|gpus| Job { gpus, can_run: true });
+        let job = |place| (place, Job { gpus: random.u32(2..=4), can_run: random.bool() });
+        let line = Vec::from_iter((0..6).map(job));
+        for (place, job) in &line {
+            let name = format!("job-{place}");
+            match job.can_run {
+                true => world.job(&name, gpus(job.gpus)),
+                false => world.misspelt_job(&name, job.gpus),
+            };
+            world.priority(&name, line.len() - place);
+        }
+
+        let (ends, report) = (left_waiting(&held, &line, is_strict), world.explain("-A"));
+        for (place, _) in line.iter().filter(|(_, job)| job.can_run) {
+            let runs = BTreeSet::from_iter(ends.iter().map(|left| !left.contains(place)));
+            let expected = Value::from(runs.first().copied().filter(|_| runs.len() == 1));
+            let object = format!("job/job-{place}");
+            let said = report.findings().iter().find(|it| it["object"] == object).unwrap();
+            assert_eq!(said["waitingHelps"], expected, "seed {seed}: {said:#}");
+            answers.insert(expected.to_string());
+        }
+    }
+    assert_eq!(Vec::from_iter(answers), ["false", "null", "true"]);
+}
