@@ -17,8 +17,19 @@ use crate::{
     kueue::workload::{Stage, Workload},
 };
 
-/// By resource: how many such pods request it, and how much they request in all.
-pub type Requests = BTreeMap<String, (i64, Quantity)>;
+/// What some pods request.
+#[derive(Default)]
+pub struct Requests {
+    pods: i64,
+    by_resource: BTreeMap<String, Request>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Request {
+    pods: i64,
+    largest: Quantity,
+    total: Quantity,
+}
 
 /// If so, it asks for every namespace's pods.
 pub fn could_crowd_out(waiter: Waiter<'_, '_>) -> bool {
@@ -59,11 +70,14 @@ pub fn requests<'a>(
     fleet: &Fleet<'a>,
     pod_sets: impl Iterator<Item = (&'a str, &'a PodSpec, i64)>,
 ) -> Requests {
-    let mut requests = Requests::new();
-    for (namespace, spec, count) in pod_sets {
+    let mut requests = Requests::default();
+    for (namespace, spec, count) in pod_sets.filter(|(.., count)| *count > 0) {
+        requests.pods = requests.pods.saturating_add(count);
         for (resource, each) in Pods::of_spec(snapshot, fleet, namespace, spec, count).each {
-            let (pods, total) = requests.entry(resource).or_default();
-            (*pods, *total) = (pods.saturating_add(count), *total + each.times(count));
+            let Request { pods, largest, total } =
+                requests.by_resource.entry(resource).or_default();
+            (*pods, *largest) = (pods.saturating_add(count), each.max(*largest));
+            *total += each.times(count);
         }
     }
     requests
@@ -81,7 +95,7 @@ pub fn leave_no_room<'a>(
         let key = format!("at risk {name} {}", pods.key());
         explainer.memos.answers.get_or(&key, || is_crowded_out(requests, fleet, pods))
     };
-    !requests.is_empty()
+    requests.pods > 0
         && workload.spec.pod_sets.iter().any(|pod_set| {
             nodes::placements(explainer, fleet, workload, Some(queue), pod_set, choices)
                 .iter()
@@ -95,7 +109,7 @@ fn is_crowded_out<'a>(others: &Requests, fleet: &Fleet<'a>, pods: &Pods<'a>) -> 
     let needs_a_domain = count > 1
         && pods.topology.as_ref().is_some_and(|it| it.required.is_some() || it.slices.is_some());
     let together = pods.each.iter().map(|(name, each)| (name.clone(), each.times(count))).collect();
-    pods.each.keys().any(|resource| others.contains_key(resource))
+    pods.each.keys().any(|resource| others.by_resource.contains_key(resource))
         && open_hosts(others, &room, pods, &together) == 0
         && (needs_a_domain || open_hosts(others, &room, pods, &pods.each) < count)
 }
@@ -103,15 +117,31 @@ fn is_crowded_out<'a>(others: &Requests, fleet: &Fleet<'a>, pods: &Pods<'a>) -> 
 /// How many hosts still have `needs` free, with the others on whichever hosts they would close soonest.
 fn open_hosts<'a>(others: &Requests, room: &Room<'_, 'a>, pods: &Pods<'a>, needs: &Amounts) -> i64 {
     let roomy = Vec::from_iter(room.hosts(pods).filter(|&host| room.slots(host, needs) > 0));
-    let closed = needs.iter().map(|(resource, &need)| {
-        let (count, mut left) = others.get(resource).copied().unwrap_or_default();
+    let contested = || {
+        needs.iter().filter_map(|(name, &need)| Some((name, need, *others.by_resource.get(name)?)))
+    };
+    // Their amounts limit how many hosts they can close, and so does their number.
+    let by_amount = contested().map(|(resource, need, Request { pods, total: mut left, .. })| {
         let mut spares = Vec::from_iter(roomy.iter().map(|&host| room.free(host, resource) - need));
         spares.sort_unstable();
         let is_used_up = |spare: &Quantity| {
             left = left - *spare;
             left.is_positive()
         };
-        spares.into_iter().take(count as usize).take_while(is_used_up).count()
+        spares.into_iter().take(pods as usize).take_while(is_used_up).count()
     });
-    roomy.len().saturating_sub(closed.sum()) as i64
+    let pods_to_close = |&host: &usize| {
+        let harmless = contested().map(|(resource, need, Request { largest, .. })| {
+            (room.free(host, resource) - need).count_of(largest)
+        });
+        Some(harmless.min()?.saturating_add(1))
+    };
+    let (mut costs, mut left) =
+        (Vec::from_iter(roomy.iter().filter_map(pods_to_close)), others.pods);
+    costs.sort_unstable();
+    let by_number = costs.into_iter().take_while(|&cost| {
+        left -= cost;
+        left >= 0
+    });
+    (roomy.len() - by_number.count().min(by_amount.sum())) as i64
 }

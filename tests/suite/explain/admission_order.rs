@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     hardware::{GPU, MODEL, gpus, gpus_in},
-    world::{World, condition, in_both_versions},
+    world::{World, condition, cpu_in, in_both_versions},
 };
 use crate::support::objects::object;
 
@@ -134,6 +134,22 @@ fn a_pending_server_may_keep_the_room_on_nodes_where_the_quota_is_enough_for_bot
         world.explain("job/train").waiting_helps(()).says("could keep the room");
         world.node("c", gpus(4)).explain("job/train").waiting_helps(true);
     });
+}
+
+#[test]
+fn a_pending_servers_pod_closes_one_node_at_most_though_it_could_do_that_in_two_ways() {
+    let world = &mut World::new("v1beta2");
+    let both = |cpu: u32, count: u32| json!({"cpu": cpu.to_string(), GPU: count.to_string()});
+    let mut groups = gpus_in(&[("default-flavor", 8)]);
+    groups.as_array_mut().unwrap().push(cpu_in(&[("plain", 16)])[0].take());
+    world.add_queued("ResourceFlavor", "plain", json!({}));
+    world.node("a", both(8, 4)).node("b", both(8, 4));
+    world.spec("ClusterQueue/shared", json!({"resourceGroups": groups}));
+    world.job_on("a", "first", 4).job_on("b", "second", 4).job("train", both(8, 4));
+    world.replicated("StatefulSet", "model", "main").workload("model", "main", both(1, 1));
+    world.own("Workload/model", "StatefulSet/model").explain("job/train").waiting_helps(true);
+
+    world.pod_set("model", json!({"count": 2})).explain("job/train").waiting_helps(());
 }
 
 #[test]
