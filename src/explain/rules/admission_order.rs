@@ -16,8 +16,9 @@ use crate::{
 /// A [`State`] has four bits for each member, of which two values are not assignments.
 pub const MOST_MEMBERS: usize = 32;
 pub const MOST_ASSIGNMENTS: usize = 14;
-/// The search gives up past this many, which keeps its time and memory small.
+/// The search gives up past either of these, which keeps its time and memory small.
 const MOST_STATES: usize = 100_000;
+const MOST_HOLDINGS: usize = 15_000;
 
 /// One way in which a member can have quota.
 pub struct Assignment {
@@ -172,7 +173,7 @@ pub fn search<'m>(ledger: &'m Ledger<'m>, members: &'m [Member<'m>]) -> Option<F
             }
         }
         open.extend(next.drain(..).filter(|&state| seen.insert(state)));
-        if seen.len() > MOST_STATES {
+        if seen.len() > MOST_STATES || search.holdings.len() > MOST_HOLDINGS {
             return None;
         }
     }

@@ -1,5 +1,6 @@
 //! What `explain`, `check` and `usage` say, against what Kueue and the scheduler then do.
 
+mod admission_order;
 mod namespace_user;
 mod predictions;
 mod progress;

@@ -149,7 +149,7 @@ async fn quota_that_kueue_reserves_for_another_queues_head_is_not_promised() {
 }
 
 /// Returns what `explain` said of each job that waited.
-async fn hold_promises_to_account(cluster: Cluster) -> BTreeMap<String, Value> {
+pub async fn hold_promises_to_account(cluster: Cluster) -> BTreeMap<String, Value> {
     let before = Progress::at_rest(&cluster, AFTER_FINISHING).await;
 
     let answers = by_job(&report(&cluster, ADMIN, &["explain", "-A"]).await["findings"]);

@@ -12,12 +12,12 @@ use super::{
 use crate::support::objects::object;
 
 impl World {
-    fn quota(&mut self, count: u32) -> &mut Self {
+    pub fn quota(&mut self, count: u32) -> &mut Self {
         let groups = gpus_in(&[("default-flavor", count)]);
         self.spec("ClusterQueue/shared", json!({"resourceGroups": groups}))
     }
 
-    fn priority(&mut self, workload: &str, priority: usize) -> &mut Self {
+    pub fn priority(&mut self, workload: &str, priority: usize) -> &mut Self {
         self.spec(&format!("Workload/{workload}"), json!({"priority": priority}))
     }
 
@@ -26,7 +26,7 @@ impl World {
         self.job(name, gpus(count)).pod_spec(name, json!({"nodeSelector": {MODEL: "H100-80G"}}))
     }
 
-    fn with_volume(&mut self, workload: &str) -> &mut Self {
+    pub fn with_volume(&mut self, workload: &str) -> &mut Self {
         let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "corpus"}}]);
         self.pod_spec(workload, json!({"volumes": volumes}))
     }
@@ -106,6 +106,17 @@ fn nothing_is_ruled_out_where_kueue_may_do_more_than_admit_in_order() {
         println!("change {number}");
         let report = change(World::new("v1beta2").behind_a_typo()).explain("job/train");
         report.is(&["WaitingForQuota"]).waiting_helps(()).says("such as job/typo");
+    }
+}
+
+#[test]
+fn the_answer_stays_open_where_there_are_too_many_orders_to_go_through() {
+    for (holders, expected) in [(6, Some(false)), (24, None)] {
+        let world = &mut World::new("v1beta2");
+        world.node("a", gpus(holders)).quota(holders);
+        (0..holders).fold(&mut *world, |world, number| world.job_on("a", &format!("n{number}"), 1));
+        world.misspelt_job("typo", holders).priority("typo", 1).job("train", gpus(holders));
+        world.explain("job/train").waiting_helps(expected).says("job/typo");
     }
 }
 

@@ -38,6 +38,15 @@ pub async fn load(plane: &ControlPlane, world: &World) {
     }
 }
 
+/// The API server takes a GPU request only with its limit.
+fn with_limits(world: &mut World) -> &World {
+    for job in world.objects.iter_mut().filter(|it| it["kind"] == "Job") {
+        let resources = &mut job["spec"]["template"]["spec"]["containers"][0]["resources"];
+        resources["limits"] = resources["requests"].clone();
+    }
+    world
+}
+
 fn run(plane: &ControlPlane, user: &str, args: &[&str]) -> Outcome {
     let kubeconfig = plane.kubeconfig(user);
     steward::run([&["explain", "--kubeconfig", kubeconfig.to_str().unwrap()], args].concat(), "")
@@ -268,12 +277,7 @@ async fn other_namespaces_pods_are_read_only_where_an_answer_depends_on_them() {
         world.job_on(node, &format!("on-{node}"), 3);
     }
     world.job("train", gpus(4)).job("giant", gpus(16));
-    // The API server takes a GPU request only with its limit.
-    for job in world.objects.iter_mut().filter(|it| it["kind"] == "Job") {
-        let resources = &mut job["spec"]["template"]["spec"]["containers"][0]["resources"];
-        resources["limits"] = resources["requests"].clone();
-    }
-    load(&plane, &world).await;
+    load(&plane, with_limits(&mut world)).await;
     grant(
         &plane,
         "reader",
@@ -306,6 +310,27 @@ async fn other_namespaces_pods_are_read_only_where_an_answer_depends_on_them() {
     let usage = command(&["usage"], Value::Null).json();
     assert_eq!([&usage["flavors"][0]["inUse"], &usage["flavors"][0]["outsideKueue"]], ["6", "2"]);
     assert_eq!(plane.writes_by(USER), []);
+}
+
+#[tokio::test]
+async fn the_volume_claim_of_another_namespaces_job_that_is_ahead_in_line_is_looked_up() {
+    let plane = ControlPlane::start().await;
+    install(&plane, &crds::queue_kinds("v1beta2", &QUEUE_KINDS)).await;
+    let mut world = World::new("v1beta2");
+    world.add(objects::managed_namespace("other")).two_gpu_nodes().quota(4);
+    world.add_queued("LocalQueue", "other/main", json!({"spec": {"clusterQueue": "shared"}}));
+    world.job_on("a", "first", 4).job("train", gpus(3));
+    world.job("reader", gpus(4)).priority("reader", 1).with_volume("reader");
+    for address in ["Job/reader", "Workload/reader"] {
+        world.edit(address, json!({"metadata": {"namespace": "other"}}));
+    }
+    load(&plane, with_limits(&mut world)).await;
+    explain(&plane, ADMIN, "job/train").waiting_helps(false).says("PersistentVolumeClaim corpus");
+
+    let spec = json!({"accessModes": ["ReadOnlyMany"], "resources": {"requests": {"storage": 1}}});
+    let claim = object(("v1", "PersistentVolumeClaim"), "other/corpus", json!({"spec": spec}));
+    plane.apply(&claim).await;
+    explain(&plane, ADMIN, "job/train").waiting_helps(true);
 }
 
 #[tokio::test]
