@@ -317,6 +317,11 @@ impl Snapshot {
         settings.any(|it| it.value == SettingValue::Text("FairSharing".into()))
     }
 
+    /// The ClusterQueue in which a Workload has quota.
+    pub(super) fn cluster_queue_of(&self, workload: &Workload) -> Option<&ClusterQueue> {
+        self.cluster_queues.named(&workload.status.admission.as_ref()?.cluster_queue).found()
+    }
+
     /// Whether Kueue places the pods that it admits in this flavor.
     pub(super) fn has_topology(&self, flavor: &str) -> bool {
         self.flavors.named(flavor).found().is_some_and(|it| it.spec.topology_name.is_some())

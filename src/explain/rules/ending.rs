@@ -116,15 +116,18 @@ pub fn of_admitted<'a>(
     unless_long_running(explainer, workload, ending)
 }
 
-/// For a Workload that Kueue may admit in any of the flavors behind `prospect`.
+/// For a Workload that Kueue may admit in any of the flavors behind `prospect`. `is_crowded` is
+/// whether other work's pods may keep its own from starting.
 pub fn if_admitted<'a>(
     explainer: &Explainer<'a>,
     workload: &'a Workload,
     prospect: &Prospect,
+    is_crowded: bool,
 ) -> Ending {
     let unit = explainer.graph.unit_of(workload);
     let refused = refusals::foreseen(explainer, &unit, workload);
     let may_hang = prospect.may_hang
+        || is_crowded
         || refused.is_some()
         || refusals::doubt(explainer, &unit, workload).is_some();
     let ending = match may_hang {

@@ -3,33 +3,77 @@
 use std::sync::Arc;
 
 use super::{
-    holders::Holders,
     lasting_pods::{self, Requests},
     nodes, resource_quotas,
     rival::Rival,
     waiter::{MOST_RIVALS, Waiter},
 };
-use crate::{explain::fleet::Fleet, kueue::workload::Workload};
+use crate::{
+    explain::{
+        Explainer,
+        demand::{Size, demands},
+        flavors::choices,
+        fleet::Fleet,
+    },
+    kueue::{queues::ClusterQueue, workload::Workload},
+};
 
-/// Why its pods may not start, even if it gets its quota.
-pub fn doubt<'a>(waiter: Waiter<'_, 'a>, holders: &Holders<'a>) -> Option<String> {
-    if holders.rivals.is_empty() && holders.unplaced.is_empty() {
-        return None;
-    }
-    on_nodes(waiter, holders).or_else(|| in_namespace(waiter, holders))
+/// The work of a cohort that may not end.
+#[derive(Clone, Copy)]
+pub struct Others<'o, 'a> {
+    pub admitted: &'o [&'a Workload],
+    /// Those of `admitted` whose pods may yet take room on nodes, or have it kept for them.
+    pub unplaced: &'o [&'a Workload],
+    pub rivals: &'o [Rival<'a>],
 }
 
-fn on_nodes<'a>(waiter: Waiter<'_, 'a>, holders: &Holders<'a>) -> Option<String> {
+impl Others<'_, '_> {
+    pub fn have_pods_to_come(self) -> bool {
+        !self.rivals.is_empty() || !self.unplaced.is_empty()
+    }
+}
+
+/// Why its pods may not start, even if it gets its quota.
+pub fn doubt<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> Option<String> {
+    if !others.have_pods_to_come() {
+        return None;
+    }
+    on_nodes(waiter, others).or_else(|| in_namespace(waiter, others))
+}
+
+/// The same, for a Workload that has its quota or is taken to get it. In a topology, Kueue then has
+/// room for it too.
+pub fn doubt_with_quota<'a>(
+    explainer: &Explainer<'a>,
+    queue: &'a ClusterQueue,
+    workload: &'a Workload,
+    others: Others<'_, 'a>,
+) -> Option<String> {
+    if !others.have_pods_to_come() {
+        return None;
+    }
+    let snapshot = explainer.snapshot;
+    let demands = demands(snapshot, workload, queue.covers("pods"), Size::Fewest);
+    let choices = &choices(snapshot, queue, workload, &demands);
+    let waiter = Waiter { explainer, workload, queue, choices };
+    match choices.iter().flat_map(|it| &it.allowed).all(|it| snapshot.has_topology(it)) {
+        true => in_namespace(waiter, others),
+        false => doubt(waiter, others),
+    }
+}
+
+fn on_nodes<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> Option<String> {
     let Waiter { explainer, workload, queue, choices } = waiter;
     let fleet = nodes::fleet_of(explainer, Some(queue))?;
     let takers = |can_pass: &dyn Fn(&Rival<'a>) -> bool| {
-        let rivals = holders.rivals.iter().filter(|it| it.takes_nodes && can_pass(it));
-        Vec::from_iter(holders.unplaced.iter().copied().chain(rivals.map(|it| it.workload)))
+        let rivals = others.rivals.iter().filter(|it| it.takes_nodes && can_pass(it));
+        Vec::from_iter(others.unplaced.iter().copied().chain(rivals.map(|it| it.workload)))
     };
     let crowds = |name: &str, requests: &Requests| {
         lasting_pods::leave_no_room(name, requests, waiter, fleet)
     };
-    let name = format!("future pods {}", queue.name());
+    // Rivals are only ever added, so their number tells one set from another.
+    let name = format!("future pods {} {}", queue.name(), others.rivals.len());
     let of_all = explainer
         .memos
         .requests
@@ -37,14 +81,14 @@ fn on_nodes<'a>(waiter: Waiter<'_, 'a>, holders: &Holders<'a>) -> Option<String>
     if choices.is_empty() || !crowds(&name, &of_all) {
         return None;
     }
-    let first = if holders.rivals.len() + holders.unplaced.len() > MOST_RIVALS {
-        let rivals = holders.rivals.iter().filter(|it| it.takes_nodes).map(|it| it.workload);
-        holders.unplaced.iter().copied().chain(rivals).find(|it| it.id() != workload.id())?
+    let first = if others.rivals.len() + others.unplaced.len() > MOST_RIVALS {
+        let rivals = others.rivals.iter().filter(|it| it.takes_nodes).map(|it| it.workload);
+        others.unplaced.iter().copied().chain(rivals).find(|it| it.id() != workload.id())?
     } else {
-        let mut others = takers(&|rival| waiter.may_be_passed_by(rival));
-        others.retain(|it| it.id() != workload.id());
-        let name = format!("{:?}", Vec::from_iter(others.iter().map(|it| it.id())));
-        *others.first().filter(|_| crowds(&name, &requests(waiter, fleet, &others)))?
+        let mut passing = takers(&|rival| waiter.may_be_passed_by(rival));
+        passing.retain(|it| it.id() != workload.id());
+        let name = format!("{:?}", Vec::from_iter(passing.iter().map(|it| it.id())));
+        *passing.first().filter(|_| crowds(&name, &requests(waiter, fleet, &passing)))?
     };
     Some(format!(
         "Work that may not end, such as {}, could keep the room that it needs on nodes.",
@@ -58,19 +102,18 @@ fn requests<'a>(waiter: Waiter<'_, 'a>, fleet: &Fleet<'a>, workloads: &[&'a Work
 }
 
 /// A pod counts against a ResourceQuota from when it is created, whether or not it runs.
-fn in_namespace<'a>(waiter: Waiter<'_, 'a>, holders: &Holders<'a>) -> Option<String> {
+fn in_namespace<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> Option<String> {
     let Waiter { explainer, workload, .. } = waiter;
     let namespace = &workload.metadata.namespace;
     explainer.snapshot.resource_quotas.within(namespace).next()?;
     let is_beside =
         |it: &&Workload| it.metadata.namespace == *namespace && it.id() != workload.id();
-    let rivals =
-        holders.rivals.iter().filter(|it| !it.only_reserves && waiter.may_be_passed_by(it));
-    let mut others =
+    let rivals = others.rivals.iter().filter(|it| !it.only_reserves && waiter.may_be_passed_by(it));
+    let mut passing =
         Vec::from_iter(rivals.map(|it| it.workload).filter(is_beside).take(MOST_RIVALS));
-    let first = *others.first()?;
-    others.extend(holders.lasting.workloads.iter().copied().filter(is_beside).take(MOST_RIVALS));
-    let quota = resource_quotas::filled_by(explainer, workload, &others)?;
+    let first = *passing.first()?;
+    passing.extend(others.admitted.iter().copied().filter(is_beside).take(MOST_RIVALS));
+    let quota = resource_quotas::filled_by(explainer, workload, &passing)?;
     Some(format!(
         "The pods of work that may not end, such as {}, could fill ResourceQuota {quota}.",
         waiter.title(first)

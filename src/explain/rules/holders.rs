@@ -4,6 +4,7 @@ use std::{collections::HashSet, sync::Arc, time::SystemTime};
 
 use super::{
     ending::{self, Ending},
+    future_pods::{self, Others},
     reservation,
     rival::Rival,
 };
@@ -43,7 +44,7 @@ pub struct Holders<'a> {
     pub until_timeouts: Remainder<'a>,
     /// Everything that cannot be counted on to end.
     pub lasting: Remainder<'a>,
-    /// Those of `lasting` whose pods may yet take room on nodes, or have it kept for them.
+    /// As in [`Others`].
     pub unplaced: Vec<&'a Workload>,
     pub rivals: Vec<Rival<'a>>,
     /// `lasting`, and every rival admitted.
@@ -66,17 +67,47 @@ pub fn of<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Arc<Holders
     })
 }
 
-/// Whether it has a claim to room on nodes that its pods have yet to take. In a topology Kueue keeps
-/// that room even for pods that never start.
-fn is_unplaced<'a>(explainer: &Explainer<'a>, workload: &'a Workload, ending: &Ending) -> bool {
-    let bound =
-        explainer.graph.unit_of(workload).pods.iter().filter(|it| it.binding.is_some()).count();
-    (bound as i64) < workload.admitted_pods()
-        && (charges(workload).any(|(pool, _)| explainer.snapshot.has_topology(pool.flavor))
-            || (matches!(ending, Ending::Uncertain) && explainer.graph.never_ends(workload)))
+fn lacks_nodes<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> bool {
+    let pods = explainer.graph.unit_of(workload).pods;
+    (pods.iter().filter(|it| it.binding.is_some()).count() as i64) < workload.admitted_pods()
+}
+
+/// A Workload that may yet have to find room on nodes.
+type Candidate<'a> = (&'a ClusterQueue, &'a Workload);
+
+/// The rivals among `candidates`. One whose pods a rival's could keep from starting is a rival too,
+/// because it would then keep its quota.
+fn rivals_among<'a>(
+    explainer: &Explainer<'a>,
+    mut candidates: Vec<Candidate<'a>>,
+    Remainder { workloads: admitted, usage }: &Remainder<'a>,
+    unplaced: &[&'a Workload],
+) -> Vec<Rival<'a>> {
+    let (mut rivals, mut is_first_round) = (Vec::new(), true);
+    loop {
+        let (others, mut found) = (Others { admitted, unplaced, rivals: &rivals }, Vec::new());
+        candidates.retain(|&(queue, workload)| {
+            let is_crowded =
+                future_pods::doubt_with_quota(explainer, queue, workload, others).is_some();
+            let known = found.len();
+            if is_first_round || is_crowded {
+                found.extend(Rival::new(explainer, queue, workload, admitted, usage, is_crowded));
+            }
+            found.len() == known && !is_crowded
+        });
+        if found.is_empty() {
+            return rivals;
+        }
+        rivals.append(&mut found);
+        is_first_round = false;
+    }
 }
 
 impl<'a> Holders<'a> {
+    pub fn others(&self) -> Others<'_, 'a> {
+        Others { admitted: &self.lasting.workloads, unplaced: &self.unplaced, rivals: &self.rivals }
+    }
+
     fn new(explainer: &Explainer<'a>, queues: &[&'a ClusterQueue]) -> Self {
         let (ledger, graph) = (&explainer.ledger, &explainer.graph);
         let mut all: Vec<_> =
@@ -87,18 +118,32 @@ impl<'a> Holders<'a> {
             .filter_map(|it| Some((*it, *explainer.lines.of(it.name()).first()?)))
             .collect();
         let (mut stuck, mut lasting, mut unplaced) = (Vec::new(), Vec::new(), Vec::new());
+        let pending = |&queue: &&'a ClusterQueue| {
+            explainer.lines.of(queue.name()).iter().map(move |&it| (queue, it))
+        };
+        let mut candidates = Vec::from_iter(queues.iter().flat_map(pending));
         for &workload in &all {
             let may_be_preempted =
-                || heads.iter().any(|(queue, head)| policy_allows(queue, head, workload));
+                heads.iter().any(|(queue, head)| policy_allows(queue, head, workload));
             let trouble = ending::trouble(explainer, workload);
             let ending = ending::of_admitted(explainer, workload, trouble.clone());
+            let lacks_nodes = trouble.is_some() && lacks_nodes(explainer, workload);
+            let may_move = lacks_nodes || may_be_preempted;
             if matches!(ending, Ending::Uncertain | Ending::Never(_)) {
                 lasting.push(workload);
-                if trouble.is_some() && is_unplaced(explainer, workload, &ending) {
+                let is_server = matches!(ending, Ending::Uncertain) && graph.never_ends(workload);
+                // In a topology Kueue keeps the room even for pods that never start.
+                let is_placed = || {
+                    charges(workload).any(|(pool, _)| explainer.snapshot.has_topology(pool.flavor))
+                };
+                if (is_server && may_move) || (lacks_nodes && is_placed()) {
                     unplaced.push(workload);
                 }
+            } else if may_move {
+                candidates
+                    .extend(explainer.snapshot.cluster_queue_of(workload).map(|it| (it, workload)));
             }
-            let why = trouble.filter(|it| ending::is_final(it) && !may_be_preempted());
+            let why = trouble.filter(|it| ending::is_final(it) && !may_be_preempted);
             let times_out = !matches!(ending, Ending::Never(_));
             stuck.extend(why.map(|why| Stuck { workload, why, times_out }));
         }
@@ -111,14 +156,7 @@ impl<'a> Holders<'a> {
             all.iter().filter_map(|&it| Some((graph.deadline(it)?, it))).collect();
         deadlines.sort_by_key(|(time, _)| *time);
         let lasting = remainder(lasting);
-        let pending = queues
-            .iter()
-            .flat_map(|&queue| explainer.lines.of(queue.name()).iter().map(move |&it| (queue, it)));
-        let mut rivals: Vec<_> = pending
-            .filter_map(|(queue, it)| {
-                Rival::new(explainer, queue, it, &lasting.workloads, &lasting.usage)
-            })
-            .collect();
+        let mut rivals = rivals_among(explainer, candidates, &lasting, &unplaced);
         let taken = with(explainer, &lasting.usage, &rivals);
         let known: HashSet<_> = rivals.iter().map(|it| it.workload.id()).collect();
         let stalled =

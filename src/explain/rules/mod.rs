@@ -103,7 +103,8 @@ pub fn diagnose<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>) -> Vec<Finding> 
         findings.extend(enrolment::despite_workload(explainer, unit, &workloads));
     }
     findings.extend(service::unavailable(explainer, unit, &workloads));
-    findings.extend(pods::progress(explainer, unit, &workloads));
+    let of_pods = pods::progress(explainer, unit, &workloads).into_iter();
+    findings.extend(of_pods.map(|it| waiting::for_room(explainer, &workloads, it)));
     if !findings.iter().any(|it| it.outlook.waits() || it.reason == Reason::Running) {
         let deactivated = findings.iter().any(|finding| finding.reason == Reason::Stopped);
         if !deactivated && (findings.is_empty() || unit.is_held()) {

@@ -1,6 +1,6 @@
 //! Whether a pending Workload gets its quota in every order in which work can end, or in none.
 
-use std::{collections::HashMap, ptr, sync::Arc};
+use std::{collections::HashMap, mem::discriminant, ptr, sync::Arc};
 
 use super::{
     admission_order::{
@@ -139,14 +139,14 @@ fn member<'a>(
     let choices = &choices(snapshot, queue, workload, &demands);
     let waiter = Waiter { explainer, workload, queue, choices };
     let prospect = nodes::prospect(explainer, workload, Some(queue), choices);
-    let is_crowded = future_pods::doubt(waiter, holders).is_some();
+    let is_crowded =
+        future_pods::doubt_with_quota(explainer, queue, workload, holders.others()).is_some();
     let checked = |ending| match ending {
         Ending::TimesOut => None,
         Ending::Uncertain | Ending::Never(_) if ending::has_unseen_timeout(explainer, workload) => {
             None
         }
         Ending::Never(_) if !is_job_seen(explainer, workload) => Some(Ending::Uncertain),
-        Ending::Finishes if is_crowded => Some(Ending::Uncertain),
         ending => Some(ending),
     };
 
@@ -155,24 +155,33 @@ fn member<'a>(
         let trouble = ending::trouble(explainer, workload);
         let is_running = trouble.is_none();
         let ending = match ending::of_admitted(explainer, workload, trouble) {
-            Ending::Finishes if is_running => Ending::Finishes,
-            ending => checked(ending)?,
+            Ending::Finishes if is_crowded && !is_running => {
+                ending::if_admitted(explainer, workload, &prospect, true)
+            }
+            ending => ending,
         };
+        let ending = checked(ending)?;
         assignments.push(Assignment { held: workload.with_admission(admission.clone()), ending });
     }
     if !flavors::is_hopeless(explainer, workload, queue, &demands, choices)
         && prospect.in_topology != Some(Fit::Never)
     {
-        let ending = checked(ending::if_admitted(explainer, workload, &prospect))?;
+        let ending = checked(ending::if_admitted(explainer, workload, &prospect, is_crowded))?;
         for admission in admissions(queue, choices)? {
             let held = workload.with_admission(admission);
-            if !assignments.iter().any(|it| charges(&it.held).eq(charges(&held))) {
+            let is_same = |it: &Assignment| {
+                discriminant(&it.ending) == discriminant(&ending)
+                    && charges(&it.held).eq(charges(&held))
+            };
+            if !assignments.iter().any(is_same) {
                 assignments.push(Assignment { held, ending: ending.clone() });
             }
         }
     }
     let is_placed = choices.iter().flat_map(|it| &it.allowed).any(|it| snapshot.has_topology(it));
-    let has_room = !is_crowded && prospect.doubt.is_none() && explainer.fleet().is_some();
+    let has_room = prospect.doubt.is_none()
+        && explainer.fleet().is_some()
+        && future_pods::doubt(waiter, holders.others()).is_none();
     // Kueue's word counts too where it has found a reason that we have not.
     let is_doubted = !is_admitted
         && (kueue_reason::unaccounted(workload).is_some() || kueue_reason::is_lasting(workload));

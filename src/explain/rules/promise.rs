@@ -98,8 +98,8 @@ impl<'a> Waiter<'_, 'a> {
             }
             Outcome::Never(_) | Outcome::Sometimes => doubts.iter().fold(finding, Finding::doubt),
         };
-        let doubt =
-            (finding.outlook == Outlook::Clears).then(|| future_pods::doubt(*self, holders));
+        let doubt = (finding.outlook == Outlook::Clears)
+            .then(|| future_pods::doubt(*self, holders.others()));
         vec![doubt.flatten().into_iter().fold(finding, Finding::doubt)]
     }
 
@@ -139,10 +139,15 @@ impl<'a> Waiter<'_, 'a> {
         if first.only_reserves {
             return Some(reservation::describe(explainer, workload, first));
         }
-        Some(format!(
-            "Kueue may first admit work that would then keep the quota, such as {}.",
-            self.title(first.workload)
-        ))
+        let title = self.title(first.workload);
+        Some(match first.workload.status.admission {
+            None => format!(
+                "Kueue may first admit work that would then keep the quota, such as {title}."
+            ),
+            Some(_) => format!(
+                "Work that has the quota may not get room on nodes, and then keeps it, such as {title}."
+            ),
+        })
     }
 
     /// When deadlines alone will have freed enough for it.
@@ -183,7 +188,7 @@ pub fn blockers<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Block
             }
             let may_lack_room = || {
                 in_topology.is_some_and(|fit| {
-                    fit == Fit::Blocked || future_pods::doubt(waiter, &holders).is_some()
+                    fit == Fit::Blocked || future_pods::doubt(waiter, holders.others()).is_some()
                 })
             };
             if found.doubtful.is_none() && (may_lack_room() || waiter.doubt(&holders).is_some()) {

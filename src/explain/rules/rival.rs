@@ -1,4 +1,4 @@
-//! Pending work that could keep quota from other work.
+//! Work that could keep quota from other work.
 
 use super::{
     ending::{self, Ending},
@@ -17,7 +17,7 @@ use crate::{
     quota::ledger::{FlavorResource, Usage},
 };
 
-/// Pending work that might be admitted and then not end, or for which Kueue reserves quota.
+/// Work that might come to hold quota and not end, or for which Kueue reserves quota.
 pub struct Rival<'a> {
     pub workload: &'a Workload,
     pub queue: &'a str,
@@ -31,18 +31,20 @@ pub struct Rival<'a> {
 
 impl<'a> Rival<'a> {
     /// Nothing if it would end by itself, or cannot be admitted beside `lasting`, which has `usage`.
+    /// `is_crowded` is as for [`ending::if_admitted`].
     pub fn new(
         explainer: &Explainer<'a>,
         queue: &'a ClusterQueue,
         workload: &'a Workload,
         lasting: &[&'a Workload],
         usage: &Usage<'a>,
+        is_crowded: bool,
     ) -> Option<Self> {
         let (snapshot, ledger) = (explainer.snapshot, &explainer.ledger);
         let demands = demands(snapshot, workload, queue.covers("pods"), Size::Fewest);
         let choices = choices(snapshot, queue, workload, &demands);
         let prospect = nodes::prospect(explainer, workload, Some(queue), &choices);
-        let is_stuck = match ending::if_admitted(explainer, workload, &prospect) {
+        let is_stuck = match ending::if_admitted(explainer, workload, &prospect, is_crowded) {
             Ending::Finishes | Ending::TimesOut => return None,
             Ending::Uncertain => false,
             Ending::Never(_) => true,
@@ -60,9 +62,12 @@ impl<'a> Rival<'a> {
             && requests::invalid(explainer, workload).is_none();
         is_admissible.then(|| {
             let needs = in_each_flavor(&choices, limit);
+            let pods: i64 = workload.spec.pod_sets.iter().map(|it| it.count).sum();
+            let is_gang = pods > 1 && !explainer.graph.unit_of(workload).takes_turns();
+            let keeps_nodes = is_gang || explainer.graph.never_ends(workload);
             // In a topology Kueue keeps the room even for pods that never start.
-            let takes_nodes =
-                !is_stuck || needs.iter().any(|(pool, _)| snapshot.has_topology(pool.flavor));
+            let takes_nodes = (keeps_nodes && !is_stuck)
+                || needs.iter().any(|(pool, _)| snapshot.has_topology(pool.flavor));
             Self { workload, queue: queue.name(), needs, only_reserves: false, takes_nodes }
         })
     }

@@ -58,11 +58,13 @@ impl<'a> Waiter<'_, 'a> {
         self.explainer.graph.title(other).seen_from(&self.workload.metadata.namespace)
     }
 
-    /// Whether Kueue may give the rival quota while this Workload waits.
+    /// Whether the rival may have quota while this Workload waits.
     pub fn may_be_passed_by(&self, rival: &Rival<'a>) -> bool {
         let Self { explainer, workload, queue, .. } = *self;
+        let are_in_line = [workload, rival.workload].iter().all(|it| it.status.admission.is_none());
         rival.workload.id() != workload.id()
             && !(queue.is_strict()
+                && are_in_line
                 && rival.queue == queue.name()
                 && (rival.only_reserves
                     || explainer.lines.is_before(queue, workload, rival.workload) == Some(true)))

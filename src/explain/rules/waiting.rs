@@ -1,8 +1,8 @@
 //! Workloads that would fit, if it were not for others.
 
 use super::{
-    first_of, flavors, holders, is_behind_head, kueue_reason, nodes, promise, quote, reservation,
-    rival::in_each_flavor, teams, waiter::Waiter,
+    first_of, flavors, future_pods, holders, is_behind_head, kueue_reason, nodes, promise, quote,
+    reservation, rival::in_each_flavor, teams, waiter::Waiter,
 };
 use crate::{
     explain::{
@@ -89,6 +89,28 @@ pub fn with_free_quota(waiter: Waiter<'_, '_>, mut finding: Finding) -> Vec<Find
             .and(head.map(|it| reservation::describe(explainer, workload, it)).unwrap_or_default());
     }
     waiter.weigh(&holders, finding, Vec::from_iter(doubt))
+}
+
+/// Adds what may keep from an admitted Workload's pods the room that `finding` says they wait for.
+pub fn for_room<'a>(
+    explainer: &Explainer<'a>,
+    workloads: &[&'a Workload],
+    finding: Finding,
+) -> Finding {
+    let reasons = [Reason::Fragmented, Reason::Unschedulable, Reason::PodsRefused];
+    if finding.outlook != Outlook::Clears || !reasons.contains(&finding.reason) {
+        return finding;
+    }
+    let doubt = workloads.iter().find_map(|workload| {
+        let queue = explainer.snapshot.cluster_queue_of(workload)?;
+        future_pods::doubt_with_quota(
+            explainer,
+            queue,
+            workload,
+            holders::of(explainer, queue).others(),
+        )
+    });
+    doubt.into_iter().fold(finding, Finding::doubt)
 }
 
 /// Adds what a StrictFIFO line does to one that is not sure to be first in it.

@@ -31,6 +31,18 @@ impl World {
         self.pod_spec(workload, json!({"volumes": volumes}))
     }
 
+    /// A StatefulSet whose Workload is pending.
+    fn server(&mut self, requests: Value) -> &mut Self {
+        self.replicated("StatefulSet", "model", "main").workload("model", "main", requests);
+        self.own("Workload/model", "StatefulSet/model")
+    }
+
+    /// Only node `a` has four GPUs, and `first` is on it. `second` has the one GPU of node `small`.
+    fn one_large_node(&mut self) -> &mut Self {
+        self.two_gpu_nodes().remove("Node/b").node("small", gpus(1)).quota(5);
+        self.job_on("a", "first", 4).job_on("small", "second", 1)
+    }
+
     /// `first` has all four GPUs of the quota. `typo` wants them next, and then `train` wants three.
     fn behind_a_typo(&mut self) -> &mut Self {
         self.two_gpu_nodes().quota(4).job_on("a", "first", 4);
@@ -136,15 +148,42 @@ fn a_volume_claim_that_was_not_seen_withdraws_the_promise_from_its_job_and_from_
 #[test]
 fn a_pending_server_may_keep_the_room_on_nodes_where_the_quota_is_enough_for_both() {
     in_both_versions(|world| {
-        world.two_gpu_nodes().remove("Node/b").node("small", gpus(1)).quota(5);
-        world.job_on("a", "first", 4).job_on("small", "second", 1).job("train", gpus(4));
-        world.explain("job/train").waiting_helps(true);
-
-        world.replicated("StatefulSet", "model", "main").workload("model", "main", gpus(1));
-        world.own("Workload/model", "StatefulSet/model");
-        world.explain("job/train").waiting_helps(()).says("could keep the room");
+        world.one_large_node().job("train", gpus(4)).explain("job/train").waiting_helps(true);
+        world.server(gpus(1)).explain("job/train").waiting_helps(()).says("could keep the room");
         world.node("c", gpus(4)).explain("job/train").waiting_helps(true);
     });
+}
+
+#[test]
+fn a_job_that_a_server_could_keep_from_its_node_would_keep_its_quota_from_others() {
+    let world = &mut World::new("v1beta2");
+    world.one_large_node().job("wide", gpus(4)).priority("wide", 1).job("train", gpus(2));
+    world.explain("job/train").waiting_helps(true);
+    world.server(gpus(1)).explain("job/train").waiting_helps(());
+}
+
+#[test]
+fn a_server_may_take_the_node_that_an_admitted_job_waits_for_and_so_its_quota_from_others() {
+    let world = &mut World::new("v1beta2");
+    world.two_gpu_nodes().remove("Node/b").quota(6).job_on("a", "first", 2);
+    world.unplaced_job("wide", 4).job("train", gpus(2));
+    for job in ["job/wide", "job/train"] {
+        world.explain(job).waiting_helps(true);
+        world.clone().server(gpus(1)).explain(job).waiting_helps(());
+    }
+}
+
+#[test]
+fn a_server_that_may_be_preempted_may_come_back_on_another_node() {
+    let world = &mut World::new("v1beta2");
+    world.one_large_node().replicated("StatefulSet", "second", "main");
+    world.own("Workload/second", "StatefulSet/second").priority("first", 1);
+    world.job("train", gpus(4)).job("urgent", gpus(1)).priority("urgent", 1);
+    world.explain("job/train").waiting_helps(true);
+
+    let preemption = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
+    world.spec("ClusterQueue/shared", preemption);
+    world.explain("job/train").waiting_helps(()).says("such as statefulset/second");
 }
 
 #[test]
@@ -157,8 +196,7 @@ fn a_pending_servers_pod_closes_one_node_at_most_though_it_could_do_that_in_two_
     world.node("a", both(8, 4)).node("b", both(8, 4));
     world.spec("ClusterQueue/shared", json!({"resourceGroups": groups}));
     world.job_on("a", "first", 4).job_on("b", "second", 4).job("train", both(8, 4));
-    world.replicated("StatefulSet", "model", "main").workload("model", "main", both(1, 1));
-    world.own("Workload/model", "StatefulSet/model").explain("job/train").waiting_helps(true);
+    world.server(both(1, 1)).explain("job/train").waiting_helps(true);
 
     world.pod_set("model", json!({"count": 2})).explain("job/train").waiting_helps(());
 }
