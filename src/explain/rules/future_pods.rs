@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    lasting_pods::{self, Requests},
+    lasting_pods::{self, Requests, leave_no_room},
     nodes, resource_quotas,
     rival::Rival,
     waiter::{MOST_RIVALS, Waiter},
@@ -69,16 +69,13 @@ fn on_nodes<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> Option<String
         let rivals = others.rivals.iter().filter(|it| it.takes_nodes && can_pass(it));
         Vec::from_iter(others.unplaced.iter().copied().chain(rivals.map(|it| it.workload)))
     };
-    let crowds = |name: &str, requests: &Requests| {
-        lasting_pods::leave_no_room(name, requests, waiter, fleet)
-    };
     // Rivals are only ever added, so their number tells one set from another.
     let name = format!("future pods {} {}", queue.name(), others.rivals.len());
     let of_all = explainer
         .memos
         .requests
         .get_or(&name, || Arc::new(requests(waiter, fleet, &takers(&|_| true))));
-    if choices.is_empty() || !crowds(&name, &of_all) {
+    if choices.is_empty() || !leave_no_room(&name, &of_all, &[], waiter, fleet) {
         return None;
     }
     let first = if others.rivals.len() + others.unplaced.len() > MOST_RIVALS {
@@ -88,7 +85,12 @@ fn on_nodes<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> Option<String
         let mut passing = takers(&|rival| waiter.may_be_passed_by(rival));
         passing.retain(|it| it.id() != workload.id());
         let name = format!("{:?}", Vec::from_iter(passing.iter().map(|it| it.id())));
-        *passing.first().filter(|_| crowds(&name, &requests(waiter, fleet, &passing)))?
+        let moving = passing
+            .iter()
+            .copied()
+            .filter(|it| it.status.admission.is_some() && explainer.graph.never_ends(it));
+        let (requests, moving) = (requests(waiter, fleet, &passing), Vec::from_iter(moving));
+        *passing.first().filter(|_| leave_no_room(&name, &requests, &moving, waiter, fleet))?
     };
     Some(format!(
         "Work that may not end, such as {}, could keep the room that it needs on nodes.",

@@ -38,7 +38,7 @@ pub fn could_crowd_out(waiter: Waiter<'_, '_>) -> bool {
     let Some(fleet) = fleet.filter(|_| !explainer.snapshot.pods.is_total()) else { return false };
     explainer.wanted.add(Want::AllServers);
     let unread = explainer.memos.requests.get_or("unread", || Arc::new(unread(explainer, fleet)));
-    let is_possible = leave_no_room("unread", &unread, waiter, fleet);
+    let is_possible = leave_no_room("unread", &unread, &[], waiter, fleet);
     if is_possible {
         explainer.wanted.add(Want::AllPods);
     }
@@ -84,16 +84,24 @@ pub fn requests<'a>(
 }
 
 /// Whether pods with these requests could keep the waiter's out, in some flavor. `name` stands for them.
+/// The pods of `moving` are among them, and so do not count where they are now.
 pub fn leave_no_room<'a>(
     name: &str,
     requests: &Requests,
+    moving: &[&Workload],
     waiter: Waiter<'_, 'a>,
     fleet: &Fleet<'a>,
 ) -> bool {
     let Waiter { explainer, workload, queue, choices } = waiter;
     let is_at_risk = |Placed { pods, .. }: &Placed<'a>| {
         let key = format!("at risk {name} {}", pods.key());
-        explainer.memos.answers.get_or(&key, || is_crowded_out(requests, fleet, pods))
+        explainer.memos.answers.get_or(&key, || {
+            let mut room = Room::new(fleet, When::Eventually);
+            if !moving.is_empty() {
+                room.evict(moving);
+            }
+            is_crowded_out(requests, &room, pods)
+        })
     };
     requests.pods > 0
         && workload.spec.pod_sets.iter().any(|pod_set| {
@@ -103,15 +111,14 @@ pub fn leave_no_room<'a>(
         })
 }
 
-fn is_crowded_out<'a>(others: &Requests, fleet: &Fleet<'a>, pods: &Pods<'a>) -> bool {
-    let room = Room::new(fleet, When::Eventually);
+fn is_crowded_out<'a>(others: &Requests, room: &Room<'_, 'a>, pods: &Pods<'a>) -> bool {
     let count = if pods.take_turns { pods.fewest() } else { pods.count };
     let needs_a_domain = count > 1
         && pods.topology.as_ref().is_some_and(|it| it.required.is_some() || it.slices.is_some());
     let together = pods.each.iter().map(|(name, each)| (name.clone(), each.times(count))).collect();
     pods.each.keys().any(|resource| others.by_resource.contains_key(resource))
-        && open_hosts(others, &room, pods, &together) == 0
-        && (needs_a_domain || open_hosts(others, &room, pods, &pods.each) < count)
+        && open_hosts(others, room, pods, &together) == 0
+        && (needs_a_domain || open_hosts(others, room, pods, &pods.each) < count)
 }
 
 /// How many hosts still have `needs` free, with the others on whichever hosts they would close soonest.

@@ -47,8 +47,7 @@ pub fn progress<'a>(
             && !pod.is_gated_by_kueue()
     });
 
-    let queue =
-        admission.and_then(|it| explainer.snapshot.cluster_queues.named(&it.cluster_queue).found());
+    let queue = admitted.and_then(|it| explainer.snapshot.cluster_queue_of(it));
     let holding = |finding: Finding| match admission {
         Some(it) => finding.and(format!(
             "It has been admitted, and holds quota in ClusterQueue {} meanwhile.",

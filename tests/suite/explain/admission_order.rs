@@ -184,6 +184,9 @@ fn a_server_that_may_be_preempted_may_come_back_on_another_node() {
     let preemption = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
     world.spec("ClusterQueue/shared", preemption);
     world.explain("job/train").waiting_helps(()).says("such as statefulset/second");
+
+    // With two large nodes, it leaves one of them free wherever it is.
+    world.remove("Node/small").node("small", gpus(4)).explain("job/train").waiting_helps(true);
 }
 
 #[test]
