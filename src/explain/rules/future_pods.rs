@@ -14,6 +14,7 @@ use crate::{
         demand::{Size, demands},
         flavors::choices,
         fleet::Fleet,
+        placement::Fit,
     },
     kueue::{queues::ClusterQueue, workload::Workload},
 };
@@ -41,7 +42,14 @@ pub fn doubt<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> Option<Strin
     on_nodes(waiter, others).or_else(|| in_namespace(waiter, others))
 }
 
-/// The same, for a Workload that has its quota or is taken to get it. In a topology, Kueue then has
+/// Whether it must be placed in a topology, and may never have the room there.
+pub fn may_lack_room<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> bool {
+    let Waiter { explainer, workload, queue, choices } = waiter;
+    let fit = nodes::prospect(explainer, workload, Some(queue), choices).in_topology;
+    fit.is_some_and(|fit| fit == Fit::Blocked || doubt(waiter, others).is_some())
+}
+
+/// As [`doubt`], for a Workload that has its quota or is taken to get it. In a topology, Kueue then has
 /// room for it too.
 pub fn doubt_with_quota<'a>(
     explainer: &Explainer<'a>,

@@ -67,7 +67,7 @@ pub fn of<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Arc<Holders
     })
 }
 
-fn lacks_nodes<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> bool {
+pub fn lacks_nodes<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> bool {
     let pods = explainer.graph.unit_of(workload).pods;
     (pods.iter().filter(|it| it.binding.is_some()).count() as i64) < workload.admitted_pods()
 }
@@ -159,8 +159,10 @@ impl<'a> Holders<'a> {
         let mut rivals = rivals_among(explainer, candidates, &lasting, &unplaced);
         let taken = with(explainer, &lasting.usage, &rivals);
         let known: HashSet<_> = rivals.iter().map(|it| it.workload.id()).collect();
-        let stalled =
-            queues.iter().flat_map(|it| reservation::for_lasting_heads(explainer, it, &taken));
+        let others = Others { admitted: &lasting.workloads, unplaced: &unplaced, rivals: &rivals };
+        let stalled = queues
+            .iter()
+            .flat_map(|it| reservation::for_lasting_heads(explainer, it, &taken, others));
         let stalled: Vec<_> = stalled.filter(|it| !known.contains(&it.workload.id())).collect();
         let with_rivals = with(explainer, &taken, &stalled);
         rivals.extend(stalled);

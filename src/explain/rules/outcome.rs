@@ -8,10 +8,10 @@ use super::{
     },
     devices,
     ending::{self, Ending},
-    flavors, future_pods,
+    future_pods,
     holders::{self, Holders, Stuck},
     kueue_reason, nodes, queues, reservation,
-    waiter::Waiter,
+    waiter::{Waiter, is_inadmissible},
 };
 use crate::{
     explain::{
@@ -19,7 +19,6 @@ use crate::{
         demand::{Size, demands},
         flavors::{Choice, choices},
         line,
-        placement::Fit,
         preemption::{cohort_of, policy_allows},
         wanted::Want,
     },
@@ -163,9 +162,7 @@ fn member<'a>(
         let ending = checked(ending)?;
         assignments.push(Assignment { held: workload.with_admission(admission.clone()), ending });
     }
-    if !flavors::is_hopeless(explainer, workload, queue, &demands, choices)
-        && prospect.in_topology != Some(Fit::Never)
-    {
+    if !is_inadmissible(explainer, queue, workload) {
         let ending = checked(ending::if_admitted(explainer, workload, &prospect, is_crowded))?;
         for admission in admissions(queue, choices)? {
             let held = workload.with_admission(admission);

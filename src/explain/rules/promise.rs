@@ -5,12 +5,11 @@ use std::{ptr, time::SystemTime};
 use serde_json::json;
 
 use super::{
-    ending, first_of, flavors, future_pods,
+    ending, first_of, future_pods,
     holders::{self, Holders, Remainder, Stuck},
-    nodes,
     outcome::{self, Outcome},
     queues, reservation,
-    waiter::{MOST_RIVALS, Waiter},
+    waiter::{MOST_RIVALS, Waiter, is_inadmissible},
 };
 use crate::{
     explain::{
@@ -18,7 +17,6 @@ use crate::{
         demand::{Size, demands},
         finding::{Finding, Outlook, Reason},
         flavors::choices,
-        placement::Fit,
     },
     kueue::{queues::ClusterQueue, workload::Workload},
     quota::ledger::Usage,
@@ -174,24 +172,17 @@ pub fn blockers<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Block
             let demands = demands(explainer.snapshot, workload, queue.covers("pods"), Size::Fewest);
             let choices = &choices(explainer.snapshot, queue, workload, &demands);
             let waiter = Waiter { explainer, workload, queue, choices };
-            let in_topology =
-                nodes::prospect(explainer, workload, Some(queue), choices).in_topology;
             let is_held = || {
                 waiter.held_by_stuck_work(&holders).is_some_and(|it| it.outlook == Outlook::Stuck)
             };
-            if flavors::is_hopeless(explainer, workload, queue, &demands, choices)
-                || in_topology == Some(Fit::Never)
-                || is_held()
-            {
+            if is_inadmissible(explainer, queue, workload) || is_held() {
                 found.never = Some(workload);
                 break;
             }
-            let may_lack_room = || {
-                in_topology.is_some_and(|fit| {
-                    fit == Fit::Blocked || future_pods::doubt(waiter, holders.others()).is_some()
-                })
-            };
-            if found.doubtful.is_none() && (may_lack_room() || waiter.doubt(&holders).is_some()) {
+            if found.doubtful.is_none()
+                && (future_pods::may_lack_room(waiter, holders.others())
+                    || waiter.doubt(&holders).is_some())
+            {
                 found.doubtful = Some(workload);
             }
         }

@@ -1,18 +1,19 @@
 //! The quota that Kueue reserves in a cohort for a head of line that it cannot admit yet.
 //!
 //! A reservation lasts for one scheduling cycle. A StrictFIFO head is tried in every cycle, so its
-//! reservation lasts as long as it waits.
+//! reservation lasts as long as it waits. In a topology it takes room on nodes as well.
 
 use super::{
-    nodes, queues,
+    future_pods::{self, Others},
+    queues,
     rival::{Rival, in_each_flavor},
+    waiter::{Waiter, is_inadmissible},
 };
 use crate::{
     explain::{
         Explainer,
         demand::{Size, demands},
         flavors::{choices, misfits},
-        placement::Fit,
     },
     k8s::quantity::Quantity,
     kueue::{queues::ClusterQueue, workload::Workload},
@@ -38,7 +39,7 @@ pub fn for_head<'a>(
     queue: &'a ClusterQueue,
     workload: &'a Workload,
 ) -> Option<Rival<'a>> {
-    if !reserves(queue) {
+    if !reserves(queue) || is_inadmissible(explainer, queue, workload) {
         return None;
     }
     let demands = demands(explainer.snapshot, workload, queue.covers("pods"), Size::Full);
@@ -49,7 +50,10 @@ pub fn for_head<'a>(
         queue: queue.name(),
         needs: in_each_flavor(&choices, ceiling),
         only_reserves: true,
-        takes_nodes: false,
+        takes_nodes: choices
+            .iter()
+            .flat_map(|it| &it.allowed)
+            .any(|it| explainer.snapshot.has_topology(it)),
     })
 }
 
@@ -66,14 +70,17 @@ pub fn for_lasting_heads<'a>(
     explainer: &Explainer<'a>,
     queue: &'a ClusterQueue,
     lasting: &Usage<'a>,
+    others: Others<'_, 'a>,
 ) -> Vec<Rival<'a>> {
     let stays = |workload: &&'a Workload| {
         let demands = demands(explainer.snapshot, workload, queue.covers("pods"), Size::Fewest);
         let choices = choices(explainer.snapshot, queue, workload, &demands);
         let free = |pool| explainer.ledger.balance(lasting, queue.name(), pool);
         !misfits(&choices, free).is_empty()
-            || nodes::prospect(explainer, workload, Some(queue), &choices).in_topology
-                == Some(Fit::Blocked)
+            || future_pods::may_lack_room(
+                Waiter { explainer, workload, queue, choices: &choices },
+                others,
+            )
     };
     let stalled = line(explainer, queue).into_iter().filter(stays);
     stalled.filter_map(|it| for_head(explainer, queue, it)).take(MOST_HEADS).collect()

@@ -27,8 +27,12 @@ pub fn too_small(
     unit: &Unit<'_>,
     workload: &Workload,
 ) -> Option<Finding> {
-    let finding = over_quota(explainer, unit, workload, 1, |_| Quantity::ZERO)?;
-    (finding.outlook == Outlook::Stuck || !unit.takes_turns()).then_some(finding)
+    over_quota(explainer, unit, workload, 1, |_| Quantity::ZERO).filter(|it| stops(it, unit))
+}
+
+/// Pods that can run in turns are stopped only by a quota that has no room for one.
+fn stops(finding: &Finding, unit: &Unit<'_>) -> bool {
+    finding.outlook == Outlook::Stuck || !unit.takes_turns()
 }
 
 /// `taken` makes, of what is used of a limit, what other pods will have of it.
@@ -129,7 +133,7 @@ fn total<'c>(charges: impl IntoIterator<Item = &'c (Charge<'c>, i64)>, key: &str
 /// Whether pods that do not end may keep too much of a ResourceQuota.
 pub fn may_stay_full(explainer: &Explainer<'_>, unit: &Unit<'_>, workload: &Workload) -> bool {
     let namespace = workload.metadata.namespace.as_str();
-    over_quota(explainer, unit, workload, 1, |used| used).is_some()
+    over_quota(explainer, unit, workload, 1, |used| used).is_some_and(|it| stops(&it, unit))
         && has_lasting_pods(explainer, namespace)
 }
 

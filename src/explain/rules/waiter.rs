@@ -1,11 +1,13 @@
 //! A pending Workload in its queue, and whether it would get in beside other work.
 
-use super::rival::Rival;
+use super::{flavors, nodes, rival::Rival};
 use crate::{
     explain::{
         Explainer,
         attempt::Attempt,
-        flavors::{Choice, misfits},
+        demand::{Size, demands},
+        flavors::{Choice, choices, misfits},
+        placement::Fit,
     },
     kueue::{queues::ClusterQueue, workload::Workload},
     quota::ledger::{Usage, charges},
@@ -20,6 +22,19 @@ pub struct Waiter<'w, 'a> {
     pub workload: &'a Workload,
     pub queue: &'a ClusterQueue,
     pub choices: &'w [Choice<'a>],
+}
+
+/// Whether Kueue would refuse it even in an idle cluster.
+pub fn is_inadmissible<'a>(
+    explainer: &Explainer<'a>,
+    queue: &'a ClusterQueue,
+    workload: &'a Workload,
+) -> bool {
+    let demands = demands(explainer.snapshot, workload, queue.covers("pods"), Size::Fewest);
+    let choices = choices(explainer.snapshot, queue, workload, &demands);
+    flavors::is_hopeless(explainer, workload, queue, &demands, &choices)
+        || nodes::prospect(explainer, workload, Some(queue), &choices).in_topology
+            == Some(Fit::Never)
 }
 
 impl<'a> Waiter<'_, 'a> {

@@ -170,11 +170,19 @@ pub fn for_topology(waiter: Waiter<'_, '_>) -> Option<Finding> {
 fn room_kept(waiter: Waiter<'_, '_>) -> Option<Finding> {
     let Waiter { explainer, workload, queue, .. } = waiter;
     kueue_reason::of(workload).filter(|it| *it == Reason::Fragmented)?;
-    let first = *holders::of(explainer, queue).unplaced.first()?;
-    let message = format!(
-        "It has quota, but Kueue keeps room on nodes for {}, whose pods are on none.",
-        waiter.title(first)
-    );
+    let holders = holders::of(explainer, queue);
+    let unplaced = holders.unplaced.iter().find(|it| holders::lacks_nodes(explainer, it));
+    let head = holders.reserving.iter().find(|it| it.takes_nodes && it.queue != queue.name());
+    let whom = match (unplaced, head) {
+        (Some(first), _) => format!("{}, whose pods are on none", waiter.title(first)),
+        (None, Some(head)) => format!(
+            "{}, which waits in StrictFIFO ClusterQueue {} of the same cohort",
+            waiter.title(head.workload),
+            head.queue
+        ),
+        (None, None) => return None,
+    };
+    let message = format!("It has quota, but Kueue keeps room on nodes for {whom}.");
     Some(Finding::new(Reason::Fragmented, "no room on nodes", message).outlook(Outlook::Clears))
 }
 

@@ -229,6 +229,26 @@ fn room_that_kueue_keeps_in_a_topology_for_pods_that_never_start_is_not_promised
     });
 }
 
+#[test]
+fn room_that_kueue_reserves_in_a_topology_for_another_queues_head_is_named() {
+    in_both_versions(|world| {
+        world.beside_a_strict_queue().topology().job_in("side", "head", gpus(4));
+        world.job("train", gpus(1));
+        world.refuse("train", "topology \"hosts\" doesn't allow to fit any of 1 pod(s)");
+        let report = world.explain("job/train");
+        report.is(&["Fragmented"]).waiting_helps(true).says("keeps room on nodes for job/head");
+    });
+}
+
+#[test]
+fn nothing_is_reserved_for_a_head_that_kueue_could_never_admit() {
+    let world = &mut World::new("v1beta2");
+    world.beside_a_strict_queue().job("train", gpus(2));
+    world.refuse("train", "Workload no longer fits after processing another workload");
+    world.job_in("side", "head", json!({GPU: "4", "example.com/fpga": "1"}));
+    world.explain("job/train").waiting_helps(true).omits("job/head");
+}
+
 #[derive(Clone, Copy)]
 struct Job {
     gpus: u32,

@@ -102,6 +102,16 @@ fn a_resource_quota_that_other_jobs_fill_clears_and_one_that_is_too_small_does_n
 }
 
 #[test]
+fn pods_that_run_in_turns_need_room_for_only_one_beside_pods_that_do_not_end() {
+    let world = &mut World::new("v1beta2");
+    world.two_gpu_nodes().quota(4).job_on("a", "first", 1).pod_on("b", "server", 2);
+    world.spec("Pod/server", json!({"restartPolicy": "Always"}));
+    world.job("train", gpus(2)).pod_set("train", json!({"count": 2}));
+    world.clone().add(budget(5, 3)).explain("job/train").waiting_helps(true);
+    world.add(budget(4, 3)).explain("job/train").waiting_helps(()).says("ResourceQuota");
+}
+
+#[test]
 fn what_would_refuse_its_pods_is_said_while_it_still_waits_for_quota() {
     in_both_versions(|world| {
         world
