@@ -86,7 +86,7 @@ fn no_topology(
 fn ceiling_is_known(explainer: &Explainer<'_>, workload: &Workload, queue: &ClusterQueue) -> bool {
     let snapshot = explainer.snapshot;
     queue.cohort().is_none()
-        || match kueue_reason::of(workload) {
+        || match kueue_reason::of(snapshot, workload) {
             Some(Reason::ExceedsQuota) => true,
             Some(Reason::WaitingForQuota) if snapshot.sight.from_files => false,
             _ => snapshot.cluster_queues.complete && !snapshot.was_denied("Cohort"),

@@ -28,7 +28,7 @@ pub fn of<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload
     let queue = queue_name.and_then(|name| snapshot.cluster_queues.named(name).found());
     // What we can see for ourselves overrules a message, which may be old.
     let speaker = if queue.is_none() { spoken_for(explainer, workload) } else { workload };
-    let reason = kueue_reason::of(speaker).filter(|reason| match (reason, queue) {
+    let reason = kueue_reason::of(snapshot, speaker).filter(|reason| match (reason, queue) {
         (Reason::LocalQueueMissing | Reason::QueueStopped, _) => local.is_none(),
         (_, None)
         | (Reason::WaitingForQuota | Reason::NoMatchingFlavor | Reason::Fragmented, _) => true,
@@ -83,6 +83,10 @@ pub fn of<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload
         Some(Reason::Fragmented) => (
             "It has quota, but Kueue finds no room for it on nodes. Whether it fits on empty ones could not be seen.".to_owned(),
             Outlook::Unsure,
+        ),
+        Some(_) if let Some(flavor) = kueue_reason::untried_flavor(snapshot, speaker) => (
+            format!("It waits for quota in {place}. Kueue's last try left out flavor {flavor}, and it tries again when other work ends."),
+            if queue.is_some() { Outlook::Clears } else { Outlook::Unsure },
         ),
         Some(_) => {
             let message = format!("It waits for quota in {place}.{}", neighbours(explainer, workload));
@@ -159,8 +163,9 @@ fn spoken_for<'a>(explainer: &Explainer<'a>, workload: &'a Workload) -> &'a Work
     let namespace = &workload.metadata.namespace;
     let answered = explainer.memos.answered.get_or(namespace, || {
         let all = explainer.snapshot.workloads.within(namespace).map(|(_, it)| it);
-        let answered =
-            all.filter(|it| it.stage() == Stage::Pending && kueue_reason::of(it).is_some());
+        let answered = all.filter(|it| {
+            it.stage() == Stage::Pending && kueue_reason::of(explainer.snapshot, it).is_some()
+        });
         Arc::new(answered.map(|it| (shape(explainer, it), it)).collect::<HashMap<_, _>>())
     });
     answered.get(&shape(explainer, workload)).copied().unwrap_or(workload)

@@ -181,7 +181,8 @@ fn member<'a>(
         && future_pods::doubt(waiter, holders.others()).is_none();
     // Kueue's word counts too where it has found a reason that we have not.
     let is_doubted = !is_admitted
-        && (kueue_reason::unaccounted(workload).is_some() || kueue_reason::is_lasting(workload));
+        && (kueue_reason::unaccounted(workload).is_some()
+            || kueue_reason::is_lasting(snapshot, workload));
     let condition = match is_placed {
         _ if is_doubted => Condition::Unknown,
         true if has_room => Condition::QuotaAndRoom,

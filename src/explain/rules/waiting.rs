@@ -169,7 +169,7 @@ pub fn for_topology(waiter: Waiter<'_, '_>) -> Option<Finding> {
 /// Where nodes seem to have room that Kueue does not find, it may keep that for pods that are on none.
 fn room_kept(waiter: Waiter<'_, '_>) -> Option<Finding> {
     let Waiter { explainer, workload, queue, .. } = waiter;
-    kueue_reason::of(workload).filter(|it| *it == Reason::Fragmented)?;
+    kueue_reason::of(explainer.snapshot, workload).filter(|it| *it == Reason::Fragmented)?;
     let holders = holders::of(explainer, queue);
     let unplaced = holders.unplaced.iter().find(|it| holders::lacks_nodes(explainer, it));
     let head = holders.reserving.iter().find(|it| it.takes_nodes && it.queue != queue.name());

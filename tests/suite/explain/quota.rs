@@ -327,6 +327,29 @@ fn kueues_message_means_waiting_only_if_the_last_pod_set_has_a_flavor_large_enou
 }
 
 #[test]
+fn a_message_that_leaves_out_a_flavor_of_the_group_is_no_final_refusal() {
+    in_both_versions(|world| {
+        let groups = cpu_in(&[("default-flavor", 4), ("empty", 0)]);
+        with_lender(world).add_queued("ResourceFlavor", "empty", json!({})).job("train", cpu(1));
+        world.spec("ClusterQueue/shared", json!({"resourceGroups": groups}));
+        let usage = |name| json!({"name": name, "resources": [{"name": "cpu", "total": "0"}]});
+        let usage = ["default-flavor", "empty"].map(usage);
+        world.edit("LocalQueue/main", json!({"status": {"flavorsReservation": usage}}));
+        let mut hidden = world.clone();
+        hidden.remove("ClusterQueue/");
+        for said in [&above_maximum("cpu", "empty"), "flavor empty doesn't match node affinity"] {
+            for (world, helps) in [(&mut *world, Some(true)), (&mut hidden, None)] {
+                let report = world.refuse("train", said).explain("job/train");
+                report.is(&["WaitingForQuota"]).waiting_helps(helps).says("flavor default-flavor");
+            }
+        }
+
+        let both = ["default-flavor", "empty"].map(|it| above_maximum("cpu", it)).join(", ");
+        hidden.refuse("train", &both).explain("job/train").is(&["ExceedsQuota"]);
+    });
+}
+
+#[test]
 fn strict_fifo_holds_a_job_that_fits_behind_the_head_of_the_line() {
     in_both_versions(|world| {
         world
