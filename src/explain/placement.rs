@@ -1,6 +1,9 @@
 //! Whether pods fit on nodes: as the scheduler places them, or Kueue in a topology.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    ptr,
+};
 
 use super::{
     demand::{device_requests, limit_defaults, mapping_of},
@@ -147,9 +150,11 @@ pub enum When {
 pub struct Room<'f, 'a> {
     pub fleet: &'f Fleet<'a>,
     when: When,
-    /// By host: what has been placed, less what has been evicted.
-    changes: HashMap<usize, Amounts>,
+    pub changes: Changes,
 }
+
+/// By host: what has been placed, less what has been evicted.
+pub type Changes = HashMap<usize, Amounts>;
 
 /// A domain of a topology, by its label values from the widest level down.
 pub type Domain<'a> = Vec<&'a str>;
@@ -264,8 +269,9 @@ impl<'f, 'a> Room<'f, 'a> {
     /// Gives back what the pods of these Workloads take.
     pub fn evict(&mut self, workloads: &[&Workload]) {
         let fleet = self.fleet;
-        for (place, host) in fleet.hosts.iter().enumerate() {
-            let evicted = |own: &Workload| workloads.iter().any(|it| std::ptr::eq(*it, own));
+        let workloads: HashSet<_> = workloads.iter().copied().map(ptr::from_ref).collect();
+        for (place, host) in fleet.hosts.iter().enumerate().filter(|_| !workloads.is_empty()) {
+            let evicted = |own: &Workload| workloads.contains(&ptr::from_ref(own));
             for tenant in host.tenants.iter().filter(|it| it.workload.is_some_and(evicted)) {
                 self.change(place, fleet.taken_by(tenant.pod).into_iter(), -1);
             }

@@ -64,6 +64,11 @@ pub fn cohort_of<'a>(
     }
 }
 
+/// The same for the ClusterQueues that share quota, and for no others.
+pub fn cohort_key<'a>(ledger: &Ledger<'a>, queue: &'a ClusterQueue) -> String {
+    ledger.root(queue.name()).map_or(queue.name().to_owned(), |root| format!("/{root}"))
+}
+
 impl<'a> Preemptor<'_, 'a> {
     fn lacking(&self, usage: &Usage<'a>) -> Vec<(FlavorResource<'a>, Quantity)> {
         let free = |pool| self.ledger.balance(usage, self.queue.name(), pool).max(Quantity::ZERO);

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    lasting_pods::{self, Requests, leave_no_room},
-    nodes, resource_quotas,
+    lasting_pods, nodes, resource_quotas,
     rival::Rival,
     waiter::{MOST_RIVALS, Waiter},
 };
@@ -14,7 +13,8 @@ use crate::{
         demand::{Size, demands},
         flavors::choices,
         fleet::Fleet,
-        placement::Fit,
+        placement::{Fit, Room, When},
+        preemption::cohort_key,
     },
     kueue::{queues::ClusterQueue, workload::Workload},
 };
@@ -78,12 +78,9 @@ fn on_nodes<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> Option<String
         Vec::from_iter(others.unplaced.iter().copied().chain(rivals.map(|it| it.workload)))
     };
     // Rivals are only ever added, so their number tells one set from another.
-    let name = format!("future pods {} {}", queue.name(), others.rivals.len());
-    let of_all = explainer
-        .memos
-        .requests
-        .get_or(&name, || Arc::new(requests(waiter, fleet, &takers(&|_| true))));
-    if choices.is_empty() || !leave_no_room(&name, &of_all, &[], waiter, fleet) {
+    let all =
+        format!("future pods {} {}", cohort_key(&explainer.ledger, queue), others.rivals.len());
+    if choices.is_empty() || !crowd_out(&all, || takers(&|_| true), waiter, fleet) {
         return None;
     }
     let first = if others.rivals.len() + others.unplaced.len() > MOST_RIVALS {
@@ -93,12 +90,7 @@ fn on_nodes<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> Option<String
         let mut passing = takers(&|rival| waiter.may_be_passed_by(rival));
         passing.retain(|it| it.id() != workload.id());
         let name = format!("{:?}", Vec::from_iter(passing.iter().map(|it| it.id())));
-        let moving = passing
-            .iter()
-            .copied()
-            .filter(|it| it.status.admission.is_some() && explainer.graph.never_ends(it));
-        let (requests, moving) = (requests(waiter, fleet, &passing), Vec::from_iter(moving));
-        *passing.first().filter(|_| leave_no_room(&name, &requests, &moving, waiter, fleet))?
+        *passing.first().filter(|_| crowd_out(&name, || passing.clone(), waiter, fleet))?
     };
     Some(format!(
         "Work that may not end, such as {}, could keep the room that it needs on nodes.",
@@ -106,9 +98,25 @@ fn on_nodes<'a>(waiter: Waiter<'_, 'a>, others: Others<'_, 'a>) -> Option<String
     ))
 }
 
-fn requests<'a>(waiter: Waiter<'_, 'a>, fleet: &Fleet<'a>, workloads: &[&'a Workload]) -> Requests {
-    let pod_sets = workloads.iter().flat_map(|it| lasting_pods::pod_sets(it));
-    lasting_pods::requests(waiter.explainer.snapshot, fleet, pod_sets)
+/// Whether the pods of `workloads` could leave the waiter's no room. `name` stands for them.
+fn crowd_out<'a>(
+    name: &str,
+    workloads: impl FnOnce() -> Vec<&'a Workload>,
+    waiter: Waiter<'_, 'a>,
+    fleet: &Fleet<'a>,
+) -> bool {
+    let explainer = waiter.explainer;
+    let requests = explainer.memos.requests.get_or(name, || {
+        let mut workloads = workloads();
+        let pod_sets = workloads.iter().flat_map(|it| lasting_pods::pod_sets(it));
+        let mut requests = lasting_pods::requests(explainer.snapshot, fleet, pod_sets);
+        workloads.retain(|it| it.status.admission.is_some() && explainer.graph.never_ends(it));
+        let mut room = Room::new(fleet, When::Eventually);
+        room.evict(&workloads);
+        requests.vacated = room.changes;
+        Arc::new(requests)
+    });
+    lasting_pods::leave_no_room(name, &requests, waiter, fleet)
 }
 
 /// A pod counts against a ResourceQuota from when it is created, whether or not it runs.

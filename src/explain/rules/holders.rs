@@ -12,7 +12,7 @@ use crate::{
     explain::{
         Explainer,
         finding::Finding,
-        preemption::{cohort_of, policy_allows, sort_for_preemption},
+        preemption::{cohort_key, cohort_of, policy_allows, sort_for_preemption},
         wanted::Want,
     },
     kueue::{queues::ClusterQueue, workload::Workload},
@@ -55,14 +55,9 @@ pub struct Holders<'a> {
     pub deadlines: Vec<(SystemTime, &'a Workload)>,
 }
 
-/// The same for the ClusterQueues that share quota, and for no others.
-pub fn cohort_key<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> String {
-    explainer.ledger.root(queue.name()).map_or(queue.name().to_owned(), |root| format!("/{root}"))
-}
-
 pub fn of<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Arc<Holders<'a>> {
     explainer.wanted.add(Want::AllWorkloads);
-    explainer.memos.holders.get_or(&cohort_key(explainer, queue), || {
+    explainer.memos.holders.get_or(&cohort_key(&explainer.ledger, queue), || {
         Arc::new(Holders::new(explainer, &cohort_of(explainer.snapshot, &explainer.ledger, queue)))
     })
 }

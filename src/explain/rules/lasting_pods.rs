@@ -10,7 +10,7 @@ use crate::{
     explain::{
         Explainer, Snapshot,
         fleet::Fleet,
-        placement::{Pods, Room, When},
+        placement::{Changes, Pods, Room, When},
         wanted::Want,
     },
     k8s::{meta::Amounts, pod::PodSpec, quantity::Quantity},
@@ -22,6 +22,8 @@ use crate::{
 pub struct Requests {
     pods: i64,
     by_resource: BTreeMap<String, Request>,
+    /// The room of those that are on a node now, which would otherwise count twice.
+    pub vacated: Changes,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -38,7 +40,7 @@ pub fn could_crowd_out(waiter: Waiter<'_, '_>) -> bool {
     let Some(fleet) = fleet.filter(|_| !explainer.snapshot.pods.is_total()) else { return false };
     explainer.wanted.add(Want::AllServers);
     let unread = explainer.memos.requests.get_or("unread", || Arc::new(unread(explainer, fleet)));
-    let is_possible = leave_no_room("unread", &unread, &[], waiter, fleet);
+    let is_possible = leave_no_room("unread", &unread, waiter, fleet);
     if is_possible {
         explainer.wanted.add(Want::AllPods);
     }
@@ -84,11 +86,9 @@ pub fn requests<'a>(
 }
 
 /// Whether pods with these requests could keep the waiter's out, in some flavor. `name` stands for them.
-/// The pods of `moving` are among them, and so do not count where they are now.
 pub fn leave_no_room<'a>(
     name: &str,
     requests: &Requests,
-    moving: &[&Workload],
     waiter: Waiter<'_, 'a>,
     fleet: &Fleet<'a>,
 ) -> bool {
@@ -97,9 +97,7 @@ pub fn leave_no_room<'a>(
         let key = format!("at risk {name} {}", pods.key());
         explainer.memos.answers.get_or(&key, || {
             let mut room = Room::new(fleet, When::Eventually);
-            if !moving.is_empty() {
-                room.evict(moving);
-            }
+            room.changes.clone_from(&requests.vacated);
             is_crowded_out(requests, &room, pods)
         })
     };

@@ -19,7 +19,7 @@ use crate::{
         demand::{Size, demands},
         flavors::{Choice, choices},
         line,
-        preemption::{cohort_of, policy_allows},
+        preemption::{cohort_key, cohort_of, policy_allows},
         wanted::Want,
     },
     k8s::meta::Id,
@@ -43,7 +43,7 @@ pub enum Outcome<'a> {
 pub type Outcomes<'a> = HashMap<Id<'a>, Outcome<'a>>;
 
 pub fn of<'a>(Waiter { explainer, workload, queue, .. }: Waiter<'_, 'a>) -> Outcome<'a> {
-    let outcomes = explainer.memos.outcomes.get_or(&holders::cohort_key(explainer, queue), || {
+    let outcomes = explainer.memos.outcomes.get_or(&cohort_key(&explainer.ledger, queue), || {
         Arc::new(in_cohort(explainer, queue).unwrap_or_default())
     });
     outcomes.get(&workload.id()).cloned().unwrap_or(Outcome::Sometimes)

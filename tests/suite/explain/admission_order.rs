@@ -190,6 +190,20 @@ fn a_server_that_may_be_preempted_may_come_back_on_another_node() {
 }
 
 #[test]
+fn many_servers_that_may_be_preempted_leave_as_much_room_as_they_do_now() {
+    let world = &mut World::new("v1beta2");
+    world.node("a", gpus(100)).quota(100).job_on("a", "first", 30).priority("first", 1);
+    for name in (0..70).map(|number| format!("model-{number}")) {
+        world.job_on("a", &name, 1).replicated("StatefulSet", &name, "main");
+        world.own(&format!("Workload/{name}"), &format!("StatefulSet/{name}"));
+    }
+    let preemption = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
+    world.spec("ClusterQueue/shared", preemption);
+    world.job("urgent", gpus(1)).priority("urgent", 1).job("train", gpus(30));
+    world.explain("job/train").waiting_helps(true);
+}
+
+#[test]
 fn a_pending_servers_pod_closes_one_node_at_most_though_it_could_do_that_in_two_ways() {
     let world = &mut World::new("v1beta2");
     let both = |cpu: u32, count: u32| json!({"cpu": cpu.to_string(), GPU: count.to_string()});
