@@ -17,7 +17,7 @@ use crate::{
 pub const MOST_MEMBERS: usize = 32;
 pub const MOST_ASSIGNMENTS: usize = 14;
 /// The search gives up past either of these, which keeps its time and memory small.
-const MOST_STATES: usize = 100_000;
+pub const MOST_STATES: usize = 100_000;
 const MOST_HOLDINGS: usize = 15_000;
 
 /// One way in which a member can have quota.
@@ -133,6 +133,7 @@ pub struct Found {
     pub left_waiting: Set,
     /// For each member: the work that can never run and that, in such a state, holds what it lacks.
     pub blamed: Vec<Set>,
+    pub states: usize,
 }
 
 struct Search<'m> {
@@ -155,7 +156,7 @@ pub fn search<'m>(ledger: &'m Ledger<'m>, members: &'m [Member<'m>]) -> Option<F
     let admitted = all.only(|member| members[member].workload.status.admission.is_some());
     let start = admitted.iter().fold(State::default(), |state, member| state.with(member, Some(0)));
     let blamed = vec![Set::default(); members.len()];
-    let mut found = Found { admitted, left_waiting: Set::default(), blamed };
+    let mut found = Found { admitted, left_waiting: Set::default(), blamed, states: 0 };
     let (mut seen, mut open, mut next) = (HashSet::from([start]), vec![start], Vec::new());
     while let Some(state) = open.pop() {
         let admitted = all.only(|member| state.assignment(member).is_some());
@@ -177,7 +178,7 @@ pub fn search<'m>(ledger: &'m Ledger<'m>, members: &'m [Member<'m>]) -> Option<F
             return None;
         }
     }
-    Some(found)
+    Some(Found { states: seen.len(), ..found })
 }
 
 fn needs(held: &Workload) -> Vec<(FlavorResource<'_>, Quantity)> {

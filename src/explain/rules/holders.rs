@@ -5,6 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::SystemTime};
 use super::{
     ending::{self, Ending},
     future_pods::{self, Others},
+    heads::Heads,
     reservation,
     rival::Rival,
 };
@@ -12,7 +13,7 @@ use crate::{
     explain::{
         Explainer,
         finding::Finding,
-        preemption::{cohort_key, cohort_of, policy_allows, sort_for_preemption},
+        preemption::{cohort_key, cohort_of, sort_for_preemption},
         wanted::Want,
     },
     kueue::{queues::ClusterQueue, workload::Workload},
@@ -108,22 +109,17 @@ impl<'a> Holders<'a> {
         let mut all: Vec<_> =
             queues.iter().flat_map(|it| ledger.reserving(it.name())).copied().collect();
         sort_for_preemption(&mut all);
-        let heads: Vec<_> = queues
-            .iter()
-            .filter_map(|it| Some((*it, *explainer.lines.of(it.name()).first()?)))
-            .collect();
+        let heads = Heads::new(explainer, queues);
         let (mut stuck, mut lasting, mut unplaced) = (Vec::new(), Vec::new(), Vec::new());
         let pending = |&queue: &&'a ClusterQueue| {
             explainer.lines.of(queue.name()).iter().map(move |&it| (queue, it))
         };
         let mut candidates = Vec::from_iter(queues.iter().flat_map(pending));
         for &workload in &all {
-            let may_be_preempted =
-                heads.iter().any(|(queue, head)| policy_allows(queue, head, workload));
             let trouble = ending::trouble(explainer, workload);
             let ending = ending::of_admitted(explainer, workload, trouble.clone());
             let lacks_nodes = trouble.is_some() && lacks_nodes(explainer, workload);
-            let may_move = lacks_nodes || may_be_preempted;
+            let may_move = lacks_nodes || heads.may_preempt(explainer, workload);
             if matches!(ending, Ending::Uncertain | Ending::Never(_)) {
                 lasting.push(workload);
                 let is_server = matches!(ending, Ending::Uncertain) && graph.never_ends(workload);
@@ -138,7 +134,9 @@ impl<'a> Holders<'a> {
                 candidates
                     .extend(explainer.snapshot.cluster_queue_of(workload).map(|it| (it, workload)));
             }
-            let why = trouble.filter(|it| ending::is_final(it) && !may_be_preempted);
+            let why = trouble.filter(|it| {
+                ending::is_final(it) && heads.allowed_to_preempt(workload).next().is_none()
+            });
             let times_out = !matches!(ending, Ending::Never(_));
             stuck.extend(why.map(|why| Stuck { workload, why, times_out }));
         }

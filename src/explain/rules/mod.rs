@@ -10,6 +10,7 @@ mod eviction;
 mod flavors;
 mod future_pods;
 mod growth;
+mod heads;
 pub(super) mod history;
 pub(super) mod holders;
 mod kueue_message;
@@ -36,7 +37,7 @@ mod waiting;
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicUsize},
     time::SystemTime,
 };
 
@@ -74,6 +75,8 @@ pub struct Memos<'a> {
     answered: Memo<Arc<HashMap<String, &'a Workload>>>,
     answers: Memo<bool>,
     outcomes: Memo<Arc<outcome::Outcomes<'a>>>,
+    /// How many states the searches behind `outcomes` have gone through.
+    states: AtomicUsize,
     requests: Memo<Arc<lasting_pods::Requests>>,
     namespaces: Memo<Arc<HashSet<&'a str>>>,
     times: Memo<Option<SystemTime>>,

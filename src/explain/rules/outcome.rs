@@ -1,10 +1,15 @@
 //! Whether a pending Workload gets its quota in every order in which work can end, or in none.
 
-use std::{collections::HashMap, mem::discriminant, ptr, sync::Arc};
+use std::{
+    collections::HashMap,
+    mem::discriminant,
+    ptr,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use super::{
     admission_order::{
-        Assignment, Condition, Found, MOST_ASSIGNMENTS, MOST_MEMBERS, Member, search,
+        Assignment, Condition, Found, MOST_ASSIGNMENTS, MOST_MEMBERS, MOST_STATES, Member, search,
     },
     devices,
     ending::{self, Ending},
@@ -30,6 +35,9 @@ use crate::{
     quota::ledger::charges,
 };
 
+/// Past this many, no further cohort is searched, so that a survey of hundreds stays quick.
+const MOST_STATES_IN_ALL: usize = 10 * MOST_STATES;
+
 #[derive(Clone)]
 pub enum Outcome<'a> {
     Always,
@@ -50,8 +58,14 @@ pub fn of<'a>(Waiter { explainer, workload, queue, .. }: Waiter<'_, 'a>) -> Outc
 }
 
 fn in_cohort<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Option<Outcomes<'a>> {
+    let spent = &explainer.memos.states;
+    if spent.load(Relaxed) >= MOST_STATES_IN_ALL {
+        return None;
+    }
     let members = members(explainer, queue)?;
-    let Found { admitted, left_waiting, blamed } = search(&explainer.ledger, &members)?;
+    let found = search(&explainer.ledger, &members);
+    spent.fetch_add(found.as_ref().map_or(MOST_STATES, |it| it.states), Relaxed);
+    let Found { admitted, left_waiting, blamed, .. } = found?;
     let stuck = |place: usize| {
         let Member { workload, ref assignments, .. } = members[place];
         assignments.iter().find_map(|it| match &it.ending {

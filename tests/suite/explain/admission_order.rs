@@ -190,6 +190,21 @@ fn a_server_that_may_be_preempted_may_come_back_on_another_node() {
 }
 
 #[test]
+fn a_server_is_reclaimed_and_may_move_only_if_its_queue_borrows() {
+    for (lent, expected) in [(1, Some(true)), (0, None)] {
+        let world = &mut World::new("v1beta2");
+        world.one_large_node().quota(5 - lent).replicated("StatefulSet", "second", "side");
+        world.own("Workload/second", "StatefulSet/second").job("train", gpus(4));
+        let groups = gpus_in(&[("default-flavor", lent)]);
+        let spec = json!({"cohortName": "all", "namespaceSelector": {}, "resourceGroups": groups});
+        world.add_queued("ClusterQueue", "other", json!({"spec": spec}));
+        world.admission("second", json!({"clusterQueue": "other"}));
+        let reclaims = json!({"cohortName": "all", "preemption": {"reclaimWithinCohort": "Any"}});
+        world.spec("ClusterQueue/shared", reclaims).explain("job/train").waiting_helps(expected);
+    }
+}
+
+#[test]
 fn many_servers_that_may_be_preempted_leave_as_much_room_as_they_do_now() {
     let world = &mut World::new("v1beta2");
     world.node("a", gpus(100)).quota(100).job_on("a", "first", 30).priority("first", 1);
