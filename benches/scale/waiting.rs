@@ -27,6 +27,8 @@ use crate::{
 const POD: Kind = ("v1", "Pod");
 const GPU: &str = "nvidia.com/gpu";
 const ROUNDS: usize = 3;
+/// The API server's time varies from run to run, so a ratio of two sizes needs more of them.
+const WHOLE_CLUSTER_ROUNDS: usize = 9;
 const PODS_A_NODE: usize = 10;
 /// Each takes two of its node's eight GPUs.
 const PODS_A_JOB: usize = 4;
@@ -170,7 +172,7 @@ fn whole_cluster(site: &Site, results: &mut Results) -> [Duration; 2] {
     kubectl.env("HOME", site.plane.scratch.path("home"));
     let base = run(site, kubectl, ADMIN, &["get", KINDS, "-A"]);
     [&["usage"][..], &["explain", "-A"]].map(|args| {
-        let runs = [(); ROUNDS].map(|()| run(site, steward::command(), ADMIN, args));
+        let runs = [(); WHOLE_CLUSTER_ROUNDS].map(|()| run(site, steward::command(), ADMIN, args));
         let (name, output) = (args.join(" "), output(site));
         match args[0] {
             "usage" => assert_eq!(output["waiting"][0]["workloads"], count),
