@@ -52,6 +52,11 @@ pub struct Misfit<'a, 'c> {
     pub shortfalls: Vec<Shortfall<'a>>,
 }
 
+/// Whether any flavor that it may have has a topology, so that Kueue may be the one to place its pods.
+pub fn allows_topology(snapshot: &Snapshot, choices: &[Choice<'_>]) -> bool {
+    choices.iter().flat_map(|it| &it.allowed).any(|it| snapshot.has_topology(it))
+}
+
 pub fn choices<'a>(
     snapshot: &'a Snapshot,
     queue: &'a ClusterQueue,

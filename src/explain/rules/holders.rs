@@ -85,11 +85,13 @@ fn rivals_among<'a>(
         candidates.retain(|&(queue, workload)| {
             let is_crowded =
                 future_pods::doubt_with_quota(explainer, queue, workload, others).is_some();
-            let known = found.len();
-            if is_first_round || is_crowded {
-                found.extend(Rival::new(explainer, queue, workload, admitted, usage, is_crowded));
+            if !is_first_round && !is_crowded {
+                return true;
             }
-            found.len() == known && !is_crowded
+            let rival = Rival::new(explainer, queue, workload, admitted, usage, is_crowded);
+            let is_settled = rival.is_some() || is_crowded;
+            found.extend(rival);
+            !is_settled
         });
         if found.is_empty() {
             return rivals;

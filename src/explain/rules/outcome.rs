@@ -22,7 +22,7 @@ use crate::{
     explain::{
         Explainer,
         demand::{Size, demands},
-        flavors::{Choice, choices},
+        flavors::{Choice, allows_topology, choices},
         line,
         preemption::{cohort_key, cohort_of, policy_allows},
         wanted::Want,
@@ -189,7 +189,7 @@ fn member<'a>(
             }
         }
     }
-    let is_placed = choices.iter().flat_map(|it| &it.allowed).any(|it| snapshot.has_topology(it));
+    let is_placed = allows_topology(snapshot, choices);
     let has_room = prospect.doubt.is_none()
         && explainer.fleet().is_some()
         && future_pods::doubt(waiter, holders.others()).is_none();

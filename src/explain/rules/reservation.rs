@@ -13,7 +13,7 @@ use crate::{
     explain::{
         Explainer,
         demand::{Size, demands},
-        flavors::{choices, misfits},
+        flavors::{allows_topology, choices, misfits},
     },
     k8s::quantity::Quantity,
     kueue::{queues::ClusterQueue, workload::Workload},
@@ -50,10 +50,7 @@ pub fn for_head<'a>(
         queue: queue.name(),
         needs: in_each_flavor(&choices, ceiling),
         only_reserves: true,
-        takes_nodes: choices
-            .iter()
-            .flat_map(|it| &it.allowed)
-            .any(|it| explainer.snapshot.has_topology(it)),
+        takes_nodes: allows_topology(explainer.snapshot, &choices),
     })
 }
 

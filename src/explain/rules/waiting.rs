@@ -9,7 +9,7 @@ use crate::{
         Explainer,
         attempt::Attempt,
         finding::{Finding, Outlook, Reason},
-        flavors::{Misfit, Shortfall, misfits},
+        flavors::{Misfit, Shortfall, allows_topology, misfits},
         placement::{Room, When},
         wanted::Want,
     },
@@ -156,7 +156,9 @@ fn behind(waiter: Waiter<'_, '_>, finding: Finding, doubts: &mut Vec<String>) ->
 pub fn for_topology(waiter: Waiter<'_, '_>) -> Option<Finding> {
     let Waiter { explainer, workload, queue, choices } = waiter;
     let (snapshot, ledger, usage) = (explainer.snapshot, &explainer.ledger, &Usage::default());
-    choices.iter().flat_map(|it| &it.allowed).find(|it| snapshot.has_topology(it))?;
+    if !allows_topology(snapshot, choices) {
+        return None;
+    }
     let room = Room::new(nodes::fleet_of(explainer, Some(queue))?, When::Now);
     let attempt = Attempt { snapshot, ledger, queue, workload, usage, admitted: &[], room: None };
     let pods = attempt.admission(choices)?.pods(snapshot, &room, workload);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     cluster_queue, local_queue,
-    predictions::hold_promises_to_account,
+    predictions::{add_plain_flavor, hold_promises_to_account},
     progress::{AFTER_SUBMITTING, Progress, Stage},
     start, submit_all,
 };
@@ -30,8 +30,7 @@ fn without_its_volume(job: Value) -> Value {
 #[ignore = "needs Kueue"]
 async fn a_job_that_can_never_run_takes_the_quota_from_those_behind_it_and_not_from_those_ahead() {
     let cluster = start().await;
-    let flavor = object(cluster.kind("ResourceFlavor"), "plain", json!({}));
-    cluster.apply_all(&[flavor, node("large", json!({"cpu": "32"}))]).await;
+    add_plain_flavor(&cluster).await;
     for team in ["ahead", "behind"] {
         let queue = cluster_queue(&cluster, team, "plain", &[("cpu", 4)]);
         cluster

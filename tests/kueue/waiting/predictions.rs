@@ -36,6 +36,12 @@ async fn start_wave(wave: u64) -> (Cluster, Vec<Pool>) {
     (cluster, pools)
 }
 
+/// Flavor `plain`, on a node so large that only quota makes a job wait.
+pub async fn add_plain_flavor(cluster: &Cluster) {
+    let flavor = object(cluster.kind("ResourceFlavor"), "plain", json!({}));
+    cluster.apply_all(&[flavor, node("large", json!({"cpu": "32"}))]).await;
+}
+
 /// The first entry for each Job, by `namespace/name`.
 fn by_job(entries: &Value) -> BTreeMap<String, Value> {
     let named = items(entries).iter().rev().filter_map(|entry| {
@@ -84,8 +90,7 @@ async fn jobs_submitted_together_to_a_strict_line_get_no_false_answer() {
     // Only a managed stack reports kueue-operator's version, from which `explain` knows Kueue's order.
     cluster.configure(json!({"managementState": "Managed", "autoCreateQueues": false})).await;
     let teams = ["a", "b", "c", "d"];
-    let flavor = object(cluster.kind("ResourceFlavor"), "plain", json!({}));
-    cluster.apply_all(&[flavor, node("large", json!({"cpu": "32"}))]).await;
+    add_plain_flavor(&cluster).await;
     for team in teams {
         let queue = cluster_queue(&cluster, team, "plain", &[("cpu", 4)])
             .with(json!({"spec": {"queueingStrategy": "StrictFIFO"}}));
@@ -118,8 +123,7 @@ async fn jobs_submitted_together_to_a_strict_line_get_no_false_answer() {
 #[ignore = "needs Kueue"]
 async fn quota_that_kueue_reserves_for_another_queues_head_is_not_promised() {
     let cluster = start().await;
-    let flavor = object(cluster.kind("ResourceFlavor"), "plain", json!({}));
-    cluster.apply_all(&[flavor, node("large", json!({"cpu": "32"}))]).await;
+    add_plain_flavor(&cluster).await;
     for (team, strategy, held) in [("a", "StrictFIFO", 2), ("b", "BestEffortFIFO", 3)] {
         let queue = cluster_queue(&cluster, team, "plain", &[("cpu", 4)])
             .with(json!({"spec": {"queueingStrategy": strategy}}));
