@@ -65,6 +65,13 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [admissionchecks]
+    verbs: [list, watch]
 
   # What we keep.
   - apiGroups: [kueue.openshift.io]

@@ -96,6 +96,20 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - ''
+  resourceNames:
+  - cluster-autoscaler-status
+  resources:
+  - configmaps
+  verbs:
+  - list
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - admissionchecks
+  verbs:
+  - list
+- apiGroups:
   - kueue.openshift.io
   resourceNames:
   - cluster

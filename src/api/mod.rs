@@ -1,6 +1,7 @@
 //! Our CRD, and the names that we rely on.
 
 pub mod names;
+pub mod pool;
 pub mod quota;
 pub mod stack;
 pub mod status;

@@ -67,16 +67,27 @@ impl FlavorsBy {
 #[serde(rename_all = "camelCase")]
 pub struct Capacity {
     /// Take the requests of its DaemonSets off each node.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "std::ops::Not::not")]
-    pub subtract_daemon_sets: bool,
+    pub subtract_daemon_sets: Option<bool>,
     /// Count a cordoned or unready node only for what admitted work still holds on it.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "std::ops::Not::not")]
-    pub subtract_unavailable: bool,
+    pub subtract_unavailable: Option<bool>,
     /// Count a MachineSet, MachineDeployment or NodePool that autoscales at its maximum size.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "std::ops::Not::not")]
-    pub follow_autoscalers: bool,
+    pub follow_autoscalers: Option<bool>,
     /// How long a loss must last before quota falls, such as 90s or 10m. The default is 0s, and 10m with sharing or subtractUnavailable.
     pub loss_delay: Option<Delay>,
+}
+
+impl Capacity {
+    pub fn subtracts_daemon_sets(&self) -> bool {
+        self.subtract_daemon_sets.unwrap_or(false)
+    }
+
+    pub fn subtracts_unavailable(&self) -> bool {
+        self.subtract_unavailable.unwrap_or(false)
+    }
+
+    pub fn follows_autoscalers(&self) -> bool {
+        self.follow_autoscalers.unwrap_or(false)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -213,7 +213,7 @@ fn quantities(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
 impl KueueComponent {
     pub fn loss_delay(&self) -> Duration {
         // With these settings a reboot would otherwise move quota, and could set off preemption.
-        let needs_one = self.sharing.is_some() || self.capacity.subtract_unavailable;
+        let needs_one = self.sharing.is_some() || self.capacity.subtracts_unavailable();
         let default = Duration::from_secs(if needs_one { 600 } else { 0 });
         self.capacity.loss_delay.map_or(default, |delay| delay.0)
     }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -91,11 +92,15 @@ pub struct QuotaStatus {
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "String")]
     pub delayed: Quantity,
+    /// When the latest of those losses began, so that a restart does not begin lossDelay again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub delayed_since: Option<Time>,
     /// Plus what minimumQuota adds.
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "String")]
     pub minimum: Quantity,
-    /// Less what running work holds under another flavor.
+    /// Less what running work holds under another flavor. Negative in the flavor that is given quota for such work.
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "String")]
     pub draining: Quantity,
@@ -274,6 +279,12 @@ pub enum Reason {
     Overcommitted,
     RoundsToZero,
     TeamUnknown,
+    BelowOneNode,
+    NoUsableNodes,
+    LabelMissing,
+    Untainted,
+    CountedTwice,
+    WebhooksOff,
 }
 
 macro_rules! display_as_variant_name {

@@ -77,7 +77,8 @@ impl Run {
 
         let mut elector = (self.leader_elect == Some(true))
             .then(|| Elector::new(client.clone(), &namespace, self.lease_duration));
-        let options = Options { namespace, settle: self.settle };
+        let options =
+            Options { namespace, settle: self.settle, serves_webhooks: webhooks.is_some() };
         let (stop, stopping) = oneshot::channel::<()>();
         let operate = async {
             tokio::select! {

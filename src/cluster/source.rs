@@ -139,8 +139,8 @@ impl Source {
 
     /// Whether only one part of the quota depends on it, so that the rest goes on without it.
     pub(crate) fn is_optional(self, asked: &Capacity) -> bool {
-        (self == Self::DaemonSets && asked.subtract_daemon_sets)
-            || (self.is_of_an_autoscaler() && asked.follow_autoscalers)
+        (self == Self::DaemonSets && asked.subtracts_daemon_sets())
+            || (self.is_of_an_autoscaler() && asked.follows_autoscalers())
     }
 
     fn is_of_an_autoscaler(self) -> bool {
@@ -175,7 +175,7 @@ impl Source {
                     kept.label_among(level, &[]);
                 }
                 cluster.daemon_sets.facts().for_each(|it| kept.labels_read_by(&it.constraints));
-                kept.availability = kueue.capacity.subtract_unavailable;
+                kept.availability = kueue.capacity.subtracts_unavailable();
                 kept.node_group = Self::NodePools.is_needed(cluster);
             }
             _ => {}
@@ -323,11 +323,13 @@ impl Source {
                 | Self::FlavorCrd
                 | Self::LocalQueues
                 | Self::LocalQueueCrd => kueue.auto_create_queues,
-                Self::DaemonSets => kueue.auto_create_queues && kueue.capacity.subtract_daemon_sets,
+                Self::DaemonSets => {
+                    kueue.auto_create_queues && kueue.capacity.subtracts_daemon_sets()
+                }
                 Self::Topologies => kueue.auto_create_queues && !kueue.flavors.topology.is_empty(),
                 // A topology is withheld where a pool autoscales, so it needs them too.
                 _ if self.is_of_an_autoscaler() => {
-                    (kueue.auto_create_queues && kueue.capacity.follow_autoscalers)
+                    (kueue.auto_create_queues && kueue.capacity.follows_autoscalers())
                         || Self::Topologies.is_needed(cluster)
                 }
                 // A class that is no longer asked for keeps its decision until it has been deleted.

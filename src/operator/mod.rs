@@ -38,6 +38,7 @@ pub struct Options {
     /// Ours. Selectors are compiled by a dry run in it.
     pub namespace: String,
     pub settle: Duration,
+    pub serves_webhooks: bool,
 }
 
 /// Keeps the cluster in step until the future is dropped, which also ends every request of ours.

@@ -279,6 +279,22 @@ spec:
           - list
           - watch
         - apiGroups:
+          - ''
+          resourceNames:
+          - cluster-autoscaler-status
+          resources:
+          - configmaps
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - kueue.x-k8s.io
+          resources:
+          - admissionchecks
+          verbs:
+          - list
+          - watch
+        - apiGroups:
           - kueue.openshift.io
           resourceNames:
           - cluster

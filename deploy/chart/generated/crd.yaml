@@ -78,6 +78,7 @@ spec:
                         properties:
                           followAutoscalers:
                             description: Count a MachineSet, MachineDeployment or NodePool that autoscales at its maximum size.
+                            nullable: true
                             type: boolean
                           lossDelay:
                             description: How long a loss must last before quota falls, such as 90s or 10m. The default is 0s, and 10m with sharing or subtractUnavailable.
@@ -87,9 +88,11 @@ spec:
                             type: string
                           subtractDaemonSets:
                             description: Take the requests of its DaemonSets off each node.
+                            nullable: true
                             type: boolean
                           subtractUnavailable:
                             description: Count a cordoned or unready node only for what admitted work still holds on it.
+                            nullable: true
                             type: boolean
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -667,8 +670,13 @@ spec:
                     delayed:
                       description: Plus what has been lost for less than lossDelay, or cannot be counted now.
                       type: string
+                    delayedSince:
+                      description: When the latest of those losses began, so that a restart does not begin lossDelay again.
+                      format: date-time
+                      nullable: true
+                      type: string
                     draining:
-                      description: Less what running work holds under another flavor.
+                      description: Less what running work holds under another flavor. Negative in the flavor that is given quota for such work.
                       type: string
                     flavor:
                       description: The ResourceFlavor.

@@ -67,8 +67,8 @@ impl<'a> Hardware<'a> {
             );
         }
         let daemon_sets: Vec<&DaemonSet> =
-            cluster.daemon_sets.facts().filter(|_| asked.subtract_daemon_sets).collect();
-        if cluster.offline && asked.subtract_daemon_sets && daemon_sets.is_empty() {
+            cluster.daemon_sets.facts().filter(|_| asked.subtracts_daemon_sets()).collect();
+        if cluster.offline && asked.subtracts_daemon_sets() && daemon_sets.is_empty() {
             report.note("Not checked: what DaemonSets request. The input has no DaemonSet.");
         }
         let mut stocks = BTreeMap::new();
@@ -79,11 +79,11 @@ impl<'a> Hardware<'a> {
             devices: &devices,
             daemon_sets: &daemon_sets,
             groups: &groups,
-            subtract_unavailable: asked.subtract_unavailable,
+            subtract_unavailable: asked.subtracts_unavailable(),
         };
         let mut sets = counting.node_sets(|node| held_on(context, api, node, report));
         sets.extend(elsewhere.into_iter().filter(|set| !set.terms.is_empty()));
-        if asked.follow_autoscalers {
+        if asked.follows_autoscalers() {
             let counted =
                 autoscalers::scale(&groups, &context.asked.flavors, &daemon_sets, &mut sets);
             autoscaling::report(context, &groups, &counted, report);
