@@ -52,7 +52,6 @@ async fn a_change_to_a_running_notebook_is_warned_of_exactly_when_kueue_refuses_
     cluster.install_crds(&[notebook_crd(), hardware_profile_crd()]).await;
     cluster.apply_all(&[managed_namespace("team"), node("cpu", json!({}))]).await;
     cluster.configure(json!({"autoCreateQueues": true})).await;
-    cluster.register_steward_webhooks().await;
     for (name, value) in [("low", 1), ("high", 2)] {
         cluster
             .apply(&object(cluster.kind("WorkloadPriorityClass"), name, json!({"value": value})))

@@ -37,6 +37,21 @@ pub fn webhook_configurations() -> Vec<Value> {
     crds::read_objects(&repository().join("deploy/base/webhooks.yaml"))
 }
 
+/// The shipped configurations, with a loopback URL in place of the Service. `authority` is PEM.
+pub fn webhooks_on_loopback(port: u16, authority: Option<&str>) -> Vec<Value> {
+    let mut configurations = webhook_configurations();
+    for configuration in &mut configurations {
+        for webhook in configuration["webhooks"].as_array_mut().unwrap() {
+            let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap();
+            webhook["clientConfig"] = json!({"url": format!("https://127.0.0.1:{port}{path}")});
+            if let Some(authority) = authority {
+                webhook["clientConfig"]["caBundle"] = json!(ByteString(authority.into()));
+            }
+        }
+    }
+    configurations
+}
+
 /// A Notebook `namespace/name` with one container of the same name, and no profile.
 pub fn plain_notebook(name: &str) -> Value {
     let container = json!({"name": name.rsplit('/').next(), "image": "jupyter"});
@@ -133,18 +148,10 @@ pub struct Answer {
 }
 
 impl ControlPlane {
-    /// Applies the shipped configurations with a loopback URL in place of the Service, and waits
-    /// until the API server calls them. It needs the Notebook CRD.
+    /// Applies the shipped configurations, and waits until the API server calls them. It needs the
+    /// Notebook CRD.
     pub async fn register_webhooks(&self, port: u16, certificates: &CertificateDirectory) {
-        let authority = ByteString(certificates.authority.clone().into_bytes());
-        for mut configuration in webhook_configurations() {
-            for webhook in configuration["webhooks"].as_array_mut().unwrap() {
-                let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap();
-                let url = format!("https://127.0.0.1:{port}{path}");
-                webhook["clientConfig"] = json!({"url": url, "caBundle": authority});
-            }
-            self.apply(&configuration).await;
-        }
+        self.apply_all(&webhooks_on_loopback(port, Some(&certificates.authority))).await;
         eventually("both webhooks to answer", async || self.answering().await == [true; 2]).await;
     }
 

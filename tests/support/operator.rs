@@ -25,8 +25,17 @@ impl Operator {
     }
 
     pub async fn start_with(plane: &ControlPlane, kubeconfig: &Path, args: &[&str]) -> Self {
+        Self::start_from(&steward::binary(), plane, kubeconfig, args).await
+    }
+
+    pub async fn start_from(
+        binary: &Path,
+        plane: &ControlPlane,
+        kubeconfig: &Path,
+        args: &[&str],
+    ) -> Self {
         let http_port = free_port();
-        let mut command = steward::command();
+        let mut command = steward::command_of(binary);
         command.arg("run").arg("--kubeconfig").arg(kubeconfig);
         command.arg(format!("--http-bind=127.0.0.1:{http_port}")).args(args);
         if !args.iter().any(|arg| arg.starts_with("--settle")) {

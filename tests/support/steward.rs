@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     io::Write,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -17,7 +17,12 @@ pub fn binary() -> PathBuf {
 
 /// The binary, unable to find any cluster but one that it is told of.
 pub fn command() -> Command {
-    let mut command = Command::new(binary());
+    command_of(&binary())
+}
+
+/// The same for another build of it.
+pub fn command_of(binary: &Path) -> Command {
+    let mut command = Command::new(binary);
     command.env("KUBECONFIG", "/dev/null").env_remove("KUBERNETES_SERVICE_HOST");
     command
 }

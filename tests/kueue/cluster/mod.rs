@@ -10,6 +10,7 @@ pub mod supplied;
 
 use std::{
     ops::Deref,
+    path::Path,
     process::Command,
     sync::Arc,
     thread::JoinHandle,
@@ -26,13 +27,14 @@ use self::{
     supplied::Supplied,
 };
 use crate::support::{
-    control_plane::{ADMIN, ControlPlane, Options, dra_feature_gates, program},
-    notebooks::{Answer, CertificateDirectory},
-    objects::{DEPLOYMENT, JOB, stack},
+    control_plane::{ADMIN, ControlPlane, OPERATOR, Options, dra_feature_gates, program},
+    notebooks::{Answer, CertificateDirectory, webhooks_on_loopback},
+    objects::{DEPLOYMENT, JOB, running_job, stack},
     operator::Operator,
     process::{Process, free_port},
     requests::{Kind, name_of},
     rig::{condition, items, text},
+    steward,
     wait::{eventually, until},
 };
 
@@ -104,9 +106,25 @@ fn start_controller(plane: &ControlPlane, name: &str, flags: &[&str]) -> Process
     Process::start(&mut command, &plane.scratch.path(&format!("{name}.log")))
 }
 
+async fn start_steward(
+    binary: &Path,
+    plane: &ControlPlane,
+    certificates: &CertificateDirectory,
+    webhook_port: u16,
+) -> Operator {
+    let [bind, directory] = certificates.flags(webhook_port);
+    Operator::start_from(binary, plane, &plane.kubeconfig(OPERATOR), &[&bind, &directory]).await
+}
+
 impl Cluster {
-    /// With kueue-operator installed and queue-steward running, but no nodes and no stack.
+    /// With kueue-operator installed and queue-steward and its webhooks running, but no nodes and
+    /// no stack.
     pub async fn start() -> Self {
+        Self::start_from(&steward::binary()).await
+    }
+
+    /// The same with another build of queue-steward. A webhook that it lacks fails open.
+    pub async fn start_from(binary: &Path) -> Self {
         let supplied = Supplied::from_environment();
         let plane = Arc::new(ControlPlane::with_olm(Options::default()).await);
         let controllers = "--controllers=job,deployment,replicaset,statefulset,daemonset,\
@@ -117,8 +135,11 @@ impl Cluster {
         ];
         plane.install_silent_kueue_operator(supplied.operator_minor).await;
         let (certificates, webhook_port) = (CertificateDirectory::create(), free_port());
-        let [bind, directory] = certificates.flags(webhook_port);
-        let steward = Operator::start(&plane, &[&bind, &directory]).await;
+        let steward = start_steward(binary, &plane, &certificates, webhook_port).await;
+        plane.apply_all(&webhooks_on_loopback(webhook_port, Some(&certificates.authority))).await;
+        let probe = running_job("default/probe");
+        let warned = async || !plane.dry_run(&probe).await.warnings.is_empty();
+        eventually("the webhooks to answer", warned).await;
         let (sender, rollout) = watch::channel(Rollout::default());
         Self {
             steward,
@@ -136,11 +157,6 @@ impl Cluster {
     /// One of Kueue's kinds, in the version that this release stores.
     pub fn kind<'a>(&'a self, kind: &'a str) -> Kind<'a> {
         (&self.queue_api, kind)
-    }
-
-    /// Has the API server call queue-steward's webhooks too. It needs the Notebook CRD.
-    pub async fn register_steward_webhooks(&self) {
-        self.register_webhooks(self.webhook_port, &self.certificates).await;
     }
 
     /// Applies a stack with these `kueue` settings, and waits until Kueue runs with what came of it.
@@ -218,10 +234,24 @@ impl Cluster {
         self.at_rest().await
     }
 
-    /// Kills queue-steward, and starts one that has no webhooks.
+    /// Kills queue-steward. Its webhooks stay registered, with nothing behind them.
+    pub async fn stop_steward(&mut self) {
+        let process = &mut self.steward.process;
+        if process.exit_status().is_none() {
+            process.signal(rustix::process::Signal::KILL);
+        }
+        eventually("queue-steward to end", async || process.exit_status().is_some()).await;
+    }
+
+    /// Kills queue-steward, and starts this build of it behind the same webhooks.
     pub async fn restart_steward(&mut self) {
-        self.steward.process.signal(rustix::process::Signal::KILL);
-        self.steward = Operator::start(&self.plane, &[]).await;
+        self.restart_steward_from(&steward::binary()).await;
+    }
+
+    pub async fn restart_steward_from(&mut self, binary: &Path) {
+        self.stop_steward().await;
+        self.steward =
+            start_steward(binary, &self.plane, &self.certificates, self.webhook_port).await;
         self.steward.settled().await;
     }
 
