@@ -43,7 +43,7 @@ spec:
             - --log-format=json
             - --http-bind=0.0.0.0:8080
             - --webhook-bind=0.0.0.0:9443
-            - --webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs
+            - --webhook-cert-secret=queue-steward-webhook-tls
           ports:
             - {name: http, containerPort: 8080}
             - {name: webhook, containerPort: 9443}
@@ -66,14 +66,6 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-            # OLM mounts its own certificate at this path, so the same arguments serve there.
-            - name: webhook-cert
-              mountPath: /tmp/k8s-webhook-server/serving-certs
-              readOnly: true
-      volumes:
-        - name: webhook-cert
-          secret: {secretName: queue-steward-webhook-cert}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -8,7 +8,6 @@ resources:
   - rbac.yaml
   - deployment.yaml
   - services.yaml
-  - certificate.yaml
   - webhooks.yaml
 images:
   - name: queue-steward
@@ -17,20 +16,3 @@ images:
 labels:
   - pairs:
       app.kubernetes.io/name: queue-steward
-patches:
-  - target:
-      group: admissionregistration.k8s.io
-    patch: |
-      kind: any
-      metadata:
-        name: any
-        annotations:
-          cert-manager.io/inject-ca-from: $(STEWARD_NAMESPACE)/queue-steward-webhook
-# kustomize calls vars deprecated. But replacements run before an overlay sets its namespace, and
-# the webhooks, which fail open, would then be left with a certificate for the wrong name.
-vars:
-  - name: STEWARD_NAMESPACE
-    objref: {apiVersion: v1, kind: Service, name: queue-steward-webhook}
-    fieldref: {fieldPath: metadata.namespace}
-configurations:
-  - var-reference.yaml

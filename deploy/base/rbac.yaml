@@ -151,6 +151,16 @@ rules:
   - apiGroups: [infrastructure.opendatahub.io]
     resources: [hardwareprofiles]
     verbs: [get, list, watch]
+
+  # The caBundle of our own webhooks. The bundle leaves this out, since OLM sets it.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [00-queue-steward, queue-steward]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [queue-steward]
+    verbs: [get, list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -183,6 +193,12 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [create]
+  # The webhooks' certificate. It is created by an apply, which carries its name.
+  # The bundle leaves this out too.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [queue-steward-webhook-tls]
+    verbs: [get, list, watch, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,4 +1,5 @@
-# Both fail open: while queue-steward is down, objects are admitted as they were sent.
+# All fail open: while queue-steward is down, objects are admitted as they were sent.
+# The operator sets each caBundle, unless OLM does.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -14,7 +15,7 @@ webhooks:
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
     sideEffects: None
-    timeoutSeconds: 5
+    timeoutSeconds: 2
     # A later webhook may name a profile, or change what we injected.
     reinvocationPolicy: IfNeeded
     rules:
@@ -38,7 +39,7 @@ webhooks:
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
     sideEffects: None
-    timeoutSeconds: 3
+    timeoutSeconds: 2
     objectSelector:
       matchExpressions:
         - key: kueue.x-k8s.io/queue-name

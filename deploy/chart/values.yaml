@@ -15,8 +15,9 @@ kueue:
   configMapName: ""
 
 webhooks:
-  # Warnings about queues, and HardwareProfiles for notebooks. They need cert-manager.
-  enabled: false
+  # They steer work to the right pool, keep new jobs inside Kueue, warn of missing queues and apply
+  # HardwareProfiles. All fail open, and the operator makes their certificate.
+  enabled: true
 
 monitoring:
   # A ServiceMonitor and the alerts. They need the Prometheus Operator.

@@ -68,6 +68,15 @@ spec:
           annotations:
             summary: The writes of queue-steward keep failing.
             description: The leader's log has the API server's answer.
+        - alert: QueueStewardCertificateFailing
+          expr: max by (namespace) (queue_steward_webhook_certificate_failing) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: queue-steward cannot keep the certificate of its webhooks.
+            description: >-
+              The webhooks fail open, so jobs may go unsteered without any error. The log of
+              either pod has the cause.
         - alert: QueueStewardRestartsKueueOften
           expr: sum by (namespace) (increase(queue_steward_kueue_restarts_total[1h])) > 5
           labels: {severity: warning}

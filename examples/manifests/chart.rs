@@ -6,10 +6,8 @@ use serde_json::{Value, json};
 
 use super::{
     generate::{Files, Result, read, render},
-    olm::{is_viewer_role, only, operator_role},
+    olm::{is_viewer_role, only, operator_role, take_certificate_rules},
 };
-
-const WEBHOOK_KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 
 pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
     let version = env!("CARGO_PKG_VERSION");
@@ -23,15 +21,19 @@ pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
         // Without the suffix, Helm refuses versions such as 1.31.4-eks-2d5f260.
         "kubeVersion": ">=1.29.0-0",
     });
+    let (mut cluster, mut namespace) = (operator_role(base)?, only(base, "Role")?.clone());
+    let for_certificate = [&mut cluster, &mut namespace].map(take_certificate_rules);
     let rules = json!({
-        "cluster": operator_role(base)?["rules"],
+        "cluster": cluster["rules"],
+        "clusterForCertificate": for_certificate[0],
+        "namespace": namespace["rules"],
+        "namespaceForCertificate": for_certificate[1],
         "viewer": base.iter().find(|it| is_viewer_role(it)).ok_or("no viewer role")?["rules"],
-        "namespace": only(base, "Role")?["rules"],
     });
-    let mut webhooks = json!({});
-    for kind in WEBHOOK_KINDS {
-        webhooks[kind] = only(base, kind)?["webhooks"].clone();
-    }
+    let configurations = base.iter().filter(|object| object["webhooks"].is_array()).map(
+        |it| json!({"kind": it["kind"], "name": it["metadata"]["name"], "webhooks": it["webhooks"]}),
+    );
+    let webhooks = json!({"configurations": Value::from_iter(configurations)});
     let monitoring = json!({
         "ServiceMonitor": read(&root.join("deploy/monitoring/service-monitor.yaml"))?["spec"],
         "PrometheusRule": read(&root.join("deploy/monitoring/alerts.yaml"))?["spec"],

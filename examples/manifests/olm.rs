@@ -14,9 +14,11 @@ const CSV_NAME: &str = concat!(env!("CARGO_PKG_NAME"), ".v", env!("CARGO_PKG_VER
 /// Any release upgrades straight to this one, so a catalog needs to hold no other.
 const SKIP_RANGE: &str = concat!("<", env!("CARGO_PKG_VERSION"));
 const CHANNEL: &str = "alpha";
-const CERTIFICATE_VOLUME: &str = "webhook-cert";
+/// Where OLM mounts the certificate that it issues.
+const CERTIFICATE_FLAG: &str = "--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs";
 
 pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
+    let base = &with_certificate_of_olm(base);
     let csv = csv(root, base)?;
     let mut files = Files::new();
     for object in plain_manifests(base)? {
@@ -74,7 +76,7 @@ fn csv(root: &Path, base: &[Value]) -> Result<Value> {
         "deployments": [{
             "name": deployment["metadata"]["name"],
             "label": deployment["metadata"]["labels"],
-            "spec": without_certificate(deployment["spec"].clone()),
+            "spec": deployment["spec"],
         }],
     }});
     let owned = &mut spec["customresourcedefinitions"]["owned"][0];
@@ -113,7 +115,7 @@ fn plain_manifests(base: &[Value]) -> Result<Vec<Value>> {
             "ServiceAccount" | "ClusterRole" | "ClusterRoleBinding" | "Deployment" => {}
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {}
             "Service" if called.contains(&&object["metadata"]["name"]) => {}
-            "Namespace" | "Issuer" | "Certificate" => {}
+            "Namespace" => {}
             // The Role is not in the CSV's `permissions`, which OLM would grant in every namespace.
             "Role"
             | "RoleBinding"
@@ -172,20 +174,29 @@ fn webhook_definitions(base: &[Value], deployment: &Value) -> Result<Vec<Value>>
     webhooks(base).map(define).collect()
 }
 
-/// OLM mounts a certificate of its own, and cert-manager's Secret would never appear.
-fn without_certificate(mut deployment: Value) -> Value {
-    let remove = |holder: &mut Value, field| {
-        if let Some(list) = list_mut(holder, field) {
-            list.retain(|item| item["name"] != CERTIFICATE_VOLUME);
-            if list.is_empty() {
-                take(holder, field);
+/// The operator then makes none of its own, and gets no right to.
+fn with_certificate_of_olm(base: &[Value]) -> Vec<Value> {
+    let mut base = base.to_vec();
+    for object in &mut base {
+        take_certificate_rules(object);
+        let args = object.pointer_mut("/spec/template/spec/containers/0/args");
+        for arg in args.and_then(Value::as_array_mut).into_iter().flatten() {
+            if text(arg).starts_with("--webhook-cert-secret=") {
+                *arg = json!(CERTIFICATE_FLAG);
             }
         }
+    }
+    base
+}
+
+/// Takes out of a role the rules that only a certificate of the operator's own needs.
+pub fn take_certificate_rules(role: &mut Value) -> Vec<Value> {
+    let is_for_certificate = |rule: &mut Value| {
+        rule["resources"] == json!(["secrets"])
+            || rule["apiGroups"] == json!(["admissionregistration.k8s.io"])
     };
-    let pod = &mut deployment["template"]["spec"];
-    remove(pod, "volumes");
-    remove(&mut pod["containers"][0], "volumeMounts");
-    deployment
+    let rules = list_mut(role, "rules");
+    rules.map(|rules| rules.extract_if(.., is_for_certificate).collect()).unwrap_or_default()
 }
 
 fn describe(owned: &mut Value, crd: &Value) -> Result<()> {

@@ -14,7 +14,10 @@ use std::{
 use kube::{Client, api::GetParams};
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::value::RawValue;
-use tokio::sync::{Notify, watch};
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, timeout_at},
+};
 
 use crate::{
     client::{
@@ -27,8 +30,9 @@ use crate::{
     },
 };
 
-/// Shorter than the webhooks' timeouts, so that the user still gets our warning.
-pub const DEADLINE: Duration = Duration::from_secs(2);
+/// For all the lookups of one review. The API server waits two seconds, and must still get what we
+/// can say without them.
+const DEADLINE: Duration = Duration::from_millis(1500);
 /// Bounds on memory. What does not fit is looked up live.
 const MOST_OBJECTS: usize = 10_000;
 const LARGEST_KEPT: usize = 32 << 10;
@@ -200,6 +204,17 @@ impl<T: DeserializeOwned> Seen<T> {
     }
 }
 
-async fn in_time<T>(call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
-    tokio::time::timeout(DEADLINE, call).await.unwrap_or(Err(CallError::TimedOut))
+tokio::task_local! {
+    static REVIEW_DEADLINE: Instant;
+}
+
+/// Makes the lookups of `review` share one deadline, however many follow each other.
+pub async fn with_deadline<T>(review: impl Future<Output = T>) -> T {
+    REVIEW_DEADLINE.scope(Instant::now() + DEADLINE, review).await
+}
+
+/// Gives up on a lookup at the deadline of the review that it is for.
+pub async fn in_time<T>(call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
+    let deadline = REVIEW_DEADLINE.try_get().unwrap_or_else(|_| Instant::now() + DEADLINE);
+    timeout_at(deadline, call).await.unwrap_or(Err(CallError::TimedOut))
 }

@@ -3,13 +3,13 @@
 use std::time::Instant;
 
 use prometheus_client::{
-    metrics::{counter::Counter, family::Family, histogram::Histogram},
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
 
 use super::review::Verdict;
 
-/// Up to the longest `timeoutSeconds` that we ship.
+/// Beyond the `timeoutSeconds` that we ship.
 const BUCKETS: [f64; 10] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0];
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -34,6 +34,7 @@ pub(super) enum Outcome {
 pub(crate) struct Metrics {
     requests: Family<Labels<2>, Counter>,
     seconds: Family<Labels<1>, Histogram>,
+    certificate_failing: Gauge,
 }
 
 /// One request. It is counted when dropped, so one that the API server gave up on is counted too.
@@ -69,17 +70,23 @@ impl Outcome {
 impl Default for Metrics {
     fn default() -> Self {
         let seconds = Family::<_, _>::new_with_constructor(|| Histogram::new(BUCKETS));
-        Self { requests: Family::default(), seconds }
+        Self { requests: Family::default(), seconds, certificate_failing: Gauge::default() }
     }
 }
 
 impl Metrics {
     pub(crate) fn register(registry: &mut Registry) -> Self {
         let metrics = Self::default();
-        let Self { requests, seconds } = metrics.clone();
+        let Self { requests, seconds, certificate_failing } = metrics.clone();
         registry.register("webhook_requests", "Admission requests by outcome", requests);
         registry.register("webhook_duration_seconds", "Time to answer one", seconds);
+        let help = "1 while the webhooks' certificate cannot be loaded, renewed or made trusted";
+        registry.register("webhook_certificate_failing", help, certificate_failing);
         metrics
+    }
+
+    pub(super) fn set_certificate_failing(&self, failing: bool) {
+        self.certificate_failing.set(failing.into());
     }
 
     /// A counter that first appears at 1 hides that increase from Prometheus.

@@ -13,5 +13,6 @@ mod queue;
 mod review;
 mod server;
 
+pub use certificate::CertificateSource;
 pub(crate) use metrics::Metrics;
 pub use server::{Error, Webhooks};

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use kube::Client;
 use tokio::sync::{Notify, watch};
 
-use super::cache::DEADLINE;
+use super::cache::in_time;
 use crate::{
     client::watch::{Event, follow},
     cluster::{
@@ -58,7 +58,7 @@ impl Follower {
         self.wanted.notify_one();
         let mut sighting = self.sighting.subscribe();
         let listed = sighting.wait_for(|it| !matches!(it, Sighting::Pending));
-        let _ = tokio::time::timeout(DEADLINE, listed).await;
+        let _ = in_time(async { Ok(listed.await.is_ok()) }).await;
         self.so_far()
     }
 

@@ -3,7 +3,6 @@
 use std::{
     io,
     net::{SocketAddr, TcpListener},
-    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -20,7 +19,8 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{
-    certificate::{self, Certificate},
+    cache::with_deadline,
+    certificate::{self, Certificate, CertificateSource},
     kueue::Kueue,
     metrics::{Hook, Metrics, Outcome},
     notebook::MutateNotebook,
@@ -41,15 +41,15 @@ const IDLE: Duration = Duration::from_secs(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot load the webhook certificate in {}", .0.display())]
-    LoadCertificate(PathBuf, #[source] certificate::Error),
+    #[error("cannot load the webhook certificate")]
+    LoadCertificate(#[from] certificate::Error),
     #[error("cannot listen for webhooks on {0}")]
     Listen(SocketAddr, #[source] io::Error),
     #[error("cannot serve webhooks")]
     Serve(#[source] io::Error),
 }
 
-/// `/mutate-notebook` and `/warn-queue`, on a port that already listens.
+/// All of our webhooks, on a port that already listens.
 pub struct Webhooks {
     server: Server<SocketAddr>,
     certificate: Certificate,
@@ -66,10 +66,12 @@ struct Hooks {
 type Refusal = (StatusCode, String);
 
 impl Webhooks {
-    /// Makes no request to the API server. Call it inside the runtime.
-    pub fn bind(client: Client, address: SocketAddr, cert_dir: &Path) -> Result<Self, Error> {
-        let certificate = Certificate::load(cert_dir)
-            .map_err(|error| Error::LoadCertificate(cert_dir.to_owned(), error))?;
+    pub async fn bind(
+        client: Client,
+        address: SocketAddr,
+        certificate: CertificateSource,
+    ) -> Result<Self, Error> {
+        let certificate = Certificate::load(&client, certificate).await?;
         let server = TcpListener::bind(address)
             .and_then(axum_server::from_tcp)
             .map_err(|error| Error::Listen(address, error))?;
@@ -117,7 +119,7 @@ impl Webhooks {
         tokio::select! {
             ended = server.serve(routes.into_make_service()) => ended.map_err(Error::Serve),
             never = drain => never,
-            never = certificate.keep_fresh() => never,
+            never = certificate.keep_fresh(&hooks.metrics) => never,
             never = hooks.notebook.keep_in_sync() => never,
             never = hooks.kueue.keep_in_sync() => never,
         }
@@ -127,7 +129,7 @@ impl Webhooks {
 impl Hooks {
     async fn answer(&self, hook: Hook, body: Body) -> Result<Json<Value>, Refusal> {
         let mut observation = self.metrics.observe(hook);
-        let answer = self.review(hook, body).await;
+        let answer = with_deadline(self.review(hook, body)).await;
         observation.outcome = answer.as_ref().map_or(Outcome::Invalid, |(outcome, _)| *outcome);
         answer.map(|(_, review)| Json(review))
     }

@@ -16,8 +16,11 @@ use tracing_subscriber::EnvFilter;
 
 use super::{Connection, Failure};
 use crate::{
-    admission::Webhooks,
-    k8s::names::is_dns_label,
+    admission::{CertificateSource, Webhooks},
+    k8s::{
+        meta::Key,
+        names::{is_dns_label, is_dns_subdomain},
+    },
     operator::{self, Options, leader::Elector, metrics::Metrics, probes},
 };
 
@@ -25,7 +28,7 @@ const LONGEST_DURATION: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Args)]
 pub struct Run {
-    /// The operator's own namespace, for its Lease and dry runs [default: the context's]
+    /// The operator's own namespace, for its Lease, Secret and dry runs [default: the context's]
     #[arg(long, short, value_parser = namespace)]
     namespace: Option<String>,
     /// Write only while holding a Lease, so that several replicas can run
@@ -43,9 +46,12 @@ pub struct Run {
     /// Where to serve the webhooks
     #[arg(long, default_value = "127.0.0.1:9443", value_name = "ADDRESS")]
     webhook_bind: SocketAddr,
-    /// The directory with tls.crt and tls.key; without it no webhooks are served
+    /// The directory with tls.crt and tls.key for the webhooks; it wins over --webhook-cert-secret
     #[arg(long, value_name = "DIR")]
     webhook_cert_dir: Option<PathBuf>,
+    /// The Secret in which to make and renew that certificate; with neither, no webhooks are served
+    #[arg(long, value_parser = secret_name, value_name = "NAME")]
+    webhook_cert_secret: Option<String>,
     /// The form of the log on standard error; RUST_LOG sets its level
     #[arg(long, value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
@@ -65,9 +71,16 @@ impl Run {
         let client = connection.client().await?;
         let namespace = self.namespace.unwrap_or_else(|| client.default_namespace().to_owned());
         let metrics = Arc::new(Metrics::default());
+        let certificate = match (self.webhook_cert_dir, self.webhook_cert_secret) {
+            (Some(directory), _) => Some(CertificateSource::Directory(directory)),
+            (None, Some(name)) => Some(CertificateSource::Secret(Key::new(&namespace, &name))),
+            (None, None) => None,
+        };
         // Bound before the probes, so that a replica that is ready has this port open.
-        let bind = |directory| Webhooks::bind(client.clone(), self.webhook_bind, directory);
-        let webhooks = self.webhook_cert_dir.as_deref().map(bind).transpose()?;
+        let webhooks = match certificate {
+            Some(source) => Some(Webhooks::bind(client.clone(), self.webhook_bind, source).await?),
+            None => None,
+        };
         let webhooks = webhooks.map(|webhooks| webhooks.counted_in(metrics.webhooks.clone()));
         let listener = TcpListener::bind(self.http_bind).await;
         let listener = listener.map_err(|error| {
@@ -146,6 +159,10 @@ fn start_logging(format: LogFormat) {
 
 fn namespace(text: &str) -> Result<String, &'static str> {
     is_dns_label(text).then(|| text.to_owned()).ok_or("not a namespace's name")
+}
+
+fn secret_name(text: &str) -> Result<String, &'static str> {
+    is_dns_subdomain(text).then(|| text.to_owned()).ok_or("not a Secret's name")
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 pub(crate) const FIELD_MANAGER: &str = "queue-steward";
+/// No object has this version. A create ignores it, so an apply that names it can create but never change.
+pub(crate) const CREATE_ONLY: &str = "1";
 
 /// One step into an object.
 #[derive(Clone, Copy, Debug)]

@@ -596,7 +596,7 @@ spec:
       - notebooks
     sideEffects: None
     targetPort: 9443
-    timeoutSeconds: 5
+    timeoutSeconds: 2
     type: MutatingAdmissionWebhook
     webhookPath: /mutate-notebook
   - admissionReviewVersions:
@@ -719,6 +719,6 @@ spec:
       - leaderworkersets
     sideEffects: None
     targetPort: 9443
-    timeoutSeconds: 3
+    timeoutSeconds: 2
     type: ValidatingAdmissionWebhook
     webhookPath: /warn-queue

@@ -59,6 +59,14 @@ PrometheusRule:
       for: 20m
       labels:
         severity: warning
+    - alert: QueueStewardCertificateFailing
+      annotations:
+        description: The webhooks fail open, so jobs may go unsteered without any error. The log of either pod has the cause.
+        summary: queue-steward cannot keep the certificate of its webhooks.
+      expr: max by (namespace) (queue_steward_webhook_certificate_failing) > 0
+      for: 15m
+      labels:
+        severity: warning
     - alert: QueueStewardRestartsKueueOften
       annotations:
         description: Something that the Kueue resource depends on keeps changing, or another writer keeps undoing it. The events in `kubectl describe dss default` show what.

@@ -319,6 +319,30 @@ cluster:
   - get
   - list
   - watch
+clusterForCertificate:
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - 00-queue-steward
+  - queue-steward
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - queue-steward
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
 namespace:
 - apiGroups:
   - coordination.k8s.io
@@ -341,6 +365,19 @@ namespace:
   - resourceclaimtemplates
   verbs:
   - create
+namespaceForCertificate:
+- apiGroups:
+  - ''
+  resourceNames:
+  - queue-steward-webhook-tls
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
 viewer:
 - apiGroups:
   - kueue.x-k8s.io

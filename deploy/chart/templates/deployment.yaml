@@ -1,4 +1,4 @@
-{{- /* With the webhooks on, a test holds this equal to deploy/base/deployment.yaml. */}}
+{{- /* A test holds this equal to deploy/base/deployment.yaml. */}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -50,7 +50,7 @@ spec:
             - --http-bind=0.0.0.0:8080
             {{- if .Values.webhooks.enabled }}
             - --webhook-bind=0.0.0.0:9443
-            - --webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs
+            - --webhook-cert-secret=queue-steward-webhook-tls
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -78,15 +78,6 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
-      {{- if .Values.webhooks.enabled }}
-          volumeMounts:
-            - name: webhook-cert
-              mountPath: /tmp/k8s-webhook-server/serving-certs
-              readOnly: true
-      volumes:
-        - name: webhook-cert
-          secret: {secretName: queue-steward-webhook-cert}
-      {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -12,6 +12,9 @@ metadata:
     {{- include "queue-steward.labels" . | nindent 4 }}
 rules:
   {{- toYaml $rules.cluster | nindent 2 }}
+  {{- if .Values.webhooks.enabled }}
+  {{- toYaml $rules.clusterForCertificate | nindent 2 }}
+  {{- end }}
   {{- with .Values.kueue.configMapName }}
   - apiGroups: [""]
     resources: [configmaps]
@@ -35,6 +38,9 @@ metadata:
   {{- include "queue-steward.metadata" (list . "queue-steward") | nindent 2 }}
 rules:
   {{- toYaml $rules.namespace | nindent 2 }}
+  {{- if .Values.webhooks.enabled }}
+  {{- toYaml $rules.namespaceForCertificate | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

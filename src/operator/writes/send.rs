@@ -10,11 +10,9 @@ use serde_json::{json, value::RawValue};
 use crate::{
     api::names::STEWARD,
     client::requests::{CallError, Collection, timely},
+    k8s::managed_fields::CREATE_ONLY,
     plan::desired::{Action, Desired},
 };
-
-/// No object has this version. A create ignores it, so the apply can create but never change.
-const CREATE_ONLY: &str = "1";
 
 /// Each request names the state that it was planned for, so one that is late, or comes from a
 /// replica that has just lost its Lease, is refused. Returns the object, if there still is one.

@@ -5,15 +5,17 @@ use std::{path::Path, process::Command};
 use queue_steward::client::yaml;
 use serde_json::{Value, json};
 
-use super::{base, generate, only, permissions::rights_in};
+use super::{
+    generate, only,
+    permissions::{rights_in, rights_without_certificate},
+};
 use crate::support::{
     control_plane::{ADMIN, ControlPlane, program, repository},
-    crds,
     objects::{self, CLUSTER_QUEUE, CLUSTER_ROLE, DEPLOYMENT, FLAVOR, LOCAL_QUEUE, STACK, stack},
     operator::Operator,
     plain_kueue::USUAL_FRAMEWORKS,
-    process::Scratch,
-    rig::{quota, text},
+    process::{Scratch, free_port},
+    rig::quota,
 };
 
 /// Whether it succeeded, and what it printed.
@@ -53,7 +55,7 @@ fn base_in(namespace: &str) -> Vec<Value> {
 
 #[test]
 fn the_chart_lints_and_refuses_a_misspelt_value() {
-    let all = "--set webhooks.enabled=true,monitoring.enabled=true,kueue.configMapName=a";
+    let all = "--set webhooks.enabled=false,monitoring.enabled=true,kueue.configMapName=a";
     for flags in ["--strict", &format!("--strict {all}")] {
         let (done, text) = without_cluster(&format!("lint deploy/chart {flags}"));
         assert!(done, "{text}");
@@ -63,32 +65,32 @@ fn the_chart_lints_and_refuses_a_misspelt_value() {
 }
 
 #[test]
-fn the_chart_grants_exactly_what_the_base_grants_and_needs_cert_manager_only_for_webhooks() {
-    let chart = rendered("-n chosen");
+fn without_webhooks_the_chart_grants_nothing_for_a_certificate() {
+    let chart = rendered("-n chosen --set webhooks.enabled=false");
 
-    assert_eq!(rights_in(&chart), rights_in(base()));
-    let text = json!(chart).to_string();
-    assert!(!text.contains("cert-manager.io") && !text.contains("webhook-cert"));
+    assert_eq!(rights_in(&chart), rights_without_certificate());
+    assert!(!json!(chart).to_string().contains("webhook"));
 }
 
 #[test]
-fn in_any_namespace_the_chart_with_webhooks_is_the_base() {
+fn in_any_namespace_the_chart_is_the_base() {
     let content = |objects: Vec<Value>| {
         let mut objects: Vec<Value> =
             objects.into_iter().filter(|it| it["kind"] != "Namespace").collect();
-        for metadata in objects.iter_mut().map(|object| &mut object["metadata"]) {
-            let ca = &metadata["annotations"]["cert-manager.io/inject-ca-from"];
-            *metadata = json!([metadata["namespace"], metadata["name"], ca]);
+        for object in &mut objects {
+            let metadata = &mut object["metadata"];
+            *metadata = json!([metadata["namespace"], metadata["name"]]);
+            if let Some(Value::Array(rules)) = object.get_mut("rules") {
+                rules.sort_by_key(Value::to_string);
+            }
         }
         objects.sort_by_key(|object| format!("{}{}", object["kind"], object["metadata"]));
         objects
     };
     let base = base_in("chosen");
-    let names: Vec<_> = base.iter().map(|it| text(&it["spec"]["dnsNames"][0])).collect();
-    assert!(names.contains(&"queue-steward-webhook.chosen.svc".to_owned()));
     assert_eq!(only(&base, "Namespace")["metadata"]["name"], "chosen");
 
-    let (chart, base) = (content(rendered("-n chosen --set webhooks.enabled=true")), content(base));
+    let (chart, base) = (content(rendered("-n chosen")), content(base));
 
     assert_eq!(chart.len(), base.len());
     chart.iter().zip(&base).for_each(|(chart, base)| assert_eq!(chart, base));
@@ -115,7 +117,12 @@ async fn the_chart_installs_upgrades_and_uninstalls_and_the_queues_and_the_stack
     config["contexts"][0]["context"]["namespace"] = "chosen".into();
     let kubeconfig = plane.scratch.write("kubeconfig-chart", config.to_string());
     assert!(plane.shell("kubectl wait --for=condition=Established crd --all").status.success());
-    let mut operator = Operator::start_with(&plane, &kubeconfig, &["--leader-elect"]).await;
+    let bind = format!("--webhook-bind=127.0.0.1:{}", free_port());
+    let flags = ["--leader-elect", &bind, "--webhook-cert-secret=queue-steward-webhook-tls"];
+    let mut operator = Operator::start_with(&plane, &kubeconfig, &flags).await;
+    let webhook = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    let trusted = plane.get(webhook, "queue-steward").await;
+    assert!(trusted["webhooks"][0]["clientConfig"]["caBundle"].is_string(), "{trusted}");
     plane.apply(&stack(json!({"autoCreateQueues": true}))).await;
     let advice = plane.wait_for_decision("kueue/cluster", "Withheld/ReadFailed").await;
 
@@ -123,11 +130,8 @@ async fn the_chart_installs_upgrades_and_uninstalls_and_the_queues_and_the_stack
     plane.wait_for_condition("Ready", "True/InStep").await;
     assert_eq!(quota(&plane.get(CLUSTER_QUEUE, "default").await, "cpu"), "4");
 
-    let stand_in = |kind| crds::open("cert-manager.io", kind, "Namespaced", &["v1"]);
-    plane.install_crds(&["Issuer", "Certificate"].map(stand_in)).await;
-    run("upgrade steward deploy/chart --reuse-values --set webhooks.enabled=true");
-    let webhook = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
-    assert!(!plane.get(webhook, "queue-steward").await.is_null());
+    assert_eq!(plane.get(webhook, "queue-steward").await["webhooks"], trusted["webhooks"]);
+    assert_eq!(operator.process.log().matches("validatingwebhookconfigurations").count(), 1);
 
     operator.process.terminate().await;
     run("uninstall steward");

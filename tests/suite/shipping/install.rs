@@ -1,4 +1,4 @@
-//! Both ways to install, on a real API server. OLM, cert-manager and a kubelet do not run here.
+//! Both ways to install, on a real API server. OLM and a kubelet do not run here.
 
 use std::{collections::BTreeSet, process::Command};
 
@@ -47,25 +47,17 @@ fn alerts() -> Vec<Value> {
 }
 
 #[test]
-fn each_webhook_reaches_the_port_and_the_certificate_that_the_binary_serves() {
-    let mount = find(&container()["volumeMounts"], "mountPath", &flag("webhook-cert-dir"));
-    let volume = find(&template()["spec"]["volumes"], "name", &text(&mount["name"]));
-    let configurations = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
-    for configuration in configurations.map(|kind| only(base(), kind)) {
-        let called = &configuration["webhooks"][0]["clientConfig"]["service"];
-        let (name, namespace) = (text(&called["name"]), text(&called["namespace"]));
+fn each_webhook_reaches_the_port_that_the_binary_serves() {
+    let webhooks: Vec<_> = base().iter().flat_map(|object| items(&object["webhooks"])).collect();
+    assert!(!webhooks.is_empty());
+    for webhook in webhooks {
+        let called = &webhook["clientConfig"]["service"];
         let service = &named("Service", &called["name"])["spec"];
-        let ca = text(&configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"]);
-        let ca = ca.strip_prefix(&format!("{namespace}/")).unwrap();
-        let certificate = &named("Certificate", &json!(ca))["spec"];
 
         assert!(selects(&service["selector"], template()));
         assert_eq!(service["ports"][0]["port"], called["port"]);
         assert_eq!(flag("webhook-bind"), format!("0.0.0.0:{}", service["ports"][0]["targetPort"]));
-        assert!(texts(&certificate["dnsNames"]).contains(&format!("{name}.{namespace}.svc")));
-        assert_eq!(certificate["secretName"], volume["secret"]["secretName"]);
     }
-    assert_eq!(flag("webhook-cert-dir"), "/tmp/k8s-webhook-server/serving-certs", "OLM's path");
 }
 
 #[test]
@@ -101,15 +93,8 @@ fn two_replicas_with_a_read_only_root_survive_a_drain() {
 #[tokio::test]
 async fn the_base_installs_and_its_operator_exposes_what_the_alerts_read() {
     let plane = ControlPlane::start().await;
-    let stand_in = |(group, kind)| crds::open(group, kind, "Namespaced", &["v1"]);
-    let (certificates, monitoring) = ("cert-manager.io", "monitoring.coreos.com");
-    let foreign = [
-        (certificates, "Issuer"),
-        (certificates, "Certificate"),
-        (monitoring, "ServiceMonitor"),
-        (monitoring, "PrometheusRule"),
-    ];
-    plane.install_crds(&foreign.map(stand_in)).await;
+    let stand_in = |kind| crds::open("monitoring.coreos.com", kind, "Namespaced", &["v1"]);
+    plane.install_crds(&["ServiceMonitor", "PrometheusRule"].map(stand_in)).await;
 
     for directory in ["deploy/base", "deploy/monitoring"] {
         let mut kubectl = Command::new(program("kubectl"));
@@ -150,6 +135,7 @@ async fn the_base_installs_and_its_operator_exposes_what_the_alerts_read() {
     }
     let lease = plane.get(("coordination.k8s.io/v1", "Lease"), "queue-steward/queue-steward").await;
     assert!(lease["spec"]["holderIdentity"].is_string(), "two replicas need --leader-elect");
+    assert_eq!(operator.metric("webhook_certificate_failing"), Some(0.0));
     let metrics = operator.get("/metrics").unwrap();
     assert_alerts_select_series_of(&metrics);
     assert_manual_covers(&metrics);
@@ -185,7 +171,9 @@ async fn the_bundle_installs_in_any_namespace_and_its_role_stays_there() {
     let spec = &csv["spec"]["install"]["spec"]["deployments"][0]["spec"];
     plane.apply(&object(("apps/v1", "Deployment"), "chosen/ours", json!({"spec": spec}))).await;
     assert_restricted_but_admitted(&plane, "chosen", &spec["template"]).await;
-    assert!(!spec.to_string().contains("secretName"), "nothing would make that Secret");
+    let args = texts(&spec["template"]["spec"]["containers"][0]["args"]);
+    let certificate = Vec::from_iter(args.iter().filter(|arg| arg.starts_with("--webhook-cert")));
+    assert_eq!(certificate, ["--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs"], "OLM's");
 
     let examples = text(&csv["metadata"]["annotations"]["alm-examples"]);
     let examples: Vec<Value> = serde_json::from_str(&examples).unwrap();
@@ -214,18 +202,12 @@ async fn assert_restricted_but_admitted(plane: &ControlPlane, namespace: &str, t
     plane.apply(&pod).await;
 }
 
-/// The Deployment's own arguments, but on loopback and with a certificate of the test's.
+/// The Deployment's own arguments, but on loopback.
 async fn start_as_deployed(plane: &ControlPlane) -> Operator {
-    let pair = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    plane.scratch.write("certs/tls.crt", pair.cert.pem());
-    plane.scratch.write("certs/tls.key", pair.signing_key.serialize_pem());
     let http_port = free_port();
     let args = texts(&container()["args"]).into_iter().map(|arg| match arg.split_once('=') {
         Some((name @ "--http-bind", _)) => format!("{name}=127.0.0.1:{http_port}"),
         Some((name @ "--webhook-bind", _)) => format!("{name}=127.0.0.1:{}", free_port()),
-        Some((name @ "--webhook-cert-dir", _)) => {
-            format!("{name}={}", plane.scratch.path("certs").display())
-        }
         _ => arg,
     });
     let mut command = steward::command();

@@ -44,19 +44,48 @@ pub fn rights_in(objects: &[Value]) -> BTreeSet<Right> {
     rights
 }
 
-#[test]
-fn the_bundle_grants_exactly_what_the_base_grants() {
-    assert_eq!(rights_in(&bundle()), rights_in(base()));
+impl Right {
+    fn is_for_certificate(&self) -> bool {
+        self.resource == "secrets" || self.group == "admissionregistration.k8s.io"
+    }
+}
+
+/// What is left where the operator makes no certificate of its own.
+pub fn rights_without_certificate() -> BTreeSet<Right> {
+    rights_in(base()).into_iter().filter(|right| !right.is_for_certificate()).collect()
 }
 
 #[test]
-fn there_is_no_wildcard_no_secret_and_no_escalation() {
+fn the_bundle_grants_what_the_base_grants_but_nothing_for_a_certificate() {
+    assert_eq!(rights_in(&bundle()), rights_without_certificate());
+}
+
+#[test]
+fn there_is_no_wildcard_and_no_escalation() {
     for right in rights_in(base()) {
         let Right { group, resource, verb, .. } = &right;
         assert!(!format!("{group}{resource}{verb}").contains('*'), "{right:?}");
-        assert!(resource != "secrets" && !resource.starts_with("serviceaccounts"), "{right:?}");
+        assert!(!resource.starts_with("serviceaccounts"), "{right:?}");
         assert!(!["escalate", "impersonate"].contains(&verb.as_str()), "{right:?}");
     }
+}
+
+#[test]
+fn only_our_own_secret_and_webhook_configurations_are_reached() {
+    let rights = rights_in(base()).into_iter().filter(Right::is_for_certificate);
+
+    let reached: BTreeSet<_> = rights
+        .map(|it| format!("{} {} {}", it.resource, it.names.join("+"), it.everywhere))
+        .collect();
+
+    assert_eq!(
+        Vec::from_iter(reached),
+        [
+            "mutatingwebhookconfigurations 00-queue-steward+queue-steward true",
+            "secrets queue-steward-webhook-tls false",
+            "validatingwebhookconfigurations queue-steward true",
+        ]
+    );
 }
 
 #[test]
@@ -70,6 +99,7 @@ fn config_maps_roles_and_bindings_are_reached_only_by_name() {
     assert_eq!(
         Vec::from_iter(reached),
         [
+            "cluster-autoscaler-status",
             "kueue-batch-admin-role+queue-steward-viewer",
             "kueue-clusterqueue-viewer-role",
             "kueue-manager-config",

@@ -1,5 +1,6 @@
 //! The webhooks, called by a real API server. Each control plane runs several scenarios.
 
+mod certificate;
 mod continuity;
 mod generated;
 mod plain_kueue;

@@ -145,8 +145,13 @@ async fn our_crd_takes_the_profiles_that_open_data_hubs_takes(plane: &ControlPla
 type Connection = TlsStream<TcpStream>;
 
 async fn connect(port: u16, certificates: &CertificateDirectory) -> std::io::Result<Connection> {
+    connect_trusting(port, &certificates.authority).await
+}
+
+/// `authority` is PEM.
+pub async fn connect_trusting(port: u16, authority: &str) -> std::io::Result<Connection> {
     let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(certificates.authority.as_bytes()).unwrap()).unwrap();
+    roots.add(CertificateDer::from_pem_slice(authority.as_bytes()).unwrap()).unwrap();
     #[allow(deprecated, reason = "ring is the one provider that we build")]
     let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let stream = TcpStream::connect(("127.0.0.1", port)).await?;

@@ -14,7 +14,7 @@ fn the_webhooks_fail_open_quickly_and_are_safe_from_kueue_operators_cleanup() {
         for webhook in configuration["webhooks"].as_array().unwrap() {
             assert!(!webhook["name"].to_string().contains("kueue"), "{webhook}");
             assert!(!webhook["rules"].to_string().contains('*'), "{webhook}");
-            assert!(webhook["timeoutSeconds"].as_u64().unwrap() <= 5, "{webhook}");
+            assert_eq!(webhook["timeoutSeconds"], 2, "{webhook}");
             assert_eq!([&webhook["failurePolicy"], &webhook["sideEffects"]], ["Ignore", "None"]);
         }
     }
