@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use futures::{StreamExt, stream};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource, APIResourceList};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    APIGroup, APIGroupList, APIResource, APIResourceList,
+};
 use kube::Client;
 
-use super::requests::{CallError, Collection, api_group, api_resources, timely};
+use super::requests::{CallError, Collection, api_group, api_groups, api_resources};
 use crate::k8s::names::group_of;
 
 pub const AT_ONCE: usize = 8;
@@ -45,7 +47,7 @@ pub struct Directory {
 
 impl Directory {
     pub async fn new(client: &Client) -> Result<Self, CallError> {
-        let listed = timely(client.list_api_groups()).await?.groups.into_iter();
+        let listed = api_groups::<APIGroupList>(client).await?.groups.into_iter();
         let listed = listed.map(|group| (group.name.clone(), versions(group)));
         let groups = [(String::new(), vec!["v1".to_owned()])].into_iter().chain(listed).collect();
         Ok(Self { client: client.clone(), groups, opened: HashMap::new() })

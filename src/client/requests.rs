@@ -2,9 +2,11 @@
 
 use std::{path::Path, time::Duration};
 
+use http::header::RETRY_AFTER;
 use kube::{
     Client, Config,
     api::{GetParams, ListParams},
+    client::Body,
     config::{KubeConfigOptions, Kubeconfig},
     core::{Request, Status},
 };
@@ -14,6 +16,9 @@ use serde_json::value::RawValue;
 use crate::text::with_causes;
 
 pub const DEADLINE: Duration = Duration::from_secs(15);
+/// A read that is throttled is sent this often at most, and waits this long in all.
+const MOST_READ_ATTEMPTS: u32 = 5;
+const LONGEST_THROTTLING: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot load a kubeconfig or service account: {0}")]
@@ -99,6 +104,51 @@ pub async fn timely<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T,
     Ok(tokio::time::timeout(DEADLINE, call).await.map_err(|_| CallError::TimedOut)??)
 }
 
+/// Sends a request once, and returns the answer's text.
+///
+/// kube's `request_text` drops the headers, and an API server that sheds load answers in plain text
+/// and says only there how long to wait.
+pub async fn call(client: &Client, request: http::Request<Vec<u8>>) -> Result<String, CallError> {
+    let exchange = async {
+        let (head, body) = client.send(request.map(Body::from)).await?.into_parts();
+        Ok((head, body.collect_bytes().await?))
+    };
+    let (head, body) = timely(exchange).await?;
+    let text = String::from_utf8_lossy(&body).into_owned();
+    if head.status.is_success() {
+        return Ok(text);
+    }
+    let mut status =
+        serde_json::from_str(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
+    status.code = head.status.as_u16();
+    let header = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    if let Some(seconds) = header.and_then(|text| text.parse().ok()) {
+        let none = serde_json::from_str("{}")?;
+        status.details.get_or_insert(none).retry_after_seconds = seconds;
+    }
+    Err(CallError::Refused(status.boxed()))
+}
+
+/// Sends a request that changes nothing, and again after a 429, no sooner than the server asks.
+///
+/// kube's own retries would also repeat a 503, and so wait for each aggregated API that is down.
+pub async fn read(client: &Client, request: http::Request<Vec<u8>>) -> Result<String, CallError> {
+    let mut waited = Duration::ZERO;
+    for _ in 1..MOST_READ_ATTEMPTS {
+        let error = match call(client, request.clone()).await {
+            Err(error) if error.code() == Some(429) => error,
+            answer => return answer,
+        };
+        let wait = error.retry_after().max(Duration::from_secs(1));
+        waited += wait;
+        if waited > LONGEST_THROTTLING {
+            return Err(error);
+        }
+        tokio::time::sleep(wait).await;
+    }
+    call(client, request).await
+}
+
 /// The objects of one kind, or those of them that a namespace and selectors pick.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Collection {
@@ -159,7 +209,7 @@ impl Collection {
         name: &str,
     ) -> Result<Option<T>, CallError> {
         let request = self.request().get(&segment(name), &GetParams::default())?;
-        found(timely(client.request_text(request)).await)
+        found(read(client, request).await)
     }
 
     /// A subresource of an object. `path` is of our own, never a user's text.
@@ -172,7 +222,7 @@ impl Collection {
         let url = format!("{}/{}/{path}", self.request().url_path, segment(name));
         let request = http::Request::get(url).body(Vec::new());
         let request = request.map_err(kube::core::request::Error::BuildRequest)?;
-        found(timely(client.request_text(request)).await)
+        found(read(client, request).await)
     }
 
     /// Visits every object, a page at a time, and returns the list's resource version.
@@ -190,7 +240,7 @@ impl Collection {
                 true => self.request().list_metadata(&params)?,
                 false => self.request().list(&params)?,
             };
-            let text = timely(client.request_text(request)).await?;
+            let text = read(client, request).await?;
             let page: Page = serde_json::from_str(&text)?;
             page.items.into_iter().flatten().try_for_each(&mut visit)?;
             if page.metadata.r#continue.is_empty() {
@@ -216,13 +266,20 @@ pub(super) struct Position {
     r#continue: String,
 }
 
+/// The discovery document of all API groups.
+pub async fn api_groups<T: DeserializeOwned>(client: &Client) -> Result<T, CallError> {
+    let request = http::Request::get("/apis").body(Vec::new());
+    let request = request.map_err(kube::core::request::Error::BuildRequest)?;
+    Ok(serde_json::from_str(&read(client, request).await?)?)
+}
+
 /// The discovery document of an API group (`apps`), or nothing if it is not served.
 pub async fn api_group<T: DeserializeOwned>(
     client: &Client,
     group: &str,
 ) -> Result<Option<T>, CallError> {
     let request = Request::new("/apis").get(&segment(group), &GetParams::default())?;
-    found(timely(client.request_text(request)).await)
+    found(read(client, request).await)
 }
 
 /// The discovery document of an apiVersion (`apps/v1`), or nothing if it is not served.
@@ -232,7 +289,7 @@ pub async fn api_resources<T: DeserializeOwned>(
 ) -> Result<Option<T>, CallError> {
     let request = http::Request::get(api_root(api_version)).body(Vec::new());
     let request = request.map_err(kube::core::request::Error::BuildRequest)?;
-    found(timely(client.request_text(request)).await)
+    found(read(client, request).await)
 }
 
 fn found<T: DeserializeOwned>(answer: Result<String, CallError>) -> Result<Option<T>, CallError> {

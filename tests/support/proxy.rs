@@ -11,7 +11,7 @@ use axum::{
     Json, Router,
     body::{Body, to_bytes},
     extract::{Request, State},
-    http::StatusCode,
+    http::{StatusCode, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
 use axum_server::tls_rustls::RustlsConfig;
@@ -27,6 +27,8 @@ pub enum Fault {
     None,
     /// Answers with this code in the server's place. A 429 asks for a second's rest.
     Refuse(u16),
+    /// Answers as a server that sheds load does: 429 in plain text, with `Retry-After` in seconds.
+    Shed(u32),
     /// Neither forwards nor answers.
     Stall,
     /// The server acts on the request, but its answer never arrives.
@@ -143,6 +145,10 @@ async fn handle(
     }
     match call.fault {
         Fault::Refuse(code) => return refusal(code),
+        Fault::Shed(seconds) => {
+            let wait = [(RETRY_AFTER, seconds.to_string())];
+            return (StatusCode::TOO_MANY_REQUESTS, wait, "Too many requests").into_response();
+        }
         Fault::Stall => return pending().await,
         Fault::Expire => {
             let status = json!({"status": "Failure", "code": 410, "reason": "Expired"});
