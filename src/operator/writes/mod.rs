@@ -3,6 +3,7 @@
 mod backoff;
 pub(super) mod debounce;
 mod history;
+mod local_queue_move;
 pub(super) mod pace;
 mod prerequisites;
 mod quota_order;

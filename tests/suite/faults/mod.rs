@@ -2,7 +2,9 @@
 
 mod fixture;
 mod leadership;
+mod moves;
 mod network;
 mod outages;
 mod readiness;
 mod rivals;
+mod throttled_commands;
