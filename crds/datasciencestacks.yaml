@@ -40,9 +40,11 @@ spec:
         properties:
           spec:
             description: What this cluster needs from Kueue. The spec of a DataScienceCluster is accepted as it is.
+            nullable: true
             properties:
               components:
                 description: Kueue, and the components that need it. Other components are kept and ignored.
+                nullable: true
                 properties:
                   kserve:
                     description: 'KServe: needs Deployment and Pod.'
@@ -59,6 +61,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   kueue:
                     description: How Kueue is to be configured.
+                    nullable: true
                     properties:
                       adminGroups:
                         description: Groups to bind to kueue-batch-admin-role. Groups that hold everybody are refused.
@@ -66,12 +69,14 @@ spec:
                           maxLength: 256
                           type: string
                         maxItems: 64
+                        nullable: true
                         type: array
                       autoCreateQueues:
                         description: Keep a ClusterQueue that fits the hardware, and a LocalQueue in each managed namespace. Off by default.
                         type: boolean
                       capacity:
                         description: What counts as quota, besides the nodes' allocatable resources. Needs autoCreateQueues.
+                        nullable: true
                         properties:
                           followAutoscalers:
                             description: Count a MachineSet, MachineDeployment or NodePool that autoscales at its maximum size.
@@ -107,6 +112,7 @@ spec:
                         type: string
                       dra:
                         description: How devices from Dynamic Resource Allocation are charged.
+                        nullable: true
                         properties:
                           deviceClassMappings:
                             description: Mappings in the Kueue resource's own shape, each with an optional fallbackName.
@@ -192,6 +198,7 @@ spec:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   maxItems: 1
+                                  nullable: true
                                   type: array
                               required:
                               - deviceClassNames
@@ -199,6 +206,7 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 16
+                            nullable: true
                             type: array
                             x-kubernetes-list-map-keys:
                             - name
@@ -218,6 +226,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       flavors:
                         description: How nodes are divided into ResourceFlavors. Needs autoCreateQueues.
+                        nullable: true
                         properties:
                           by:
                             description: One flavor for each accelerator Vendor, the default; for each Model; or for each Pool of nodes, with its own cpu and memory.
@@ -233,6 +242,7 @@ spec:
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                             maxItems: 7
+                            nullable: true
                             type: array
                           modelLabel:
                             description: A node label that names the accelerator model. It is tried before the built-in ones.
@@ -247,6 +257,7 @@ spec:
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                             maxItems: 8
+                            nullable: true
                             type: array
                             x-kubernetes-validations:
                             - message: a topology level cannot be named twice
@@ -262,6 +273,7 @@ spec:
                           rule: '!has(self.labels) || size(self.labels) == 0 || (has(self.by) && self.by == ''Pool'')'
                       frameworks:
                         description: Job frameworks to turn on or off, whatever is discovered.
+                        nullable: true
                         properties:
                           disable:
                             description: Keep these off. This wins over any component's need.
@@ -288,6 +300,7 @@ spec:
                               - JaxJob
                               type: string
                             maxItems: 32
+                            nullable: true
                             type: array
                             x-kubernetes-list-type: set
                           enable:
@@ -315,6 +328,7 @@ spec:
                               - JaxJob
                               type: string
                             maxItems: 32
+                            nullable: true
                             type: array
                             x-kubernetes-list-type: set
                         type: object
@@ -350,6 +364,7 @@ spec:
                           x-kubernetes-int-or-string: true
                         description: The least quota for a resource, for node pools that autoscale. It also covers a resource that no node has yet.
                         maxProperties: 64
+                        nullable: true
                         type: object
                       priorities:
                         description: Priority classes, and preemption within a queue. Needs autoCreateQueues.
@@ -376,6 +391,7 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
+                            nullable: true
                             type: array
                             x-kubernetes-list-map-keys:
                             - name
@@ -438,6 +454,7 @@ spec:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   maxItems: 64
+                                  nullable: true
                                   type: array
                                 lend:
                                   description: Whether others may borrow what it leaves idle; true if not set.
@@ -468,6 +485,7 @@ spec:
                               - message: limit cannot be below share
                                 rule: '!has(self.limit) || double(self.limit.replace(''%'', '''')) >= double(self.share.replace(''%'', ''''))'
                             maxItems: 256
+                            nullable: true
                             type: array
                         required:
                         - reclaim
@@ -479,6 +497,7 @@ spec:
                           maxLength: 256
                           type: string
                         maxItems: 64
+                        nullable: true
                         type: array
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -629,6 +648,10 @@ spec:
                 items:
                   type: string
                 type: array
+              lastGoodSettings:
+                description: The last spec.components.kueue that had no unknown field, as JSON. It stays in force while the spec has one.
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 format: int64

@@ -1,5 +1,6 @@
 //! Our CRD, and the names that we rely on.
 
+pub(crate) mod last_good;
 pub mod names;
 pub mod pool;
 pub mod quota;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, ValidationRule,
+    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
 };
 use kube::{CustomResource, CustomResourceExt};
 use schemars::{JsonSchema, json_schema};
@@ -232,6 +232,9 @@ pub fn crd() -> CustomResourceDefinition {
     let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
     for root in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
         unknown_fields::preserve(root);
+        if let Some(spec) = root.properties.as_mut().and_then(|fields| fields.get_mut("spec")) {
+            allow_emptying(spec);
+        }
         root.x_kubernetes_validations = Some(vec![ValidationRule {
             rule: format!("self.metadata.name == '{STACK_NAME}'"),
             message: Some(format!("the DataScienceStack must be named {STACK_NAME}")),
@@ -239,6 +242,25 @@ pub fn crd() -> CustomResourceDefinition {
         }]);
     }
     crd
+}
+
+/// Lets a block, and each optional one within it, be null. YAML's bare `key:` is a null, and
+/// server-side apply makes one of a block whose last field it has removed.
+fn allow_emptying(block: &mut JSONSchemaProps) {
+    block.nullable = Some(true);
+    match &mut block.items {
+        Some(JSONSchemaPropsOrArray::Schema(item)) => allow_emptying_within(item),
+        _ => allow_emptying_within(block),
+    }
+}
+
+fn allow_emptying_within(shape: &mut JSONSchemaProps) {
+    let required = shape.required.as_deref().unwrap_or_default();
+    for (name, field) in shape.properties.iter_mut().flatten() {
+        if matches!(field.type_.as_deref(), Some("object" | "array")) && !required.contains(name) {
+            allow_emptying(field);
+        }
+    }
 }
 
 pub(crate) fn unknown_fields(stack: &Value) -> Vec<UnknownField> {

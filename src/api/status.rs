@@ -34,6 +34,9 @@ pub struct StackStatus {
     /// The columns of `kubectl get -o wide`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
+    /// The last spec.components.kueue that had no unknown field, as JSON. It stays in force while the spec has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_good_settings: Option<String>,
     /// Why each setting is what it is. Long runs are summarised; `queue-steward plan -v` lists them all.
     #[serde(default)]
     pub decisions: Vec<Decision>,

@@ -14,6 +14,7 @@ use crate::text::{clipped, nearest};
 
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 const COMPONENTS: &str = "spec.components";
+const KUEUE: &str = "spec.components.kueue";
 /// That of `spec.components.kueue.dra`. Deeper names, such as `namespace`, are anybody's.
 const DEEPEST_DISTINCTIVE: usize = 4;
 /// Each is compared with every name of the schema, and a stack may hold any number.
@@ -24,6 +25,23 @@ pub struct UnknownField {
     pub path: String,
     /// The path of the field that was likely meant.
     pub nearest: Option<String>,
+}
+
+impl UnknownField {
+    pub(crate) fn is_under_kueue(&self) -> bool {
+        is_below(&self.path, KUEUE)
+    }
+
+    /// Whether Kueue's settings may lack something without it, wherever it has landed.
+    pub(crate) fn is_meant_for_kueue(&self) -> bool {
+        let holds_settings =
+            |meant: &str| meant == KUEUE || is_below(meant, KUEUE) || is_below(KUEUE, meant);
+        self.is_under_kueue() || self.nearest.as_deref().is_some_and(holds_settings)
+    }
+}
+
+fn is_below(path: &str, ancestor: &str) -> bool {
+    path.strip_prefix(ancestor).is_some_and(|rest| rest.starts_with('.'))
 }
 
 impl fmt::Display for UnknownField {
@@ -129,9 +147,7 @@ impl<'a> Search<'a> {
     fn foreign_component(&mut self, path: &str, component: &Value) {
         for (name, _) in fields(component).filter(|(name, _)| *name != "managementState") {
             let ours = |field: &&Declared<'_>| {
-                field.name == name
-                    && field.is_distinctive()
-                    && field.path.starts_with("spec.components.kueue")
+                field.name == name && field.is_distinctive() && field.path.starts_with(KUEUE)
             };
             let meant = self.declared.iter().find(ours).map(|field| field.path.clone());
             if meant.is_some() {

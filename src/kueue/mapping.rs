@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::k8s::json::or_default;
+
 use crate::k8s::names::{is_dns_label, is_dns_subdomain, is_qualified_name};
 
 pub const MOST_MAPPINGS: usize = 16;
@@ -31,7 +33,7 @@ pub struct Mapping {
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub device_class_names: Vec<String>,
     /// Charge a counter, such as memory, instead of whole devices.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1))]
     pub sources: Vec<Source>,
 }

@@ -16,7 +16,7 @@ use crate::{
         names::{STACK_NAME, STEWARD},
         status::{Decision, Reason},
     },
-    client::requests::{CallError, Collection, timely},
+    client::requests::{CallError, Collection, call},
     cluster::{source::Source, table::Revision},
     text::clipped,
 };
@@ -98,5 +98,5 @@ async fn send(client: &Client, stack: &Revision, news: News) -> Result<(), CallE
     let events = Collection::new("events.k8s.io/v1", "events").within(Some("default"));
     let request =
         events.request().create(&PostParams::default(), event.to_string().into_bytes())?;
-    timely(client.request_text(request)).await.map(drop)
+    call(client, request).await.map(drop)
 }

@@ -27,13 +27,13 @@ use crate::{
     },
     client::{
         backoff::Backoff,
-        requests::{CallError, Collection, DEADLINE, timely},
+        requests::{CallError, Collection, DEADLINE, call},
     },
     cluster::{
         Cluster,
         facts::Stack,
         source::Source,
-        table::{AnyTable, Revision},
+        table::{AnyTable, Entry, Revision},
     },
     plan::{Plan, observed::is_kueue_available},
 };
@@ -121,10 +121,10 @@ impl Publisher {
             && !available;
         if now < hold_until && !misleads {
             (self.held_since, self.alarm) = (Some(held_since), Some(hold_until));
-            return;
+            return self.store_settings(stack, now);
         }
         self.metrics.set_status(&plan.decisions, &plan.conditions);
-        let harmless = plan.harmless.clone();
+        let harmless = &plan.harmless | &plan.awaiting_kueue;
         self.metrics.set_quota(&plan.quota.sums, &plan.quota.teams);
         let status = status_of(plan, &stack.fact);
         if status == stack.fact.status {
@@ -173,6 +173,26 @@ impl Publisher {
             events::publish(&client, &of, news, &metrics).await;
             write(&client, &of, &status).await
         });
+    }
+
+    /// New settings are stored as soon as we act on them, ahead of the rest of the status. A typo in
+    /// the next edit would otherwise bring back the older ones, and move quota back with them.
+    fn store_settings(&mut self, stack: &Entry<Stack>, now: Instant) {
+        let Stack { status: stored, last_good_settings: settings, .. } = &stack.fact;
+        let is_outdated =
+            stored.last_good_settings.is_some() && stored.last_good_settings != *settings;
+        if !is_outdated || !self.task.is_empty() {
+            return;
+        }
+        let is_repeat = self.sent.as_ref().is_some_and(|sent| sent.last_good_settings == *settings);
+        if let Some(retry_at) = self.retry_at.filter(|at| is_repeat && *at > now) {
+            self.alarm = self.alarm.min(Some(retry_at));
+            return;
+        }
+        let status = StackStatus { last_good_settings: settings.clone(), ..stored.clone() };
+        let (client, of) = (self.client.clone(), stack.revision.clone());
+        self.sent = Some(status.clone());
+        self.task.spawn(async move { write(&client, &of, &status).await });
     }
 
     pub async fn next_done(&mut self) -> Done {
@@ -234,6 +254,7 @@ fn status_of(plan: Plan, stack: &Stack) -> StackStatus {
         quota: quota.sums,
         teams: quota.teams,
         summary: quota.columns,
+        last_good_settings: stack.last_good_settings.clone(),
     }
 }
 
@@ -274,7 +295,7 @@ async fn write(client: &Client, of: &Revision, status: &StackStatus) -> Done {
     let request = Collection::new(kind.api_version, kind.plural).request();
     let request =
         request.patch_subresource("status", STACK_NAME, &params, &Patch::Json::<()>(patch))?;
-    Ok(RawValue::from_string(timely(client.request_text(request)).await?)?)
+    Ok(RawValue::from_string(call(client, request).await?)?)
 }
 
 #[cfg(test)]

@@ -220,12 +220,11 @@ impl<'a> Capabilities<'a> {
         self.feature(row.name, framework.feature()).and(obstacle)
     }
 
-    /// Only kueue-operator asks for a job operator's resource, or loses a framework's name.
+    /// Only kueue-operator asks for a job operator's resource, or loses a framework's name. Without
+    /// it a framework costs the administrator an edit, so none is proposed whose CRD is absent.
     pub fn on_when(&self, framework: Framework) -> OnWhen {
         match (self.backend, framework.row().on_when) {
-            (Backend::Plain(_), OnWhen::OperatorConfigured(_) | OnWhen::Never) => {
-                OnWhen::CrdInstalled
-            }
+            (Backend::Plain(_), _) if framework.crd().is_some() => OnWhen::CrdInstalled,
             (_, on_when) => on_when,
         }
     }

@@ -1,14 +1,26 @@
 //! The stack's conditions once a plan is applied, from the verdicts.
 
+use std::collections::BTreeSet;
+
 use super::{
     components::{Need, needs},
     report::{Report, Topic, Verdict, Why, subject, tidy, why},
     versions::{Operators, package_of},
 };
 use crate::{
-    api::status::{Condition, Reason, Truth},
-    cluster::{Cluster, facts::Stack, plain_kueue::PlainKueue, source::Source},
+    api::{
+        last_good,
+        quota::Sharing,
+        status::{Condition, Reason, Truth},
+    },
+    cluster::{
+        Cluster,
+        facts::{Namespace, Stack},
+        plain_kueue::PlainKueue,
+        source::Source,
+    },
     kueue::deployment::State,
+    text::some_of,
 };
 
 pub const READY: &str = "Ready";
@@ -16,6 +28,18 @@ pub const KUEUE_CONFIGURED: &str = "KueueConfigured";
 pub const KUEUE_AVAILABLE: &str = "KueueAvailable";
 pub const DEVICES_MAPPED: &str = "DevicesMapped";
 pub const QUEUES_READY: &str = "QueuesReady";
+
+const QUEUE_TOPICS: [Topic; 9] = [
+    Topic::Sharing,
+    Topic::Team,
+    Topic::ClusterQueue,
+    Topic::Topology,
+    Topic::Flavor,
+    Topic::Quota,
+    Topic::Capacity,
+    Topic::PriorityClass,
+    Topic::LocalQueue,
+];
 
 type Judgement = (Truth, Why);
 
@@ -30,9 +54,12 @@ pub fn condition(stack: &Stack, name: &str, (status, why): Judgement) -> Conditi
     }
 }
 
+fn removed() -> Why {
+    why!(Removed, "kueue.managementState is Removed: nothing is kept, and everything stays")
+}
+
 pub fn when_removed(stack: &Stack, report: &Report) -> Vec<Condition> {
-    let why =
-        why!(Removed, "kueue.managementState is Removed: nothing is kept, and everything stays");
+    let why = removed();
     let unkept = [KUEUE_CONFIGURED]
         .into_iter()
         .chain(needs(&stack.spec.components).into_iter().map(|need| need.condition));
@@ -65,22 +92,10 @@ pub fn once_applied(
         Some(_) => "Kueue's configuration matches the cluster",
         None => "the Kueue resource matches the cluster",
     };
-    let queues = match stack.spec.components.kueue.auto_create_queues {
-        true => {
-            let topics = [
-                Topic::Sharing,
-                Topic::Team,
-                Topic::ClusterQueue,
-                Topic::Topology,
-                Topic::Flavor,
-                Topic::Quota,
-                Topic::Capacity,
-                Topic::PriorityClass,
-                Topic::LocalQueue,
-            ];
-            area(&topics, "the queues fit the cluster")
-        }
-        false => (Truth::True, why!(DisabledByUser, "autoCreateQueues is off")),
+    let queues = if stack.spec.components.kueue.auto_create_queues {
+        area(&QUEUE_TOPICS, "the queues fit the cluster")
+    } else {
+        (Truth::True, why!(DisabledByUser, "autoCreateQueues is off"))
     };
     let mut all = vec![
         (KUEUE_CONFIGURED, area(&[Topic::Kueue], configured)),
@@ -112,24 +127,85 @@ pub fn once_applied(
     all.into_iter().map(|(name, judgement)| condition(stack, name, judgement)).collect()
 }
 
-/// The decisions that make `Ready` false, but for queues that wait for Kueue to bring their CRDs.
-pub fn blocking(report: &Report, cluster: &Cluster) -> impl Iterator<Item = String> {
+fn awaits_queue_crds(topic: Topic, why: &Why, cluster: &Cluster) -> bool {
     let queue_kinds = [Source::Flavors, Source::ClusterQueues, Source::LocalQueues];
-    let lacks_crds = queue_kinds.iter().any(|source| source.queue_api(cluster).is_none());
-    let awaits_kueue = move |topic: Topic, why: &Why| {
-        lacks_crds && (topic, why.reason) == (Topic::ClusterQueue, Reason::DependencyMissing)
-    };
-    report.verdicts.iter().filter_map(
-        move |((topic, name), Verdict { trouble, vital, why, .. })| {
-            let blocks = *trouble && *vital && !awaits_kueue(*topic, why);
-            blocks.then(|| {
-                tidy(&format!("{}: {}: {}", subject(*topic, name), why.reason, why.message))
-            })
-        },
-    )
+    (topic, why.reason) == (Topic::ClusterQueue, Reason::DependencyMissing)
+        && queue_kinds.iter().any(|source| source.queue_api(cluster).is_none())
 }
 
-/// Why `Ready` would stay false even once Kueue has started.
+/// The subjects that wait for a Kueue that is not up: it brings the queues' CRDs, and its webhooks
+/// must answer for every write of a queue.
+pub fn awaiting_kueue(
+    conditions: &[Condition],
+    cluster: &Cluster,
+    report: &Report,
+) -> BTreeSet<String> {
+    if conditions.iter().any(|it| it.r#type == KUEUE_AVAILABLE && it.status == Truth::True) {
+        return BTreeSet::new();
+    }
+    let waiting = report.verdicts.iter().filter(|((topic, _), Verdict { why, .. })| {
+        let is_refused = why.reason == Reason::WriteFailed && QUEUE_TOPICS.contains(topic);
+        is_refused || awaits_queue_crds(*topic, why, cluster)
+    });
+    waiting.map(|((topic, name), _)| subject(*topic, name)).collect()
+}
+
+fn unmet_line(subject: &str, why: &Why) -> String {
+    tidy(&format!("{subject}: {}: {}", why.reason, why.message))
+}
+
+/// The decisions that make `Ready` false, but for queues that wait for Kueue to bring their CRDs.
+///
+/// An unknown team counts too. It leaves `Ready` true only because others may label a namespace.
+fn unmet_decisions(report: &Report, cluster: &Cluster) -> impl Iterator<Item = String> {
+    let unmet =
+        report.verdicts.iter().filter(|((topic, _), Verdict { trouble, vital, why, .. })| {
+            let blocks = *trouble && *vital && !awaits_queue_crds(*topic, why, cluster);
+            blocks || why.reason == Reason::TeamUnknown
+        });
+    unmet.map(|((topic, name), verdict)| unmet_line(&subject(*topic, name), &verdict.why))
+}
+
+/// Without `sharing`, or under another `namespaceLabel`, no label is left to name an unknown team.
+/// Only the LocalQueues still show which namespaces had one.
+fn namespaces_losing_their_team(stack: &Stack, cluster: &Cluster) -> Option<String> {
+    let asked = Some(&stack.spec.components.kueue).filter(|it| it.auto_create_queues)?;
+    let label = asked.sharing.as_ref().map(Sharing::namespace_label);
+    if let Some(label) = label {
+        let stored = last_good::read(stack.status.last_good_settings.as_deref()?)?.sharing?;
+        if stored.namespace_label() == label {
+            return None;
+        }
+    }
+    let is_a_teams = |name: &str| {
+        let queue = cluster.cluster_queues.named(name);
+        name != asked.cluster_queue_name() && queue.is_some_and(|it| it.fact.origins.team.is_some())
+    };
+    let has_no_team = |name: &str| {
+        cluster.namespaces.named(name).is_some_and(|namespace| {
+            namespace.fact != Namespace::Unmanaged
+                && label.and_then(|label| namespace.label(label)).is_none()
+        })
+    };
+    let losing = cluster.local_queues.iter().filter(|(key, queue)| {
+        queue.fact.claim.seems_ours()
+            && is_a_teams(&queue.fact.cluster_queue)
+            && has_no_team(&key.namespace)
+    });
+    let names = some_of(losing.map(|(key, _)| &key.namespace), 8);
+    let remedy = match label {
+        Some(label) => format!("Give them the label {label} first"),
+        None => "Take their team label off before you remove sharing".to_owned(),
+    };
+    let why = why!(TeamUnknown, "these namespaces would lose their team: {names}. {remedy}");
+    (!names.is_empty()).then(|| unmet_line(&subject(Topic::Sharing, "teams"), &why))
+}
+
+pub fn unmet_when_removed(report: &Report, cluster: &Cluster) -> Vec<String> {
+    unmet_decisions(report, cluster).chain([unmet_line(KUEUE_CONFIGURED, &removed())]).collect()
+}
+
+/// What was asked for, and would not be in force even once Kueue has started.
 pub fn unmet(
     stack: &Stack,
     cluster: &Cluster,
@@ -155,7 +231,8 @@ pub fn unmet(
         .filter(counts)
         .filter(|it| it.status == Truth::False && it.reason != Reason::DisabledByUser.to_string());
     let failing = failing.map(|it| format!("{}: {}: {}", it.r#type, it.reason, it.message));
-    blocking(report, cluster).chain(failing).collect()
+    let losing = namespaces_losing_their_team(stack, cluster);
+    unmet_decisions(report, cluster).chain(losing).chain(failing).collect()
 }
 
 /// The first trouble among those that count, vital ones first, with how many others there are.

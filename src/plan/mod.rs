@@ -72,7 +72,9 @@ pub struct Plan {
     pub kueue_config: Option<Result<KueueConfig, String>>,
     /// The subjects that are withheld with nothing amiss, such as a framework that nobody asked for.
     pub harmless: BTreeSet<String>,
-    /// Why `Ready` would stay false even once Kueue has started.
+    /// The subjects that are withheld only until Kueue has started.
+    pub(crate) awaiting_kueue: BTreeSet<String>,
+    /// What was asked for, and would not be in force even once Kueue has started.
     pub unmet: Vec<String>,
     /// The questions to ask again and again, because their answer changes as work ends.
     pub polled: BTreeSet<Question>,
@@ -112,10 +114,10 @@ impl Plan {
 pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     let components = &stack.spec.components;
     let mut report = Report::default();
-    let spelling = typos::check_fields(&components.kueue, &mut report);
+    let spelling = typos::check_fields(stack, &mut report);
     if components.kueue.management_state == ManagementState::Removed {
         let conditions = conditions::when_removed(stack, &report);
-        let unmet = conditions::blocking(&report, cluster).collect();
+        let unmet = conditions::unmet_when_removed(&report, cluster);
         return Plan { conditions, decisions: report.decisions(), unmet, ..Plan::default() };
     }
     let operators = Operators::discover(cluster);
@@ -179,6 +181,7 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     );
     plan.unmet =
         conditions::unmet(stack, cluster, &plan.conditions, plan.restarts_kueue(), &report);
+    plan.awaiting_kueue = conditions::awaiting_kueue(&plan.conditions, cluster, &report);
     (plan.decisions, plan.harmless) = (report.decisions(), report.harmless());
     if held.is_some_and(|why| why.reason == Reason::ReadFailed) {
         keep_last_decisions(stack, &mut plan);

@@ -5,29 +5,42 @@ use super::{
     report::{Report, Topic, Verdict, Why, why},
 };
 use crate::{
-    api::{names::LEGACY_CONFIG_MAP, stack::KueueComponent},
-    cluster::{Cluster, table::AnyTable},
+    api::{
+        names::LEGACY_CONFIG_MAP,
+        stack::{KueueComponent, ManagementState},
+    },
+    cluster::{Cluster, facts::Stack, table::AnyTable},
     k8s::meta::Key,
     text::nearest,
 };
 
 /// An error says why nothing may be written: without a misspelt `disable` or `legacyConfig`, the
-/// rest of Kueue's settings ask for what their author did not want.
-pub fn check_fields(asked: &KueueComponent, report: &mut Report) -> Result<(), Why> {
+/// rest of Kueue's settings ask for what their author did not want, and no good ones are known.
+pub fn check_fields(stack: &Stack, report: &mut Report) -> Result<(), Why> {
+    let asked = &stack.spec.components.kueue;
+    let goes_on =
+        stack.uses_last_good_settings && asked.management_state != ManagementState::Removed;
     for field in &asked.unknown_fields {
+        let what = if goes_on && field.is_meant_for_kueue() {
+            "unknown field, so Kueue's last good settings stay in force"
+        } else {
+            "unknown field"
+        };
         let why = match &field.nearest {
-            Some(meant) => why!(UnknownField, "unknown field; did you mean {meant}?"),
+            Some(meant) => why!(UnknownField, "{what}; did you mean {meant}?"),
             None => why!(
                 UnknownField,
-                "unknown field; `kubectl explain dss.spec --recursive` lists those that exist"
+                "{what}; `kubectl explain dss.spec --recursive` lists those that exist"
             ),
         };
         report.add(Topic::Field, &field.path, Verdict::withheld(why).blocking());
     }
-    let mut fields = asked.unknown_fields.iter();
-    match fields.find(|field| field.path.starts_with("spec.components.kueue.")) {
-        Some(field) => Err(why!(UnknownField, "nothing is changed because of {field}")),
-        None => Ok(()),
+    match asked.unknown_fields.iter().find(|field| field.is_under_kueue()) {
+        Some(field) if !goes_on => Err(why!(
+            UnknownField,
+            "no good settings are stored, so nothing is changed because of {field}"
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::support::{
-    control_plane::{ControlPlane, USER, has_dra, repository},
+    control_plane::{ControlPlane, Options, USER, has_dra, repository},
     crds,
     objects::{self, CLUSTER_ROLE_BINDING, KUEUE, STACK, node, object, stack},
     operator::Operator,
+    proxy::{Fault, Proxy},
     rig::{find, mappings, names, quota, text},
     steward::{self, Outcome},
     wait::until,
@@ -72,6 +73,8 @@ async fn require_ready_fails_on_what_stays_unmet_and_not_on_a_kueue_that_starts(
     assert_eq!(gate(stack(json!({"autoCreateQueues": true}))).code, Some(2));
     let too_wide = gate(stack(json!({"autoCreateQueues": true, "adminGroups": [""]})));
     assert!(too_wide.code == Some(3) && too_wide.stderr.contains("GroupTooWide"), "{too_wide:?}");
+    let removed = gate(stack(json!({"managementState": "Removed"})));
+    assert!(removed.code == Some(3) && removed.stderr.contains("Removed"), "{removed:?}");
     let mut trainer = stack(json!({}));
     trainer["spec"]["components"]["trainer"] = json!({"managementState": "Managed"});
     let trainer = gate(trainer);
@@ -86,6 +89,35 @@ async fn require_ready_fails_on_what_stays_unmet_and_not_on_a_kueue_that_starts(
     }
 }
 
+/// The subjects of the Warning events about the stack.
+async fn warnings(plane: &ControlPlane) -> BTreeSet<String> {
+    let events = plane.list(("events.k8s.io/v1", "Event")).await.into_iter();
+    let ours = events.filter(|it| it["regarding"]["kind"] == STACK.1 && it["type"] == "Warning");
+    ours.map(|it| text(&it["note"]).split(' ').next().unwrap().to_owned()).collect()
+}
+
+#[tokio::test]
+async fn what_waits_for_kueue_to_start_warns_only_if_it_outlasts_that() {
+    let plane = ControlPlane::with_olm(Options::default()).await;
+    plane.install_silent_kueue_operator(4).await;
+    let proxy = Proxy::start(&plane);
+    // As while Kueue's webhooks do not answer yet.
+    proxy.inject(Fault::Refuse(500), |call| call.is_write() && call.is_for("resourceflavors"));
+    let _operator = Operator::start_with(&plane, &proxy.kubeconfig, &[]).await;
+
+    plane
+        .apply_all(&[node("a", json!({"cpu": "4"})), stack(json!({"autoCreateQueues": true}))])
+        .await;
+    plane.wait_for_decision("clusterqueue/default", "Withheld/DependencyMissing").await;
+    plane.install_crds(&crds::queues("v1beta2")).await;
+    plane.wait_for_decision("flavor/default-flavor", "Withheld/WriteFailed").await;
+    assert_eq!(warnings(&plane).await, names(""));
+
+    plane.report_kueue(&[("Available", "True")]).await;
+    plane.wait_for_condition("KueueAvailable", "True/InStep").await;
+    assert_eq!(warnings(&plane).await, names("flavor/default-flavor"));
+}
+
 #[tokio::test]
 async fn an_unchanged_plan_is_short_changed_decisions_are_marked_and_only_trouble_warns() {
     let plane = cluster().await;
@@ -93,18 +125,12 @@ async fn an_unchanged_plan_is_short_changed_decisions_are_marked_and_only_troubl
     let _operator = Operator::start(&plane, &[]).await;
     let current = stack(json!({"autoCreateQueues": true, "adminGroups": ["old"]}));
     plane.set_stack(&current).await;
-    let warnings = async || {
-        let events = plane.list(("events.k8s.io/v1", "Event")).await.into_iter();
-        let ours =
-            events.filter(|it| it["regarding"]["kind"] == STACK.1 && it["type"] == "Warning");
-        BTreeSet::from_iter(ours.map(|it| text(&it["note"]).split(' ').next().unwrap().to_owned()))
-    };
 
     let short = plan_live(&plane, std::slice::from_ref(&current), &[]).stdout;
     assert!(short.lines().count() <= 5 && short.ends_with("No changes.\n"), "{short}");
     let full = plan_live(&plane, &[current], &["-v"]).stdout;
     assert!(full.contains("\n  framework/RayJob ") && full.contains("\n  Ready "), "{full}");
-    assert_eq!(warnings().await, names(""));
+    assert_eq!(warnings(&plane).await, names(""));
 
     let frameworks = json!({"enable": ["RayJob", "JobSet"]});
     let edited = [stack(
@@ -127,5 +153,5 @@ async fn an_unchanged_plan_is_short_changed_decisions_are_marked_and_only_troubl
     plane
         .set_stack(&stack(json!({"frameworks": {"enable": ["JaxJob"]}, "adminGroups": [""]})))
         .await;
-    assert_eq!(warnings().await, names("admingroup/ framework/JaxJob"));
+    assert_eq!(warnings(&plane).await, names("admingroup/ framework/JaxJob"));
 }

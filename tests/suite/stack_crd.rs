@@ -1,14 +1,18 @@
 //! The `DataScienceStack` CRD.
 
-use queue_steward::api::stack::{crd, validate};
-use serde_json::{Value, json};
+use queue_steward::{
+    api::stack::{crd, validate},
+    cluster::{facts::Stack, table::Fact},
+};
+use serde_json::{Value, json, value::to_raw_value};
 
 use crate::support::{
     control_plane::{ControlPlane, repository},
     crds,
-    objects::{STACK, counter_mapping, gpu_memory_mapping, object, stack},
+    fleet::{self, GPU, sharing},
+    objects::{CLUSTER_QUEUE, STACK, counter_mapping, gpu_memory_mapping, object, stack},
     operator::Operator,
-    rig::{condition, message},
+    rig::{condition, items, message, quota},
     steward,
 };
 
@@ -212,6 +216,114 @@ async fn a_misspelt_or_misplaced_field_is_reported_with_the_nearest_name() {
 
     let status = plane.set_stack(&with(json!({"kueue": managed, "trainer": managed}))).await;
     assert!(status["conditions"].to_string().contains("OLM package job-set "), "{status}");
+}
+
+#[tokio::test]
+async fn beside_a_typo_quota_follows_the_hardware_under_the_last_good_settings() {
+    let plane = ControlPlane::with_kueue_operator(4).await;
+    plane.install_crds(&fleet::kueue_crds("v1beta2")).await;
+    let add_node = async |name| plane.apply(&fleet::node(name, "A100", 8)).await;
+    let wait_for_gpus = async |gpus: &str| {
+        plane.wait_for(CLUSTER_QUEUE, "vision", |queue| quota(queue, GPU) == gpus).await
+    };
+    let with_share =
+        |field: &str, share| fleet::stack(json!({field: sharing(&[("vision", share)])}));
+    add_node("a").await;
+    let mut operator = Operator::start(&plane, &[]).await;
+    plane.set_stack(&with_share("sharing", "25%")).await;
+
+    // The status that answers this edit waits for a write that keeps being put off.
+    let mut slow = with_share("sharing", "50%");
+    slow["spec"]["components"]["kueue"]["frameworks"] = json!({"enable": ["MPIJob"]});
+    operator.process.terminate().await;
+    operator = Operator::start(&plane, &["--settle=1h"]).await;
+    plane.apply(&slow).await;
+    let stored = |stack: &Value| stack["status"]["lastGoodSettings"].to_string().contains("50%");
+    let early = plane.wait_for(STACK, "default", stored).await;
+    assert_eq!(early["status"]["observedGeneration"], 1);
+    operator.process.terminate().await;
+
+    plane.apply(&with_share("shareing", "100%")).await;
+    add_node("b").await;
+    let planned = plane.plan(&["-o", "json"]).json();
+    assert_eq!(planned["teams"][0]["quota"][GPU], "8");
+    operator = Operator::start(&plane, &[]).await;
+    wait_for_gpus("8").await;
+    let said = plane.wait_for_condition("Ready", "False/UnknownField").await;
+    assert!(said.contains("last good settings stay in force"), "{said}");
+
+    let mut dedented = fleet::stack(json!({}));
+    dedented["spec"]["components"]["sharing"] = sharing(&[("vision", "100%")]);
+    plane.set_stack(&dedented).await;
+    add_node("c").await;
+    wait_for_gpus("12").await;
+
+    let mut stopped = with_share("shareing", "100%");
+    stopped["spec"]["components"]["kueue"]["managementState"] = "Removed".into();
+    assert_eq!(condition(&plane.set_stack(&stopped).await, "KueueConfigured"), "False/Removed");
+    add_node("d").await;
+    operator.settled().await;
+    assert_eq!(quota(&plane.get(CLUSTER_QUEUE, "vision").await, GPU), "12");
+    plane.apply(&with_share("shareing", "100%")).await;
+    wait_for_gpus("16").await;
+}
+
+#[tokio::test]
+async fn server_side_apply_can_empty_every_block() {
+    /// The pointer of each optional object, map and list, and whether it has a required field.
+    fn blocks(pointer: &str, schema: &Value, found: &mut Vec<(String, bool)>) {
+        if schema["items"].is_object() {
+            blocks(&format!("{pointer}/0"), &schema["items"], found);
+        }
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let pointer = format!("{pointer}/{name}");
+            let is_required = items(&schema["required"]).contains(&json!(name));
+            if (field["type"] == "object" || field["type"] == "array") && !is_required {
+                found.push((pointer.clone(), field["required"].is_array()));
+            }
+            blocks(&pointer, field, found);
+        }
+    }
+    let plane = ControlPlane::start().await;
+    plane.install_steward().await;
+    let guarantees = json!([{"resource": GPU, "amount": 1}]);
+    let mut full = stack(json!({
+        "frameworks": {"enable": ["Pod"], "disable": ["RayJob"]},
+        "dra": {"deviceClassMappings": [gpu_memory_mapping()]},
+        "minimumQuota": {"cpu": 1},
+        "flavors": {"by": "Pool", "labels": ["zone"], "topology": ["rack"]},
+        "capacity": {"lossDelay": "1m"},
+        "sharing": {"reclaim": "Any", "teams": [{"name": "a", "share": "5%", "guarantees": guarantees}]},
+        "priorities": {"preempt": "Never", "classes": [{"name": "a", "value": 1}]},
+        "adminGroups": ["a"],
+        "viewerGroups": ["a"],
+        "legacyConfig": {"namespace": "a"},
+    }));
+    let mut all = vec![("/spec".to_owned(), false)];
+    let root = &json!(crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+    blocks("/spec", &root["spec"], &mut all);
+    for name in root["spec"]["properties"]["components"]["properties"].as_object().unwrap().keys() {
+        full["spec"]["components"][name]["managementState"] = "Managed".into();
+    }
+
+    for (pointer, has_required_field) in all {
+        let block = full.pointer(&pointer).unwrap_or_else(|| panic!("the test lacks {pointer}"));
+        let empty = if block.is_array() { json!([]) } else { json!({}) };
+        for emptied in [Value::Null].into_iter().chain((!has_required_field).then_some(empty)) {
+            plane.apply(&full).await;
+            let mut edited = full.clone();
+            *edited.pointer_mut(&pointer).unwrap() = emptied.clone();
+
+            let stored = plane.try_apply(&edited).await;
+
+            let stored = stored.unwrap_or_else(|error| panic!("{pointer}: {emptied}: {error}"));
+            let left = stored.pointer(&pointer).unwrap_or(&Value::Null);
+            assert!(left.is_null() || *left == emptied, "{pointer}: {emptied}: {left}");
+            let read = Stack::read(&to_raw_value(&stored).unwrap());
+            assert!(read.is_ok(), "{pointer}: {emptied}: {read:?}");
+            assert_eq!(validate(&stored), Ok(()), "{pointer}: {emptied}");
+        }
+    }
 }
 
 #[test]

@@ -12,16 +12,17 @@ pub(crate) mod quota_origins;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::table::Fact;
 use crate::{
     api::{
+        last_good,
         names::{
             JOBSET_OPERATOR, KUEUE_OPERATOR, LEADER_WORKER_SET_OPERATOR, LEGACY_CONFIG_KEY,
             MIGRATED_ANNOTATION,
         },
-        stack::{StackSpec, unknown_fields},
+        stack::{StackSpec, UnknownField, unknown_fields},
         status::{StackStatus, Truth},
     },
     k8s::{
@@ -52,15 +53,30 @@ impl Fact for Exists {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stack {
     pub generation: Option<i64>,
+    /// As it counts: beside a mistake, Kueue's settings are the last good ones, if there are any.
     pub spec: StackSpec,
     pub status: StackStatus,
+    pub(crate) uses_last_good_settings: bool,
+    /// What the status is to have.
+    pub(crate) last_good_settings: Option<String>,
 }
 
 impl Fact for Stack {
     fn read(json: &RawValue) -> Result<Self, String> {
-        let Resource::<StackSpec, _> { metadata, mut spec, status } = parse_object(json)?;
-        spec.components.kueue.unknown_fields = unknown_fields(&parse_object(json)?);
-        Ok(Self { generation: metadata.generation, spec, status })
+        let Resource::<StackSpec, StackStatus> { metadata, mut spec, status } = parse_object(json)?;
+        let (whole, kueue): (Value, _) = (parse_object(json)?, &mut spec.components.kueue);
+        kueue.unknown_fields = unknown_fields(&whole);
+        let is_mistaken = kueue.unknown_fields.iter().any(UnknownField::is_meant_for_kueue);
+        let last_good_settings =
+            if is_mistaken { status.last_good_settings.clone() } else { last_good::record(&whole) };
+        let record = last_good_settings.as_deref().filter(|_| is_mistaken);
+        let substitute = record.and_then(|record| last_good::in_place_of(kueue, record));
+        let uses_last_good_settings = substitute.is_some();
+        if let Some(substitute) = substitute {
+            *kueue = substitute;
+        }
+        let generation = metadata.generation;
+        Ok(Self { generation, spec, status, uses_last_good_settings, last_good_settings })
     }
 }
 

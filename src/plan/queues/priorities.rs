@@ -2,22 +2,30 @@
 
 use super::{is_handed_over, marks};
 use crate::{
-    api::quota::PriorityClass,
+    api::quota::{Preempt, PriorityClass, Reclaim},
     cluster::{
         questions::{Answer, Question},
         source::Source,
         table::{AnyTable, Health},
     },
     k8s::meta::Key,
-    kueue::queues::QueueApi,
+    kueue::{capabilities::Feature, queues::QueueApi},
     plan::{
-        capabilities::unreadable,
+        capabilities::{Support, unreadable},
         commands,
         context::Context,
         desired::{Action, Content, Desired, Marks},
         report::{Report, Topic, Verdict, why},
     },
+    text::some_of,
 };
+
+/// A class's new value goes to the Workloads that name it. 0.15.0 to 0.15.2 lack this, and are
+/// warned needlessly.
+const VALUE_REACHES_WORKLOADS: Feature = Feature::since(0, 15);
+/// A class of [`DEFAULT_CLASS`] is given to jobs that name none, with no feature gate being set.
+const CLASS_DEFAULTING: Feature = Feature::since(0, 20);
+const DEFAULT_CLASS: &str = "default";
 
 pub fn plan(context: &Context<'_>, api: QueueApi, report: &mut Report) -> Vec<Desired> {
     let live = &context.cluster.priority_classes;
@@ -37,8 +45,23 @@ pub fn plan(context: &Context<'_>, api: QueueApi, report: &mut Report) -> Vec<De
             Some(why) => (Verdict::withheld(why.clone()), None),
             None => keep(context, api, class),
         };
-        report.add(Topic::PriorityClass, &class.name, verdict.blocking());
+        let ranks_all = (class.name == DEFAULT_CLASS).then(|| default_class_effect(context));
+        if planned.as_ref().is_some_and(Desired::is_change) {
+            note_new_value(context, api, class, report);
+            if let Some(effect) = ranks_all {
+                report.note(format!("The priority class {DEFAULT_CLASS} is special: {effect}."));
+            }
+        }
+        report.add(Topic::PriorityClass, &class.name, verdict.and(ranks_all).blocking());
         objects.extend(planned);
+    }
+    if preempts_by_priority(context)
+        && (objects.iter().any(Desired::is_change) || is_edited(context))
+    {
+        report.note(
+            "A job that names no priority class has the value of its pods' PriorityClass, or else \
+             of the globalDefault one, or else 0. It preempts and is preempted by that value.",
+        );
     }
     let unlisted = live.iter().filter(|(key, _)| asked.iter().all(|class| class.name != key.name));
     for (key, live) in unlisted.filter(|_| obstacle.is_none()) {
@@ -79,6 +102,63 @@ pub fn plan(context: &Context<'_>, api: QueueApi, report: &mut Report) -> Vec<De
         objects.extend(obstacle.is_none().then(|| Desired { rests_on: vec![question], ..delete }));
     }
     objects
+}
+
+fn preempts_by_priority(context: &Context<'_>) -> bool {
+    let asked = context.asked;
+    asked.priorities.as_ref().is_some_and(|it| it.preempt == Preempt::LowerPriority)
+        || asked.sharing.as_ref().is_some_and(|it| it.reclaim == Reclaim::LowerPriority)
+}
+
+/// Whether the settings differ from those that the status last recorded.
+fn is_edited(context: &Context<'_>) -> bool {
+    context.cluster.stack().is_some_and(|it| it.last_good_settings != it.status.last_good_settings)
+}
+
+fn default_class_effect(context: &Context<'_>) -> &'static str {
+    match context.capabilities.feature("a default priority class", CLASS_DEFAULTING) {
+        Support::Yes => "Kueue gives it to every new job that names no class",
+        Support::No(_) | Support::Unknown(_) => {
+            "from 0.20, or with the gate WorkloadPriorityClassDefaulting, Kueue gives it to every \
+             new job that names no class"
+        }
+    }
+}
+
+/// Says which work a change of the class's value reaches. It was asked for by name, so it goes ahead.
+fn note_new_value(
+    context: &Context<'_>,
+    api: QueueApi,
+    class: &PriorityClass,
+    report: &mut Report,
+) {
+    let (name, new) = (&class.name, i64::from(class.value));
+    let live = context.cluster.priority_classes.named(name);
+    let Some(old) = live.map(|live| live.fact.value).filter(|old| *old != new) else { return };
+    let change = format!("The priority class {name} goes from {old} to {new}");
+    if context.capabilities.feature("a new priority", VALUE_REACHES_WORKLOADS).is_no() {
+        return report
+            .note(format!("{change}. This Kueue gives the new value to new Workloads only."));
+    }
+    let question = Question::UnfinishedOfClass { api, class: name.clone() };
+    let reached = match report.ask(context.cluster, question) {
+        Ok(Answer::Objects(found)) if found.is_empty() => return,
+        Ok(Answer::Objects(found)) => {
+            format!("Among them: {}", some_of(found.within(None).map(|it| &it.key), 12))
+        }
+        Ok(_) => "Not checked: which those are. The input has no Workload.".to_owned(),
+        Err(cause) => format!("Not checked: which those are ({cause})."),
+    };
+    let effect = if !preempts_by_priority(context) {
+        "That reorders those that wait"
+    } else if new < old {
+        "Those that run may then be preempted by work that now ranks higher"
+    } else {
+        "Those that wait may then preempt running work that now ranks lower"
+    };
+    report.note(format!(
+        "{change}, and so do the unfinished Workloads that name it. {effect}. {reached}"
+    ));
 }
 
 fn keep(context: &Context<'_>, api: QueueApi, asked: &PriorityClass) -> (Verdict, Option<Desired>) {

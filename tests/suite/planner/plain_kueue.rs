@@ -116,6 +116,17 @@ fn what_the_configuration_lacks_is_drift_and_has_no_quota_until_it_is_there() {
 }
 
 #[test]
+fn a_framework_is_drift_only_once_its_crd_is_installed() {
+    let stock = plain("0.19.2", &USUAL_FRAMEWORKS.replace("  - kubeflow.org/pytorchjob\n", ""));
+    let installed = stock.clone().with_crd("kubeflow.org", "PyTorchJob");
+
+    assert_eq!(condition(&stock.report(), "KueueConfigured"), "True/InStep");
+    assert!(stock.plan().harmless.contains("framework/PyTorchJob"));
+    assert!(!printed(&stock).contains("pytorchjob"));
+    assert_eq!(verdict(&installed.report(), "framework/PyTorchJob"), "Conflict/Drift");
+}
+
+#[test]
 fn a_framework_that_was_asked_for_keeps_ready_false_until_kueue_has_it() {
     let world =
         plain("0.19.2", USUAL_FRAMEWORKS).asking(json!({"frameworks": {"enable": ["JobSet"]}}));
