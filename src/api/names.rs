@@ -25,18 +25,48 @@ pub const DEFAULT_FLAVOR: &str = "default-flavor";
 
 /// The node labels that name an accelerator's model, in the order in which they are tried. Each has
 /// the flavor of its vendor, unless it serves for any.
-pub(crate) const MODEL_LABELS: [(&str, Option<&str>); 10] = [
+pub(crate) const MODEL_LABELS: [(&str, Option<&str>); 12] = [
     ("nvidia.com/gpu.product", Some("nvidia-gpu-flavor")),
     ("amd.com/gpu.product-name", Some("amd-gpu-flavor")),
     ("beta.amd.com/gpu.product-name", Some("amd-gpu-flavor")),
     ("habana.ai/product.name", Some("intel-gpu-flavor")),
     ("gpu.intel.com/product", Some("intel-gpu-flavor")),
+    ("cloud.google.com/gke-tpu-accelerator", Some("google-gpu-flavor")),
+    ("karpenter.k8s.aws/instance-accelerator-name", Some("aws-gpu-flavor")),
     ("cloud.google.com/gke-accelerator", None),
     ("eks.amazonaws.com/instance-gpu-name", None),
     ("karpenter.k8s.aws/instance-gpu-name", None),
     ("karpenter.azure.com/sku-gpu-name", None),
     ("cluster-api/accelerator", None),
 ];
+
+/// GKE's slices and shared GPUs keep the model label of whole ones, and have these beside it.
+pub(crate) const PARTITION_LABELS: [&str; 3] = [
+    "cloud.google.com/gke-gpu-partition-size",
+    "cloud.google.com/gke-gpu-sharing-strategy",
+    "cloud.google.com/gke-max-shared-clients-per-gpu",
+];
+
+pub(crate) const KARPENTER_POOL_LABEL: &str = "karpenter.sh/nodepool";
+pub(crate) const GKE_POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
+
+/// The node labels that may tell apart an accelerator pool with no model label, in the order in
+/// which they are tried.
+pub(crate) const POOL_LABELS: [&str; 10] = [
+    KARPENTER_POOL_LABEL,
+    "nvidia.com/gpu.present",
+    "feature.node.kubernetes.io/pci-10de.present",
+    "feature.node.kubernetes.io/amd-gpu",
+    "k8s.amazonaws.com/accelerator",
+    "accelerator",
+    "node.kubernetes.io/instance-type",
+    GKE_POOL_LABEL,
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+];
+
+/// Cluster Autoscaler keeps a ConfigMap of this name in its own namespace.
+pub(crate) const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
 
 pub const ADOPT_ANNOTATION: &str = "queue-steward.io/adopt";
 pub const MIGRATED_ANNOTATION: &str = "queue-steward.io/label-migrated";

@@ -15,20 +15,15 @@ const TEAM_LABEL: &str = "queue-steward.io/team";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!has(self.topology) || size(self.topology) == 0 || (has(self.by) && self.by == 'Pool')",
+    "rule": "!has(self.topology) || size(self.topology) == 0 || !has(self.by) || self.by == 'Pool'",
     "message": "topology needs by: Pool",
 }, {
-    "rule": "!has(self.labels) || size(self.labels) == 0 || (has(self.by) && self.by == 'Pool')",
+    "rule": "!has(self.labels) || size(self.labels) == 0 || !has(self.by) || self.by == 'Pool'",
     "message": "labels needs by: Pool",
 }]))]
 pub struct Flavors {
-    /// One flavor for each accelerator Vendor, the default; for each Model; or for each Pool of nodes, with its own cpu and memory.
-    #[serde(
-        default,
-        deserialize_with = "or_default",
-        skip_serializing_if = "FlavorsBy::is_vendor"
-    )]
-    pub by: FlavorsBy,
+    /// One flavor for each Pool of nodes, with its own cpu and memory; for each accelerator Model; or for each Vendor. The default is Pool wherever labels tell the pools apart, and Vendor elsewhere.
+    pub by: Option<FlavorsBy>,
     /// A node label that names the accelerator model. It is tried before the built-in ones.
     #[schemars(length(max = 253), regex(pattern = QUALIFIED_NAME))]
     pub model_label: Option<String>,
@@ -49,6 +44,14 @@ pub struct Flavors {
     pub topology: Vec<String>,
 }
 
+impl Flavors {
+    /// Nothing where the stack leaves the choice to us.
+    pub(crate) fn asked_by(&self) -> Option<FlavorsBy> {
+        let needs_pools = !self.labels.is_empty() || !self.topology.is_empty();
+        self.by.or(needs_pools.then_some(FlavorsBy::Pool))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum FlavorsBy {
     #[default]
@@ -66,27 +69,27 @@ impl FlavorsBy {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Capacity {
-    /// Take the requests of its DaemonSets off each node.
+    /// Take the requests of its DaemonSets off each node; true if not set.
     pub subtract_daemon_sets: Option<bool>,
-    /// Count a cordoned or unready node only for what admitted work still holds on it.
+    /// Count a cordoned or unready node only for what admitted work still holds on it; true if not set.
     pub subtract_unavailable: Option<bool>,
-    /// Count a MachineSet, MachineDeployment or NodePool that autoscales at its maximum size.
+    /// Count a MachineSet, MachineDeployment or NodePool that autoscales at its maximum size; true if not set.
     pub follow_autoscalers: Option<bool>,
-    /// How long a loss must last before quota falls, such as 90s or 10m. The default is 0s, and 10m with sharing or subtractUnavailable.
+    /// How long a loss must last before quota falls, such as 90s or 10m. The default is 10m, or 0s with neither sharing nor subtractUnavailable.
     pub loss_delay: Option<Delay>,
 }
 
 impl Capacity {
     pub fn subtracts_daemon_sets(&self) -> bool {
-        self.subtract_daemon_sets.unwrap_or(false)
+        self.subtract_daemon_sets.unwrap_or(true)
     }
 
     pub fn subtracts_unavailable(&self) -> bool {
-        self.subtract_unavailable.unwrap_or(false)
+        self.subtract_unavailable.unwrap_or(true)
     }
 
     pub fn follows_autoscalers(&self) -> bool {
-        self.follow_autoscalers.unwrap_or(false)
+        self.follow_autoscalers.unwrap_or(true)
     }
 }
 
@@ -126,7 +129,7 @@ pub struct Team {
     /// The name of its ClusterQueue, and the value of its namespaces' label.
     #[schemars(length(max = 63), regex(pattern = SUBDOMAIN))]
     pub name: String,
-    /// Its part of every resource in every flavor, such as 12.5%.
+    /// Its part of each pool, such as 12.5%.
     pub share: Percent,
     /// The most that it may use, with borrowing.
     pub limit: Option<Percent>,

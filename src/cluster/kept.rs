@@ -17,15 +17,13 @@ pub struct Kept {
     every_label: bool,
     /// For each key, the values that are told apart, or nothing for all of them.
     labels: BTreeMap<String, Option<BTreeSet<String>>>,
-    /// Whether a node is cordoned or unready.
-    pub availability: bool,
     /// Which MachineSet, MachineDeployment or NodePool made a node.
     pub node_group: bool,
 }
 
 impl Kept {
     pub fn everything() -> Self {
-        Self { every_label: true, labels: BTreeMap::new(), availability: true, node_group: true }
+        Self { every_label: true, labels: BTreeMap::new(), node_group: true }
     }
 
     pub fn label(&mut self, key: &str) {

@@ -1,5 +1,7 @@
 //! Reading a cluster once, for a command that does not stay to watch.
 
+use std::time::SystemTime;
+
 use futures::{StreamExt, stream};
 use kube::Client;
 
@@ -19,7 +21,7 @@ pub async fn read(client: &Client) -> Cluster {
 }
 
 pub(crate) async fn read_under(client: &Client, overlay: &Overlay) -> Cluster {
-    let mut cluster = Cluster::default();
+    let mut cluster = Cluster { now: Some(SystemTime::now()), ..Cluster::default() };
     // Each source comes after those that say where it is.
     for &source in Source::ALL {
         // A user who may read all that the cluster serves is still forbidden a kind that it lacks.

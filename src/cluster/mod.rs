@@ -16,7 +16,7 @@ pub(crate) mod slices;
 pub mod source;
 pub mod table;
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{collections::BTreeMap, time::SystemTime};
 
 use facts::{
     AdminBinding, Csv, Definition, Exists, FeatureGate, LegacyConfigMap, LiveKueue, Namespace,
@@ -26,7 +26,7 @@ use facts::{
     node::Node,
     node_group::{Machine, MachineGroup, NodePool},
     plain_kueue::{KueueConfigMap, KueueDeployment, NamespaceLabels},
-    queues::{ClusterQueue, Flavor, LocalQueue, PriorityClass, Topology},
+    queues::{AdmissionCheck, ClusterQueue, Flavor, LocalQueue, PriorityClass, Topology},
 };
 use history::CapacityHistory;
 use plain_kueue::PlainKueue;
@@ -59,7 +59,9 @@ macro_rules! cluster {
             /// The facts come from files, which may leave out what the cluster has.
             pub offline: bool,
             /// The time of the plan. Without it every loss of capacity has only just begun.
-            pub now: Option<Instant>,
+            pub now: Option<SystemTime>,
+            /// Nothing for a preview, which shows the end of a change and not its steps.
+            pub operator: Option<RunningOperator>,
             /// From the last plan.
             pub capacity_history: CapacityHistory,
         }
@@ -100,7 +102,9 @@ cluster! {
     LegacyConfig => legacy_config: LegacyConfigMap,
     Namespaces => namespaces: Namespace,
     DaemonSets => daemon_sets: DaemonSet,
+    Flavors => flavors: Flavor,
     Nodes => nodes: Node,
+    AutoscalerStatus => autoscaler_status: Exists,
     MachineSets => machine_sets: MachineGroup,
     Machines => machines: Machine,
     ClusterApiSetCrd => cluster_api_set_crd: Definition,
@@ -112,12 +116,18 @@ cluster! {
     Slices => slices: Slice,
     Topologies => topologies: Topology,
     PriorityClasses => priority_classes: PriorityClass,
-    Flavors => flavors: Flavor,
+    AdmissionChecks => admission_checks: AdmissionCheck,
     ClusterQueues => cluster_queues: ClusterQueue,
     LocalQueues => local_queues: LocalQueue,
     AdminBinding => admin_binding: AdminBinding,
     ViewerBinding => viewer_binding: AdminBinding,
     ViewerRole => viewer_role: ViewerRole,
+}
+
+/// The operator that carries a plan out, and plans again after each write.
+#[derive(Clone, Copy, Debug)]
+pub struct RunningOperator {
+    pub serves_webhooks: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,8 +9,8 @@ use super::{Cluster, facts::Definition, kept::Kept, plain_kueue, table::Table};
 use crate::{
     api::{
         names::{
-            ADMIN_BINDING, LEGACY_CONFIG_MAP, MODEL_LABELS, QUEUE_VIEWER_ROLE, SINGLETON_NAME,
-            STACK_NAME, VIEWER_BINDING,
+            ADMIN_BINDING, AUTOSCALER_STATUS, LEGACY_CONFIG_MAP, MODEL_LABELS, PARTITION_LABELS,
+            POOL_LABELS, QUEUE_VIEWER_ROLE, SINGLETON_NAME, STACK_NAME, VIEWER_BINDING,
         },
         quota::Capacity,
         stack::{self, Discovery, ManagementState},
@@ -93,6 +93,8 @@ impl Source {
             Self::LegacyConfig => one(all("v1", "ConfigMap", "configmaps"), LEGACY_CONFIG_MAP),
             Self::Namespaces => all("v1", "Namespace", "namespaces"),
             Self::Nodes => all("v1", "Node", "nodes"),
+            Self::AutoscalerStatus => one(all("v1", "ConfigMap", "configmaps"), AUTOSCALER_STATUS),
+            Self::AdmissionChecks => all(QUEUE_GROUP, "AdmissionCheck", "admissionchecks"),
             Self::DaemonSets => all("apps/v1", "DaemonSet", "daemonsets"),
             Self::MachineSets => all("machine.openshift.io/v1beta1", "MachineSet", "machinesets"),
             Self::Machines => all("machine.openshift.io/v1beta1", "Machine", "machines"),
@@ -122,6 +124,7 @@ impl Source {
     pub fn label(self) -> String {
         match self.kind() {
             _ if self == Self::KueueConfig => "configmaps.kueue".to_owned(),
+            _ if self == Self::AutoscalerStatus => "configmaps.autoscaler".to_owned(),
             _ if self == Self::NamespaceLabels => "namespaces.labels".to_owned(),
             Kind { kind: "CustomResourceDefinition", name: Some(name), .. } => {
                 format!("crd.{name}")
@@ -138,9 +141,10 @@ impl Source {
     }
 
     /// Whether only one part of the quota depends on it, so that the rest goes on without it.
-    pub(crate) fn is_optional(self, asked: &Capacity) -> bool {
+    pub fn is_optional(self, asked: &Capacity) -> bool {
         (self == Self::DaemonSets && asked.subtracts_daemon_sets())
             || (self.is_of_an_autoscaler() && asked.follows_autoscalers())
+            || matches!(self, Self::AutoscalerStatus | Self::AdmissionChecks)
     }
 
     fn is_of_an_autoscaler(self) -> bool {
@@ -169,13 +173,17 @@ impl Source {
             Self::Nodes => {
                 let flavors = &kueue.flavors;
                 MODEL_LABELS.iter().for_each(|(key, _)| kept.label(key));
+                POOL_LABELS.iter().chain(&PARTITION_LABELS).for_each(|key| kept.label(key));
                 flavors.model_label.iter().chain(&flavors.labels).for_each(|key| kept.label(key));
                 for level in &flavors.topology {
                     kept.label(OS_LABEL);
                     kept.label_among(level, &[]);
                 }
                 cluster.daemon_sets.facts().for_each(|it| kept.labels_read_by(&it.constraints));
-                kept.availability = kueue.capacity.subtracts_unavailable();
+                // They say which nodes the quota of other people's ClusterQueues stands for.
+                for (key, value) in cluster.flavors.facts().flat_map(|it| &it.node_labels) {
+                    kept.label_among(key, std::slice::from_ref(value));
+                }
                 kept.node_group = Self::NodePools.is_needed(cluster);
             }
             _ => {}
@@ -253,7 +261,9 @@ impl Source {
                 defined(definition, newest.map(|version| format!("{}/{version}", kind.group())))
             }
             // They come with the ClusterQueue's CRD, and in its version.
-            Self::Topologies | Self::PriorityClasses => match self.queue_api(cluster) {
+            Self::Topologies | Self::PriorityClasses | Self::AdmissionChecks => match self
+                .queue_api(cluster)
+            {
                 Some(api) => custom(Collection { api_version: api.api_version(), ..collection }),
                 None => Location::Absent,
             },
@@ -276,7 +286,7 @@ impl Source {
                 let key = legacy_config_key(cluster);
                 built_in(collection.within(key.as_ref().map(|key| key.namespace.as_str())))
             }
-            Self::ViewerRole => built_in(collection.metadata_only()),
+            Self::ViewerRole | Self::AutoscalerStatus => built_in(collection.metadata_only()),
             Self::Namespaces => keeping(collection.metadata_only()),
             // A page is held whole, and those of the largest objects decide the peak of memory.
             Self::Nodes => keeping(collection.in_pages_of(100)),
@@ -321,6 +331,8 @@ impl Source {
                 Self::Nodes
                 | Self::Flavors
                 | Self::FlavorCrd
+                | Self::AutoscalerStatus
+                | Self::AdmissionChecks
                 | Self::LocalQueues
                 | Self::LocalQueueCrd => kueue.auto_create_queues,
                 Self::DaemonSets => {

@@ -153,6 +153,11 @@ pub fn time(text: Option<&str>) -> Option<SystemTime> {
     humantime::parse_rfc3339(text?).ok()
 }
 
+/// In whole seconds since 1970, which is as fine as the API server keeps a time.
+pub fn unix_seconds(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
 #[derive(Debug, Default, Deserialize)]
 pub struct Conditions(#[serde(deserialize_with = "exact_list")] Vec<Condition>);
 

@@ -56,7 +56,7 @@ impl Taint {
 
     /// Whether a controller sets it for a while, as opposed to an administrator for good.
     pub(crate) fn is_temporary(&self) -> bool {
-        const STARTS: [&str; 9] = [
+        const STARTS: [&str; 14] = [
             "node.kubernetes.io/",
             "node.cloudprovider.kubernetes.io/",
             "node.cluster.x-k8s.io/",
@@ -65,10 +65,20 @@ impl Taint {
             "ToBeDeletedByClusterAutoscaler",
             "DeletionCandidateOfClusterAutoscaler",
             "startup-taint.cluster-autoscaler.kubernetes.io/",
+            "ignore-taint.cluster-autoscaler.kubernetes.io/",
+            "status-taint.cluster-autoscaler.kubernetes.io/",
+            "readiness.k8s.io/",
+            "cloud.google.com/impending-node-termination",
+            "NodeWithImpairedVolumes",
             "UpdateInProgress",
         ];
         STARTS.iter().any(|start| self.key.starts_with(start))
             || self.key.ends_with("/agent-not-ready")
+    }
+
+    /// Whether an autoscaler set it on a node that it means to remove.
+    pub(crate) fn is_of_an_autoscaler(&self) -> bool {
+        self.key.ends_with("ClusterAutoscaler") || self.key.starts_with("karpenter.sh/")
     }
 
     pub fn is_tolerated_by<'a>(

@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 
 use crate::k8s::release::Release;
 
-/// Each kueue-operator, and the Kueue that it runs.
+/// Each kueue-operator, and the oldest Kueue that it runs.
 const OPERATORS: [(Release, Release); 6] = [
     (Release::new(1, 0), Release::new(0, 11)),
     (Release::new(1, 1), Release::new(0, 12)),
     (Release::new(1, 2), Release::new(0, 14)),
     (Release::new(1, 3), Release::new(0, 16)),
     (Release::new(1, 4), Release::new(0, 18)),
-    (Release::new(1, 5), Release::new(0, 19)),
+    (Release::new(1, 5), Release::new(0, 19).with_patch(1)),
 ];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Feature {
     /// The first Kueue that has it.
     pub since: Release,
+    /// The patch of an earlier series that has it too.
+    backport: Option<Release>,
     /// Its feature gate under each of its names, the oldest first.
     gates: &'static [Gate],
 }
@@ -47,15 +49,21 @@ impl Feature {
     pub const ONLY_SELECTED_NAMESPACES: Self =
         Self::behind(&[gate("ManagedJobsNamespaceSelectorAlwaysRespected", 13, Some(15))]);
     /// Without it, a LocalQueue named `default` labels new jobs even where Kueue manages none.
-    pub const DEFAULT_QUEUE_ONLY_IF_SELECTED: Self =
-        Self { since: Release::new(0, 19).with_patch(1), gates: &[] };
+    pub const DEFAULT_QUEUE_ONLY_IF_SELECTED: Self = Self::since_patch(19, 1);
     /// A running StatefulSet may go from one priority class to another, and the requests of its pod
     /// as a whole may be fixed.
     pub const NEWER_STATEFUL_SET_RULES: Self = Self::since(0, 16);
-    /// Without it, Workloads of one priority and one second are in no fixed order. 0.15 has it from
-    /// 0.15.5, which is left out, so that 0.16.0 is not taken to have it.
-    pub(crate) const TIES_BY_UID: Self =
-        Self { since: Release::new(0, 16).with_patch(2), gates: &[] };
+    /// Without it, Workloads of one priority and one second are in no fixed order.
+    pub(crate) const TIES_BY_UID: Self = Self::since_patch(16, 2).and_in(15, 5);
+    pub(crate) const TOPOLOGY: Self =
+        Self::behind(&[gate("TopologyAwareScheduling", 14, Some(14))]);
+    /// Without it, a flavor is closed to a pod that selects a label which only other flavors have.
+    pub(crate) const SELECTORS_PER_FLAVOR: Self = Self::since_patch(18, 2).and_in(17, 6);
+    /// Without it, a LocalQueue's status takes 16 flavors, and is refused past that.
+    pub(crate) const LONGER_QUEUE_STATUS: Self = Self::since_patch(18, 1).and_in(17, 5);
+    /// `flavorFungibility.preference`. Earlier it has its values swapped, or can choose a flavor
+    /// with nothing to preempt and then wait.
+    pub(crate) const PREFERENCE: Self = Self::since_patch(19, 1).and_in(18, 5);
     pub const MAPPINGS: Self = Self::behind(&[
         gate("DynamicResourceAllocation", 14, None),
         gate("KueueDRAIntegration", 18, Some(18)),
@@ -65,17 +73,30 @@ impl Feature {
     pub const SPARK: Self = Self::behind(&[gate("SparkApplicationIntegration", 17, None)]);
 
     pub const fn since(major: u64, minor: u64) -> Self {
-        Self { since: Release::new(major, minor), gates: &[] }
+        Self { since: Release::new(major, minor), backport: None, gates: &[] }
+    }
+
+    const fn since_patch(minor: u64, patch: u64) -> Self {
+        Self { since: Release::new(0, minor).with_patch(patch), backport: None, gates: &[] }
+    }
+
+    const fn and_in(self, minor: u64, patch: u64) -> Self {
+        Self { backport: Some(Release::new(0, minor).with_patch(patch)), ..self }
+    }
+
+    fn is_in(self, version: Release) -> bool {
+        let is_backported = |patch: Release| patch <= version && patch.series() == version.series();
+        version >= self.since || self.backport.is_some_and(is_backported)
     }
 
     const fn behind(gates: &'static [Gate]) -> Self {
-        Self { since: gates[0].since, gates }
+        Self { since: gates[0].since, backport: None, gates }
     }
 
     /// All that the Kueue of this kueue-operator has.
     pub fn of_operator(release: Release) -> Self {
         let row = OPERATORS.iter().rfind(|(operator, _)| *operator <= release);
-        Self { since: row.unwrap_or(&OPERATORS[0]).1, gates: &[] }
+        Self { since: row.unwrap_or(&OPERATORS[0]).1, backport: None, gates: &[] }
     }
 
     /// The first kueue-operator whose Kueue has it without a feature gate being set.
@@ -124,13 +145,13 @@ impl Build {
         let set = |gate: &Gate| self.gates.as_ref()?.get(gate.name).copied();
         let version = self.version.unwrap_or(self.oldest);
         let in_use = match self.version {
-            Some(_) if version < feature.since => return Availability::TooOld,
+            Some(_) if !feature.is_in(version) => return Availability::TooOld,
             Some(_) => feature.gates.iter().rfind(|gate| gate.since <= version),
             // Kueue does not start with a gate that it does not know.
             None => feature.gates.iter().rfind(|gate| set(gate).is_some()).or(feature.gates.last()),
         };
         let Some(gate) = in_use else {
-            let old_enough = version >= feature.since;
+            let old_enough = feature.is_in(version);
             return if old_enough { Availability::Yes } else { Availability::VersionUnknown };
         };
         let by_default = gate.on_by_default_since.is_some_and(|since| version >= since);
@@ -167,6 +188,18 @@ mod tests {
         assert_eq!(mappings(Some(19), &new_off), GateOff(new));
         assert_eq!(mappings(None, &[]), VersionUnknown);
         assert_eq!(mappings(None, &old_on), Yes);
+    }
+
+    #[test]
+    fn a_backport_counts_only_in_its_own_series() {
+        let has = |version| {
+            let version = Release::parse(version);
+            Build { version, ..build(None, &[]) }.has(Feature::PREFERENCE)
+        };
+
+        let versions = ["0.17.8", "0.18.4", "0.18.5", "0.19.0", "0.19.1", "0.20.0"];
+
+        assert_eq!(versions.map(has), [false, false, true, false, true, true]);
     }
 
     #[test]

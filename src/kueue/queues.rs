@@ -241,6 +241,12 @@ pub struct AdmissionCheckSpec {
     pub controller_name: String,
 }
 
+impl AdmissionCheck {
+    pub(crate) fn is_multikueue(&self) -> bool {
+        self.spec.controller_name == "kueue.x-k8s.io/multikueue"
+    }
+}
+
 /// A WorkloadPriorityClass, or a pod's PriorityClass.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -13,7 +13,10 @@ mod status;
 mod watches;
 mod writes;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use kube::Client;
 use metrics::Metrics;
@@ -25,7 +28,7 @@ use writes::Writes;
 
 use crate::{
     api::names::STACK_NAME,
-    cluster::Cluster,
+    cluster::{Cluster, RunningOperator},
     plan::{Plan, observed::Pending, plan},
 };
 
@@ -44,6 +47,7 @@ pub struct Options {
 /// Keeps the cluster in step until the future is dropped, which also ends every request of ours.
 pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> ! {
     let shared = Arc::new(Shared::default());
+    shared.lock().operator = Some(RunningOperator { serves_webhooks: options.serves_webhooks });
     let mut operator = Operator {
         watches: Watches::new(client.clone(), shared.clone(), metrics.clone()),
         questions: Questions::new(client.clone(), options.namespace.clone(), metrics.clone()),
@@ -53,7 +57,7 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
         stale: true,
         next_plan: Instant::now(),
         rested: Instant::now(),
-        loss_due: None,
+        plan_due: None,
         generation: None,
     };
     loop {
@@ -103,8 +107,8 @@ struct Operator {
     next_plan: Instant,
     /// The soonest that a plan may follow the last, even when one is urgent.
     rested: Instant,
-    /// When a loss of capacity will have lasted for `lossDelay`.
-    loss_due: Option<Instant>,
+    /// When time alone changes the plan, as when a loss will have lasted for `lossDelay`.
+    plan_due: Option<Instant>,
     /// Of the stack that was last planned.
     generation: Option<i64>,
 }
@@ -141,7 +145,7 @@ impl Operator {
 
     /// When a write or a status that is held back will be free, or a loss begins to count.
     fn retry_at(&self) -> Option<Instant> {
-        [self.writes.scheduler.alarm(), self.publisher.alarm(), self.loss_due]
+        [self.writes.scheduler.alarm(), self.publisher.alarm(), self.plan_due]
             .into_iter()
             .flatten()
             .min()
@@ -151,7 +155,8 @@ impl Operator {
         let started = Instant::now();
         // The last plan's writes would otherwise be in memory beside the next one's.
         self.writes.scheduler.abandon_queue();
-        cluster.now = Some(started.into_std());
+        let now = SystemTime::now();
+        cluster.now = Some(now);
         let generation = cluster.stack().and_then(|stack| stack.generation);
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.questions.stack_edited(cluster);
@@ -165,7 +170,10 @@ impl Operator {
             plan.limit_to_observed(&Pending::of(&changes, cluster), &stack.fact, cluster);
         }
         cluster.capacity_history = std::mem::take(&mut plan.quota.history);
-        self.loss_due = plan.quota.changes_at.map(Instant::from_std);
+        self.plan_due = plan
+            .quota
+            .changes_at
+            .map(|at| Instant::now() + at.duration_since(now).unwrap_or_default());
         self.questions.follow_moves(&changes, cluster);
         let (questions, writes) = (&mut self.questions.scheduler, &mut self.writes.scheduler);
         questions.follow(std::mem::take(&mut plan.questions), cluster, Instant::now());

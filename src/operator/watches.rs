@@ -82,10 +82,10 @@ impl Watches {
             if source != Source::Crds && *cluster.table(Source::Crds).health() == Health::Syncing {
                 return false;
             }
-            // Which labels of a node are kept depends on the DaemonSets.
-            if source == Source::Nodes
-                && *cluster.table(Source::DaemonSets).health() == Health::Syncing
-            {
+            // Which labels of a node are kept depends on the DaemonSets and the flavors.
+            let is_syncing = |source| *cluster.table(source).health() == Health::Syncing;
+            let awaited = [Source::DaemonSets, Source::FlavorCrd, Source::Flavors];
+            if source == Source::Nodes && awaited.into_iter().any(is_syncing) {
                 continue;
             }
             let location = source.locate(cluster);

@@ -171,6 +171,11 @@ impl<'a> Capabilities<'a> {
         }
     }
 
+    /// Whether Kueue is known to have it.
+    pub fn offers(&self, feature: Feature) -> bool {
+        self.feature("", feature) == Support::Yes
+    }
+
     pub fn feature(&self, what: &str, feature: Feature) -> Support {
         let Some(PlainKueue { key, build, deployment, .. }) = self.plain() else {
             return match feature.first_operator() {

@@ -9,9 +9,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::names::{
-        ADOPT_ANNOTATION, BATCH_ADMIN_ROLE, MANAGED_BY_LABEL, MIGRATED_ANNOTATION,
-        ORIGINS_ANNOTATION, STEWARD, VIEWER_ROLE,
+    api::{
+        names::{
+            ADOPT_ANNOTATION, BATCH_ADMIN_ROLE, MANAGED_BY_LABEL, MIGRATED_ANNOTATION,
+            ORIGINS_ANNOTATION, STEWARD, VIEWER_ROLE,
+        },
+        pool::{POOL_ANNOTATION, PoolTraits},
     },
     cluster::{
         facts::{
@@ -106,6 +109,7 @@ pub enum Content {
         marks: Marks,
         tolerations: Vec<Toleration>,
         nodes: FlavorNodes,
+        traits: Option<Box<PoolTraits>>,
     },
     Topology {
         api: QueueApi,
@@ -221,12 +225,17 @@ impl Content {
             Self::Kueue(kueue) => {
                 json!({"metadata": {"annotations": kueue.annotations}, "spec": kueue.spec.to_json()})
             }
-            Self::Flavor { marks, tolerations, nodes, .. } => {
+            Self::Flavor { marks, tolerations, nodes, traits, .. } => {
                 let mut spec = json!(nodes);
                 if !tolerations.is_empty() {
                     spec["tolerations"] = json!(tolerations);
                 }
-                marked(marks, json!({"spec": spec}))
+                let mut object = marked(marks, json!({"spec": spec}));
+                if let Some(traits) = traits {
+                    object["metadata"]["annotations"][POOL_ANNOTATION] =
+                        json!(json!(traits).to_string());
+                }
+                object
             }
             Self::Topology { levels, .. } => {
                 let levels: Value = levels.iter().map(|key| json!({"nodeLabel": key})).collect();
@@ -245,6 +254,7 @@ impl Content {
                     (&["preemption", "reclaimWithinCohort"], &policies.reclaim_within_cohort),
                     (&["preemption", "withinClusterQueue"], &policies.within_cluster_queue),
                     (&["flavorFungibility", "whenCanBorrow"], &policies.when_can_borrow),
+                    (&["flavorFungibility", "preference"], &policies.preference),
                 ] {
                     if let Some(value) = value {
                         *path.iter().fold(&mut spec, |parent, field| &mut parent[field]) =
@@ -344,7 +354,9 @@ impl Desired {
         };
         let [old, new] =
             [old, groups].map(|it| quotas(it).map(|(flavor, quota)| (flavor, &quota.name)));
-        (a, b, &c.draining, d, e) == (marks, selector, &origins.draining, namespaces, policies)
+        c.former_quota == origins.former_quota
+            && (a, b, &c.draining, d, e)
+                == (marks, selector, &origins.draining, namespaces, policies)
             && old.eq(new)
     }
 

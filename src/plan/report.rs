@@ -50,6 +50,7 @@ pub enum Topic {
     Capacity,
     Autoscaler,
     Taint,
+    Webhook,
     PriorityClass,
     LocalQueue,
     Namespace,

@@ -8,7 +8,7 @@ use super::{
     shares::unit_of,
 };
 use crate::{
-    api::quota::Flavors,
+    api::quota::{Flavors, FlavorsBy},
     cluster::facts::node_group::{Bound, Template},
     k8s::{
         daemon_set::DaemonSet,
@@ -17,6 +17,12 @@ use crate::{
         quantity::Quantity,
     },
 };
+
+/// Karpenter may choose any instance type. For a pool that is limited only in accelerators and has no
+/// node to go by, these are as much as a large one has, so that quota never holds the first node back.
+const CPU_PER_ACCELERATOR: i64 = 64;
+const MEMORY_PER_CPU: Quantity = Quantity::units(8 << 30);
+const STORAGE: &str = "ephemeral-storage";
 
 /// How a group is counted.
 #[derive(Debug, PartialEq)]
@@ -32,9 +38,11 @@ pub enum Counted {
 }
 
 /// Adds a set for what each group can still grow by, and says how each was counted.
+/// `may_mix_models` says that a job which selects a model can use a flavor that selects none.
 pub fn scale<'a>(
     groups: &NodeGroups<'a>,
     flavors: &Flavors,
+    may_mix_models: bool,
     daemon_sets: &[&DaemonSet],
     sets: &mut Vec<NodeSet<'a>>,
 ) -> Vec<Counted> {
@@ -42,18 +50,30 @@ pub fn scale<'a>(
     for (index, set) in sets.iter().enumerate() {
         set.group.into_iter().for_each(|group| members[group].push(index));
     }
+    let whole_cluster = Live::of(sets.iter());
+    let is_by_pool = flavors.asked_by().is_none_or(|by| by == FlavorsBy::Pool);
     let mut counted = Vec::new();
-    for (group, members) in groups.all.iter().zip(members) {
-        members.iter().for_each(|&index| keep_known_model(group, flavors, &mut sets[index].labels));
+    for (number, (group, members)) in groups.all.iter().zip(members).enumerate() {
+        // Were its nodes in another flavor than its room to grow, each job that caused a node would
+        // count in both, and the pool would stop at half of its limit.
+        let limited = limited_vendor(group.bound).filter(|_| is_by_pool && may_mix_models);
+        for &index in &members {
+            let set = &mut sets[index];
+            if limited.is_some() || declares_model(group, flavors) {
+                keep_declared_model(group, flavors, &mut set.labels);
+            }
+            set.vendor = limited;
+        }
         let live = Live::of(members.iter().map(|&index| &sets[index]));
         let mut to_come = NodeSet {
             labels: group.template.labels.clone(),
             taints: group.template.taints.iter().collect(),
+            group: Some(number),
             ..NodeSet::default()
         };
         // Every platform that has one of these autoscalers makes Linux nodes unless it is told otherwise.
         to_come.labels.entry(OS_LABEL.to_owned()).or_insert_with(|| "linux".to_owned());
-        let (most, outcome) = match group.bound {
+        let (mut most, outcome) = match group.bound {
             Bound::Nodes { least, most } => {
                 // The autoscaler takes a live node for its template, where there is one.
                 let fullest = members.iter().map(|&index| &sets[index]).max_by_key(|set| {
@@ -83,6 +103,12 @@ pub fn scale<'a>(
             Bound::Fixed => continue,
         };
         counted.push(outcome);
+        // Few groups declare a disk, and a job that asks for some must still cause the first node.
+        if live.nodes == 0 && !most.contains_key(STORAGE) {
+            let storage =
+                most.get("cpu").and_then(|cpu| whole_cluster.in_ratio(STORAGE, "cpu", *cpu));
+            most.extend(storage.map(|amount| (STORAGE.to_owned(), amount)));
+        }
         for (name, most) in most {
             let scalable = most.above(live.total.get(&name).copied().unwrap_or_default());
             to_come.terms.push((Name::new(name), Terms { scalable, ..Terms::default() }));
@@ -114,6 +140,16 @@ impl Live {
             }
         }
         live
+    }
+
+    /// How much of `name` goes with `amount` of `other`, by the totals.
+    fn in_ratio(&self, name: &str, other: &str, amount: Quantity) -> Option<Quantity> {
+        let had = self.total.get(other).filter(|it| it.is_positive())?;
+        // Rounded, so that it does not move with every node that joins.
+        let per_unit = self.total.get(name)?.portion(Quantity::units(1), *had, Quantity::units(1));
+        let per_unit = u64::try_from(per_unit.count_of(Quantity::units(1))).ok()?;
+        let rounded = i64::try_from(per_unit.checked_next_power_of_two()?).ok()?;
+        Some(Quantity::units(rounded).times(amount.count_of(Quantity::units(1))))
     }
 
     /// How much of `name` there would be once `limited` has reached `limit`.
@@ -162,50 +198,65 @@ fn complete(set: &mut NodeSet<'_>, labels: &Labels, shape: &Amounts) {
     for (key, value) in labels {
         set.labels.entry(key.clone()).or_insert_with(|| value.clone());
     }
-    set.expected_vendor = shape.keys().filter_map(|name| Vendor::of_name(name)).min();
+    set.vendor = shape.keys().filter_map(|name| Vendor::of_name(name)).min();
 }
 
-/// Where a group declares a model, its nodes go by that label alone: the autoscaler knows no other.
-fn keep_known_model(group: &NodeGroup<'_>, flavors: &Flavors, labels: &mut Labels) {
-    let (own, declared) = (flavors.model_label.as_deref(), &group.template.labels);
-    if model_of(own, None, |key| declared.get(key).map(String::as_str)).is_some() {
-        for key in model_keys(own, None) {
-            match declared.get(key) {
-                Some(value) => drop(labels.entry(key.to_owned()).or_insert_with(|| value.clone())),
-                None => drop(labels.remove(key)),
-            }
+fn declares_model(group: &NodeGroup<'_>, flavors: &Flavors) -> bool {
+    let declared = |key: &str| group.template.labels.get(key).map(String::as_str);
+    model_of(flavors.model_label.as_deref(), None, declared).is_some()
+}
+
+/// The vendor whose accelerators a NodePool has a limit for.
+fn limited_vendor(bound: &Bound) -> Option<&'static Vendor> {
+    let Bound::Totals(limits) = bound else { return None };
+    let allowed = limits.iter().filter(|(_, limit)| limit.is_positive());
+    allowed.filter_map(|(name, _)| Vendor::of_name(name)).min()
+}
+
+/// Leaves a node only the model labels that its group declares: the autoscaler knows no other.
+fn keep_declared_model(group: &NodeGroup<'_>, flavors: &Flavors, labels: &mut Labels) {
+    for key in model_keys(flavors.model_label.as_deref(), None) {
+        match group.template.labels.get(key) {
+            Some(value) => drop(labels.entry(key.to_owned()).or_insert_with(|| value.clone())),
+            None => drop(labels.remove(key)),
         }
     }
 }
 
 fn undeclared(group: &NodeGroup<'_>, flavors: &Flavors, node: &NodeSet<'_>) -> Vec<String> {
     let model = model_of(flavors.model_label.as_deref(), None, |key| node.label(key));
-    let model = model.filter(|_| !flavors.by.is_vendor()).map(|(key, _)| key);
+    let model = model.filter(|_| flavors.by != Some(FlavorsBy::Vendor)).map(|(key, _)| key);
     let selected = model.into_iter().chain(flavors.labels.iter().map(String::as_str));
     let missing = selected.filter(|key| !group.template.labels.contains_key(*key));
     missing.filter_map(|key| Some(format!("{key}={}", node.label(key)?))).collect()
 }
 
-/// Karpenter stops at the first limit that it meets, so cpu and memory without one grow in the
-/// proportion that the live nodes have. It may choose any instance type, so accelerators do not.
+/// Karpenter stops at the first limit that it meets, so what has none grows in the proportion that
+/// the live nodes have. It may choose any instance type, so accelerators do not.
 fn totals(limits: &Amounts, live: &Live) -> (Amounts, Counted) {
     let mut most = limits.clone();
     most.retain(|name, _| !["nodes", PODS].contains(&name.as_str()));
-    let mut unlimited = Vec::new();
-    let accelerators =
-        live.total.keys().map(String::as_str).filter(|it| Vendor::of_name(it).is_some());
-    for name in ["cpu", "memory", "ephemeral-storage"].into_iter().chain(accelerators) {
-        let by_ratio = limits.iter().filter(|_| Vendor::of_name(name).is_none());
-        let by_ratio = by_ratio.filter_map(|(limited, &limit)| live.at_limit(name, limited, limit));
-        match by_ratio.min() {
-            _ if limits.contains_key(name) => {}
-            Some(amount) => drop(most.insert(name.to_owned(), amount)),
-            None if name == "ephemeral-storage" => {}
-            None => unlimited.push(name.to_owned()),
+    for name in live.total.keys().filter(|it| Vendor::of_name(it).is_none()) {
+        let by_ratio = limits.iter().filter_map(|(of, &limit)| live.at_limit(name, of, limit));
+        if let Some(amount) = by_ratio.min() {
+            most.entry(name.clone()).or_insert(amount);
         }
     }
-    match unlimited.is_empty() {
-        true => (most, Counted::AtMost { undeclared: Vec::new() }),
-        false => (most, Counted::Unlimited(unlimited)),
+    let accelerators = limits.iter().filter(|(name, _)| Vendor::of_name(name).is_some());
+    if let Some(count) = accelerators.map(|(_, limit)| *limit).max() {
+        most.entry("cpu".to_owned()).or_insert(count.times(CPU_PER_ACCELERATOR));
+    }
+    if let Some(cpu) = most.get("cpu").map(|it| it.count_of(Quantity::units(1))) {
+        most.entry("memory".to_owned()).or_insert(MEMORY_PER_CPU.times(cpu));
+    }
+    let accelerators =
+        live.total.keys().map(String::as_str).filter(|it| Vendor::of_name(it).is_some());
+    let needed = ["cpu", "memory"].into_iter().chain(accelerators);
+    let unlimited: Vec<String> =
+        needed.filter(|name| !most.contains_key(*name)).map(str::to_owned).collect();
+    if unlimited.is_empty() {
+        (most, Counted::AtMost { undeclared: Vec::new() })
+    } else {
+        (most, Counted::Unlimited(unlimited))
     }
 }

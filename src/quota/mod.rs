@@ -1,6 +1,7 @@
 //! Hardware and quota, as pure functions for the planner and `explain`.
 
 pub mod accelerator;
+pub(crate) mod apportion;
 pub(crate) mod autoscalers;
 pub(crate) mod daemon_sets;
 pub(crate) mod inventory;
@@ -8,5 +9,6 @@ pub(crate) mod ledger;
 pub(crate) mod loss_delay;
 pub(crate) mod node_groups;
 pub(crate) mod node_sets;
+pub(crate) mod pool_labels;
 pub(crate) mod pools;
 pub(crate) mod shares;

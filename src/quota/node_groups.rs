@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use crate::{
+    api::names::KARPENTER_POOL_LABEL,
     cluster::{
         Cluster,
         facts::{
@@ -13,7 +14,7 @@ use crate::{
         },
     },
     k8s::{
-        meta::{Key, Name},
+        meta::{Key, Labels, Name},
         taint::Taint,
     },
 };
@@ -29,6 +30,11 @@ pub struct NodeGroup<'a> {
 impl NodeGroup<'_> {
     pub fn can_grow(&self) -> bool {
         !matches!(self.bound, Bound::Nodes { least, most } if least >= most)
+    }
+
+    /// Whether its autoscaler knows that a new node would have these labels.
+    pub fn declares(&self, labels: &Labels) -> bool {
+        labels.iter().all(|(key, value)| self.template.labels.get(key) == Some(value))
     }
 }
 
@@ -103,6 +109,22 @@ impl<'a> NodeGroups<'a> {
             let named = self.by_cluster_api_set.entry(&key.name).or_default();
             named.extend(index.map(|index| (key.namespace.as_str(), index)));
         }
+    }
+
+    /// What shows that nodes come and go by themselves, if anything does.
+    pub fn sign_of_autoscaler(&self, cluster: &Cluster) -> Option<String> {
+        if let Some(group) = self.all.iter().find(|group| group.can_grow()) {
+            return Some(format!("{} {} autoscales", group.kind, group.key));
+        }
+        if let Some((key, _)) = cluster.autoscaler_status.iter().next() {
+            return Some(format!("Cluster Autoscaler keeps the ConfigMap {key}"));
+        }
+        cluster.nodes.iter().find_map(|(key, node)| {
+            let pool = node.label(KARPENTER_POOL_LABEL);
+            let is_of_unseen_pool = pool.is_some_and(|it| cluster.node_pools.named(it).is_none());
+            (node.fact.is_scaling_down || is_of_unseen_pool)
+                .then(|| format!("an autoscaler has marked the node {key}"))
+        })
     }
 
     /// The index of a node's group.

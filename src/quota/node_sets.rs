@@ -60,17 +60,35 @@ pub struct NodeSet<'a> {
     pub terms: Vec<(Name, Terms)>,
     /// In the order of `terms`: the least that any one node has, DaemonSets taken off.
     pub smallest: Vec<Quantity>,
+    /// In the same order, the most. Empty for nodes to come.
+    pub largest: Vec<Quantity>,
     /// Its index among the [`NodeGroups`].
     pub group: Option<usize>,
-    /// The vendor whose accelerators its group's nodes have once they have started.
-    pub expected_vendor: Option<&'static Vendor>,
+    /// The vendor whose accelerators its nodes have, or will have once they have started.
+    pub vendor: Option<&'static Vendor>,
     /// It holds the devices that belong to no one node.
     pub nodeless: bool,
+    /// The label by which its pool is told apart, where its model does not do that.
+    pub pool_label: Option<&'static str>,
 }
 
 impl NodeSet<'_> {
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
+    }
+
+    /// The resources that it has any of.
+    pub fn offered(&self) -> impl Iterator<Item = &str> {
+        self.terms.iter().filter(|(_, terms)| terms.exists()).map(|(name, _)| name.as_str())
+    }
+
+    pub fn largest_amounts(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        self.terms.iter().zip(&self.largest).map(|((name, _), amount)| (name.as_str(), *amount))
+    }
+
+    /// Its devices' slices name a node that is not there.
+    pub fn is_orphaned(&self) -> bool {
+        self.nodes.is_empty() && self.group.is_none() && !self.nodeless
     }
 
     pub fn of_devices(amounts: BTreeMap<Name, Quantity>, nodeless: bool) -> Self {
@@ -110,7 +128,7 @@ impl<'a> Counting<'a, '_> {
             signature.clear();
             signature
                 .extend([entry.labels.as_deref().map_or(0, address), group.unwrap_or(usize::MAX)]);
-            signature.extend(node.taints.iter().map(|taint| address(&**taint)));
+            signature.extend(self.lasting_taints(node).map(address));
             signature.extend(
                 amounts
                     .iter()
@@ -147,9 +165,19 @@ impl<'a> Counting<'a, '_> {
                 set.terms[index].1 +=
                     Terms { allocatable, daemon_sets, unavailable, scalable, unchecked };
                 set.smallest[index] = set.smallest[index].min(left);
+                set.largest[index] = set.largest[index].max(left);
             }
         }
         sets.into_iter().map(|(set, _)| set).collect()
+    }
+
+    /// Without those that its NodePool says are only there while it starts.
+    fn lasting_taints(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> + use<'a> {
+        let pool = node.owner.as_ref().and_then(|owner| owner.node_pool.as_ref());
+        let pool = pool.filter(|_| !node.taints.is_empty());
+        let pool = pool.and_then(|name| self.cluster.node_pools.named(name));
+        let passing = pool.map_or(&[][..], |pool| &pool.fact.startup_taints);
+        node.taints.iter().map(|taint| &**taint).filter(|taint| !passing.contains(&taint.key))
     }
 
     fn offered<'s>(&'s self, name: &str, node: &'s Node, amounts: &mut Vec<(&'s Name, Quantity)>) {
@@ -172,7 +200,7 @@ impl<'a> Counting<'a, '_> {
         group: Option<usize>,
         amounts: &[(&Name, Quantity)],
     ) -> (NodeSet<'a>, Overhead<'a>) {
-        let taints: Vec<&Taint> = entry.fact.taints.iter().map(|taint| &**taint).collect();
+        let taints: Vec<&Taint> = self.lasting_taints(&entry.fact).collect();
         let all = self.daemon_sets.iter().copied();
         let matching =
             daemon_sets::matching(all, name, |key| entry.label(key), taints.iter().copied());
@@ -190,6 +218,7 @@ impl<'a> Counting<'a, '_> {
             taints,
             terms: amounts.iter().map(|(name, _)| ((*name).clone(), Terms::default())).collect(),
             smallest: vec![Quantity::MAX; amounts.len()],
+            largest: vec![Quantity::ZERO; amounts.len()],
             group,
             ..NodeSet::default()
         };

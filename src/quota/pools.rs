@@ -8,13 +8,14 @@ use super::{
 };
 use crate::{
     api::{
-        names::DEFAULT_FLAVOR,
-        quota::{Flavors, FlavorsBy},
+        names::{DEFAULT_FLAVOR, PARTITION_LABELS, POOL_LABELS},
+        quota::Flavors,
     },
     cluster::facts::quota_origins::Pool,
     k8s::{
         meta::Labels,
         names::{is_dns_subdomain, is_label_value},
+        node::OS_LABEL,
         quantity::Quantity,
     },
 };
@@ -31,6 +32,8 @@ pub struct PoolCapacity {
     pub terms: BTreeMap<String, Terms>,
     /// Indexes of its [`NodeSet`]s.
     pub sets: BTreeSet<usize>,
+    /// `minimumQuota` adds to it.
+    pub has_floor: bool,
 }
 
 impl PoolCapacity {
@@ -61,11 +64,12 @@ impl Pool {
         Self { vendor: Some(NODELESS_FLAVOR.to_owned()), labels: Labels::new() }
     }
 
-    /// Under `Vendor` and `Model`, the pool in which a set's resource of this `vendor` counts.
-    pub fn of_resource(set: &NodeSet<'_>, vendor: Option<&Vendor>, flavors: &Flavors) -> Self {
+    /// Under `Model`, the pool in which a set's resource of this `vendor` counts.
+    pub fn of_model(set: &NodeSet<'_>, vendor: Option<&Vendor>, flavors: &Flavors) -> Self {
         let mut pool = Self::unlabelled(vendor);
-        if flavors.by == FlavorsBy::Model && vendor.is_some() {
-            pool.labels.extend(model(set, vendor, flavors));
+        if let Some(model) = vendor.and_then(|_| model(set, vendor, flavors)) {
+            pool.labels.extend([model]);
+            pool.select(set, PARTITION_LABELS.into_iter().chain(set.pool_label));
         }
         pool
     }
@@ -75,10 +79,29 @@ impl Pool {
         let model = model(set, vendor, flavors);
         // Nodes of one model are one pool, even while some have lost their accelerators.
         let mut pool = Self::unlabelled(vendor.filter(|_| model.is_none()));
-        let own = |key: &String| Some((key.clone(), set.label(key)?.to_owned()));
-        pool.labels.extend(model.into_iter().chain(flavors.labels.iter().filter_map(own)));
-        pool.labels.retain(|_, value| is_label_value(value));
+        pool.labels.extend(model);
+        pool.select(set, PARTITION_LABELS.into_iter().chain(set.pool_label));
+        pool.select(set, flavors.labels.iter().map(String::as_str));
+        // A flavor with a topology selects one operating system.
+        if !flavors.topology.is_empty() && set.label(OS_LABEL) != Some("linux") {
+            pool.select(set, [OS_LABEL]);
+        }
         pool
+    }
+
+    /// Adds those of the labels that the set has.
+    fn select<'k>(&mut self, set: &NodeSet<'_>, keys: impl IntoIterator<Item = &'k str>) {
+        for key in keys {
+            let value = set.label(key).filter(|value| is_label_value(value));
+            self.labels.extend(value.map(|value| (key.to_owned(), value.to_owned())));
+        }
+    }
+
+    /// Whether its `nvidia.com/gpu` are slices of a GPU, or shared.
+    pub fn has_partial_devices(&self) -> bool {
+        let is_partial = |model: &String| model.contains("-MIG-") || model.ends_with("-SHARED");
+        self.labels.get("nvidia.com/gpu.product").is_some_and(is_partial)
+            || PARTITION_LABELS.iter().any(|key| self.labels.contains_key(*key))
     }
 
     /// Its model label's key and value.
@@ -98,16 +121,16 @@ impl Pool {
             (None, None) => "cpu",
         };
         let others = self.labels.iter().filter(|(key, _)| model.is_none_or(|it| it.0 != *key));
-        let others = others.map(|(key, value)| match value.as_str() {
-            "" => key.rsplit('/').next().unwrap_or(key),
-            value => value,
+        let others = others.map(|(key, value)| {
+            let is_flag = value == "true" && POOL_LABELS.contains(&key.as_str());
+            if value.is_empty() || is_flag { key.rsplit('/').next().unwrap_or(key) } else { value }
         });
         let words: Vec<&str> = [first].into_iter().chain(others).collect();
         words.join("-").to_lowercase().replace('_', "-")
     }
 }
 
-fn model(
+pub fn model(
     set: &NodeSet<'_>,
     vendor: Option<&Vendor>,
     flavors: &Flavors,
@@ -146,10 +169,14 @@ pub fn names<'p>(
     spelt.iter().map(name).collect()
 }
 
-/// `stem` with a hash of `content`. The hash is FNV-1a, since it must be the same in every release.
+/// `stem` with a hash of `content`.
 pub fn suffixed(stem: &str, content: &impl serde::Serialize) -> String {
-    let bytes = serde_json::to_vec(content).unwrap_or_default().into_iter();
-    let hash =
-        bytes.fold(0x811c_9dc5u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    let hash = stable_hash(&serde_json::to_vec(content).unwrap_or_default());
     format!("{stem}-{:0HASH_DIGITS$x}", (hash >> 24) ^ (hash & 0xff_ffff))
+}
+
+/// FNV-1a, since it must be the same in every release.
+pub fn stable_hash(bytes: &[u8]) -> u32 {
+    let step = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
+    bytes.iter().fold(0x811c_9dc5, step)
 }

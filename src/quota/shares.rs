@@ -1,5 +1,9 @@
 //! Dividing capacity among teams. Whatever the settings, the parts add up to exactly the whole.
 
+use super::{
+    apportion::{Party, apportion},
+    pools::stable_hash,
+};
 use crate::{
     api::quota::{Percent, Team},
     k8s::quantity::Quantity,
@@ -41,6 +45,18 @@ pub struct Supply<'a> {
     pub base: Quantity,
     /// What there is to give. It is less than `base` while the default queue is not ours.
     pub available: Quantity,
+    pub rounding: Rounding<'a>,
+}
+
+/// How shares of a [`Supply`] become amounts.
+#[derive(Clone, Copy, Debug)]
+pub enum Rounding<'a> {
+    /// Each team's share, rounded down.
+    Down,
+    /// Whole devices, with none left over by rounding.
+    Devices,
+    /// In the place of its share, each team has this part of a whole: its part of the pool's devices.
+    WithDevices { parts: &'a [Quantity], whole: Quantity },
 }
 
 /// The division of one resource.
@@ -92,21 +108,78 @@ pub fn divide(resource: &str, flavors: &[Supply<'_>], teams: &[&Team]) -> Divisi
         division.cut.extend(asked.map(|asked| (index, asked, given)));
     }
     for ((flavor, left), guaranteed) in flavors.iter().zip(left).zip(quota) {
-        let sharing = || teams.iter().zip(&guaranteed).filter(|(_, own)| own.is_none());
-        let in_all: Percent = sharing().map(|(team, _)| team.share).sum();
-        let mut own = |(index, (team, guaranteed)): (usize, (&&Team, &Option<Quantity>))| {
-            guaranteed.unwrap_or_else(|| {
-                let share = share_of(flavor.base, team.share, unit);
-                let most = left.portion(team.share.weight(), in_all.weight(), unit);
-                let is_squeezed = most < share && flavor.base == flavor.available;
+        let shares = Shares { flavor, teams, guaranteed: &guaranteed, unit };
+        let mut parts = shares.of_whole();
+        if left < whole_units(flavor.base) {
+            for (index, most) in shares.of_rest(left).into_iter().enumerate() {
+                let exact = shares.rounded_down(index);
+                let is_squeezed = most < exact && flavor.base == flavor.available;
                 division.squeezed.extend(is_squeezed.then_some(index));
-                share.min(most)
-            })
-        };
-        let parts = teams.iter().zip(&guaranteed).enumerate().map(&mut own).collect();
-        division.quota.push(parts);
+                parts[index] = parts[index].min(most);
+            }
+        }
+        division
+            .quota
+            .push(guaranteed.iter().zip(parts).map(|(own, part)| own.unwrap_or(part)).collect());
     }
     division
+}
+
+/// The shares in one flavor of the teams that have no guarantee there.
+struct Shares<'a> {
+    flavor: &'a Supply<'a>,
+    teams: &'a [&'a Team],
+    guaranteed: &'a [Option<Quantity>],
+    unit: Quantity,
+}
+
+impl Shares<'_> {
+    fn weight(&self, team: usize) -> Quantity {
+        match self.flavor.rounding {
+            _ if self.guaranteed[team].is_some() => Quantity::ZERO,
+            Rounding::WithDevices { parts, .. } => parts[team],
+            Rounding::Down | Rounding::Devices => self.teams[team].share.weight(),
+        }
+    }
+
+    fn whole(&self) -> Quantity {
+        match self.flavor.rounding {
+            Rounding::WithDevices { whole, .. } => whole,
+            Rounding::Down | Rounding::Devices => Percent::ALL.weight(),
+        }
+    }
+
+    fn rounded_down(&self, team: usize) -> Quantity {
+        self.flavor.base.portion(self.weight(team), self.whole(), self.unit)
+    }
+
+    /// With the default queue taking the weight that the teams leave.
+    fn of_whole(&self) -> Vec<Quantity> {
+        self.divide(self.flavor.base, self.whole())
+    }
+
+    /// What each would get if the teams took all of `rest`.
+    fn of_rest(&self, rest: Quantity) -> Vec<Quantity> {
+        self.divide(rest, (0..self.teams.len()).map(|team| self.weight(team)).sum())
+    }
+
+    fn divide(&self, amount: Quantity, whole: Quantity) -> Vec<Quantity> {
+        let weights = (0..self.teams.len()).map(|team| self.weight(team));
+        if !matches!(self.flavor.rounding, Rounding::Devices) {
+            return weights.map(|weight| amount.portion(weight, whole, self.unit)).collect();
+        }
+        let count = |amount: Quantity| amount.count_of(Quantity::units(1)).unsigned_abs();
+        let party = |name: &str, weight| Party {
+            weight: count(weight),
+            tie_break: stable_hash(format!("{name}/{}", self.flavor.flavor).as_bytes())
+                .wrapping_mul(0x9e37_79b9),
+        };
+        let default = party("", whole.above(weights.clone().sum()));
+        let teams = self.teams.iter().zip(weights).map(|(team, weight)| party(&team.name, weight));
+        let given = apportion(count(amount), &Vec::from_iter(teams.chain([default])));
+        let of_teams = given.into_iter().take(self.teams.len());
+        of_teams.map(|devices| Quantity::units(devices.cast_signed())).collect()
+    }
 }
 
 /// Cuts `asked` in proportion if it is more than `most`, and returns what is then given.
@@ -118,16 +191,23 @@ fn cut_to(asked: &mut [Option<Quantity>], most: Quantity, unit: Quantity) -> Qua
     asked.iter().flatten().copied().sum()
 }
 
-/// Takes up to `amount` off all of `quota` in proportion, and returns what it took.
-pub fn take_from_all(quota: &mut [Quantity], amount: Quantity, unit: Quantity) -> Quantity {
-    let taken = amount.min(quota.iter().copied().sum());
+/// Takes up to `amount` off `quota`, in proportion to what each part has above its floor, and
+/// returns what it took.
+pub fn take_above(
+    quota: &mut [Quantity],
+    floors: &[Quantity],
+    amount: Quantity,
+    unit: Quantity,
+) -> Quantity {
+    let mut spare: Vec<Quantity> =
+        quota.iter().zip(floors).map(|(own, floor)| own.above(*floor)).collect();
+    let taken = amount.min(spare.iter().copied().sum());
     let mut owed = taken;
-    let parts = spread(taken, quota, unit);
     // Rounding can ask a fraction more of one than it has. The second round finds that elsewhere.
-    for parts in [parts, vec![taken; quota.len()]] {
-        for (own, part) in quota.iter_mut().zip(parts) {
-            let part = part.min(*own).min(owed);
-            (*own, owed) = (*own - part, owed - part);
+    for parts in [spread(taken, &spare, unit), vec![taken; quota.len()]] {
+        for ((own, spare), part) in quota.iter_mut().zip(&mut spare).zip(parts) {
+            let part = part.min(*spare).min(owed);
+            (*own, *spare, owed) = (*own - part, *spare - part, owed - part);
         }
     }
     taken

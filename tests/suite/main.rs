@@ -23,6 +23,7 @@ mod planner;
 mod quantities;
 mod queues;
 mod released;
+mod reported_plans;
 mod running_work;
 mod shipping;
 mod stack_crd;

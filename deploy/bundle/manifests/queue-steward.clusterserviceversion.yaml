@@ -76,7 +76,7 @@ spec:
         path: components.kueue.defaultLocalQueueName
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:text
-      - description: One flavor for each accelerator Vendor, the default; for each Model; or for each Pool of nodes, with its own cpu and memory.
+      - description: One flavor for each Pool of nodes, with its own cpu and memory; for each accelerator Model; or for each Vendor. The default is Pool wherever labels tell the pools apart, and Vendor elsewhere.
         displayName: One flavor for each
         path: components.kueue.flavors.by
         x-descriptors:

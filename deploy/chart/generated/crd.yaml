@@ -82,21 +82,21 @@ spec:
                         nullable: true
                         properties:
                           followAutoscalers:
-                            description: Count a MachineSet, MachineDeployment or NodePool that autoscales at its maximum size.
+                            description: Count a MachineSet, MachineDeployment or NodePool that autoscales at its maximum size; true if not set.
                             nullable: true
                             type: boolean
                           lossDelay:
-                            description: How long a loss must last before quota falls, such as 90s or 10m. The default is 0s, and 10m with sharing or subtractUnavailable.
+                            description: How long a loss must last before quota falls, such as 90s or 10m. The default is 10m, or 0s with neither sharing nor subtractUnavailable.
                             maxLength: 32
                             nullable: true
                             pattern: ^([0-9]{1,6}(ms|s|m|h))+$
                             type: string
                           subtractDaemonSets:
-                            description: Take the requests of its DaemonSets off each node.
+                            description: Take the requests of its DaemonSets off each node; true if not set.
                             nullable: true
                             type: boolean
                           subtractUnavailable:
-                            description: Count a cordoned or unready node only for what admitted work still holds on it.
+                            description: Count a cordoned or unready node only for what admitted work still holds on it; true if not set.
                             nullable: true
                             type: boolean
                         type: object
@@ -232,11 +232,13 @@ spec:
                         nullable: true
                         properties:
                           by:
-                            description: One flavor for each accelerator Vendor, the default; for each Model; or for each Pool of nodes, with its own cpu and memory.
+                            description: One flavor for each Pool of nodes, with its own cpu and memory; for each accelerator Model; or for each Vendor. The default is Pool wherever labels tell the pools apart, and Vendor elsewhere.
                             enum:
                             - Vendor
                             - Model
                             - Pool
+                            - null
+                            nullable: true
                             type: string
                           labels:
                             description: More node labels that tell pools apart. Pool only.
@@ -271,9 +273,9 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: 'topology needs by: Pool'
-                          rule: '!has(self.topology) || size(self.topology) == 0 || (has(self.by) && self.by == ''Pool'')'
+                          rule: '!has(self.topology) || size(self.topology) == 0 || !has(self.by) || self.by == ''Pool'''
                         - message: 'labels needs by: Pool'
-                          rule: '!has(self.labels) || size(self.labels) == 0 || (has(self.by) && self.by == ''Pool'')'
+                          rule: '!has(self.labels) || size(self.labels) == 0 || !has(self.by) || self.by == ''Pool'''
                       frameworks:
                         description: Job frameworks to turn on or off, whatever is discovered.
                         nullable: true
@@ -475,7 +477,7 @@ spec:
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 share:
-                                  description: Its part of every resource in every flavor, such as 12.5%.
+                                  description: Its part of each pool, such as 12.5%.
                                   maxLength: 9
                                   pattern: ^(100(\.0{1,4})?|[0-9]{1,2}(\.[0-9]{1,4})?)%$
                                   type: string

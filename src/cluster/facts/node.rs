@@ -18,10 +18,11 @@ pub struct Node {
     /// Closed to workloads by a taint, as control plane or infra.
     pub reserved: bool,
     pub allocatable: Box<[(Name, Quantity)]>,
-    pub taint_keys: Box<[Name]>,
     pub(crate) taints: Box<[ArcIntern<Taint>]>,
     /// Cordoned or unready.
     pub(crate) unavailable: bool,
+    /// An autoscaler means to remove it.
+    pub(crate) is_scaling_down: bool,
     pub(crate) owner: Option<Box<NodeOwner>>,
 }
 
@@ -41,15 +42,14 @@ impl Fact for Node {
             allocatable: allocatable
                 .map(|(name, amount)| (Name::from_ref(name), *amount))
                 .collect(),
-            taint_keys: node.lasting_taints().map(|taint| Name::from_ref(&taint.key)).collect(),
             taints: node.lasting_taints().cloned().map(ArcIntern::new).collect(),
             unavailable: node.is_unavailable(),
+            is_scaling_down: node.spec.taints.iter().any(Taint::is_of_an_autoscaler),
             owner: NodeOwner::of(&node.metadata).map(Box::new),
         })
     }
 
     fn trim(&mut self, kept: &Kept) {
-        self.unavailable &= kept.availability;
         self.owner.take_if(|_| !kept.node_group);
     }
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
+    api::names::KARPENTER_POOL_LABEL,
     cluster::table::Fact,
     k8s::{
         json::{or_default, parse_object},
@@ -44,7 +45,7 @@ impl NodeOwner {
             machine_set: named("cluster.x-k8s.io/owner-name").filter(|_| is_of_a_set),
             cluster_namespace: named("cluster.x-k8s.io/cluster-namespace"),
             cluster: named("cluster.x-k8s.io/cluster-name"),
-            node_pool: node.label("karpenter.sh/nodepool").map(Name::from_ref),
+            node_pool: node.label(KARPENTER_POOL_LABEL).map(Name::from_ref),
         };
         let names = [&owner.machine_set, &owner.cluster, &owner.node_pool];
         (owner.machine.is_some() || names.iter().any(|it| it.is_some())).then_some(owner)
@@ -191,6 +192,8 @@ fn capacity(metadata: &Meta) -> Amounts {
 pub struct NodePool {
     pub(crate) bound: Bound,
     pub(crate) template: Template,
+    /// The keys of the taints that its nodes have only until they have started.
+    pub(crate) startup_taints: Vec<String>,
 }
 
 impl Fact for NodePool {
@@ -204,8 +207,10 @@ impl Fact for NodePool {
             template: Resource<ClaimSpec>,
         }
         #[derive(Default, Deserialize)]
-        #[serde(default)]
+        #[serde(default, rename_all = "camelCase")]
         struct ClaimSpec {
+            #[serde(deserialize_with = "or_default")]
+            startup_taints: Vec<Taint>,
             #[serde(deserialize_with = "or_default")]
             requirements: Vec<NodeSelectorRequirement>,
             #[serde(deserialize_with = "or_default")]
@@ -213,13 +218,14 @@ impl Fact for NodePool {
         }
         let Resource::<Spec> { metadata, spec, .. } = parse_object(json)?;
         let Resource { metadata: Meta { mut labels, .. }, spec: claim, .. } = spec.template;
-        labels.insert("karpenter.sh/nodepool".to_owned(), metadata.name);
+        labels.insert(KARPENTER_POOL_LABEL.to_owned(), metadata.name);
         for rule in claim.requirements {
             if let ("In", Some([only])) = (rule.operator.as_str(), rule.values.as_deref()) {
                 labels.insert(rule.key, only.clone());
             }
         }
         Ok(Self {
+            startup_taints: claim.startup_taints.into_iter().map(|taint| taint.key).collect(),
             // A NodePool with `replicas` keeps that many nodes, whatever is pending.
             bound: if spec.replicas.is_some() { Bound::Fixed } else { Bound::Totals(spec.limits) },
             template: Template { capacity: Amounts::new(), labels, taints: claim.taints }

@@ -11,6 +11,7 @@ use super::{
     quota_origins::QuotaOrigins,
 };
 use crate::{
+    api::pool::{POOL_ANNOTATION, PoolTraits},
     cluster::table::Fact,
     k8s::{
         json::parse_object,
@@ -27,18 +28,19 @@ use crate::{
 pub(crate) const RECLAIM_WITHIN_COHORT: &str = "spec.preemption.reclaimWithinCohort";
 pub(crate) const WITHIN_CLUSTER_QUEUE: &str = "spec.preemption.withinClusterQueue";
 pub(crate) const WHEN_CAN_BORROW: &str = "spec.flavorFungibility.whenCanBorrow";
+pub(crate) const PREFERENCE: &str = "spec.flavorFungibility.preference";
 
 #[derive(Debug, PartialEq)]
 pub struct Flavor {
     pub claim: ManagedBy,
     pub tolerations: Vec<Toleration>,
     pub tolerations_holder: FieldOwner,
-    pub has_node_labels: bool,
     pub(crate) node_labels: Labels,
     pub(crate) node_labels_holder: FieldOwner,
     pub(crate) node_taints: Vec<Taint>,
     pub(crate) node_taints_holder: FieldOwner,
     pub(crate) topology: Option<String>,
+    pub(crate) traits: Option<Box<PoolTraits>>,
     pub(crate) former_manager: Option<Name>,
 }
 
@@ -51,7 +53,9 @@ impl Fact for Flavor {
             tolerations: spec.tolerations,
             tolerations_holder: FieldOwner::of(&metadata.managed_fields, "spec.tolerations"),
             topology: spec.topology_name,
-            has_node_labels: !spec.node_labels.is_empty(),
+            traits: metadata
+                .annotation(POOL_ANNOTATION)
+                .and_then(|it| serde_json::from_str(it).ok()),
             node_labels: spec.node_labels,
             node_labels_holder: FieldOwner::of(&metadata.managed_fields, "spec.nodeLabels"),
             node_taints: spec.node_taints,
@@ -69,6 +73,8 @@ pub struct ClusterQueue {
     pub selector_holder: FieldOwner,
     /// The resources of which workloads hold any. How much is left out, since it changes constantly.
     pub in_use: BTreeSet<String>,
+    pub(crate) flavors_in_use: BTreeSet<Name>,
+    pub(crate) has_pending_work: bool,
     pub(crate) origins: QuotaOrigins,
     pub(crate) selector: NamespaceSelector,
     pub(crate) policies: Policies<Policy>,
@@ -79,6 +85,8 @@ pub struct ClusterQueue {
     pub(crate) drains: bool,
     /// It has a `borrowWithinCohort` policy.
     pub(crate) preempts_to_borrow: bool,
+    /// Its `whenCanPreempt` lets it have a `preference`.
+    pub(crate) tries_next_flavor_to_preempt: bool,
     pub(crate) former_manager: Option<Name>,
 }
 
@@ -89,6 +97,7 @@ pub struct Policies<T> {
     pub(crate) reclaim_within_cohort: T,
     pub(crate) within_cluster_queue: T,
     pub(crate) when_can_borrow: T,
+    pub(crate) preference: T,
 }
 
 /// A field as it is. An absent one is empty.
@@ -148,14 +157,23 @@ impl Fact for ClusterQueue {
             reclaim_within_cohort: policy(&preemption.reclaim_within_cohort, RECLAIM_WITHIN_COHORT),
             within_cluster_queue: policy(&preemption.within_cluster_queue, WITHIN_CLUSTER_QUEUE),
             when_can_borrow: policy(&fungibility.when_can_borrow, WHEN_CAN_BORROW),
+            preference: policy(&fungibility.preference, PREFERENCE),
         };
+        let tries_next_flavor_to_preempt =
+            ["", "TryNextFlavor"].contains(&&*fungibility.when_can_preempt);
         let (groups_holder, selector_holder) =
             (owner(RESOURCE_GROUPS), owner("spec.namespaceSelector"));
         let checks = queue.checks().map(str::to_owned).collect();
         let checked_flavors = queue.checked_flavors().cloned().collect();
         let queues::ClusterQueue { metadata, spec, status } = queue;
         let flavors = status.flavors_usage.into_iter().chain(status.flavors_reservation);
-        let held = flavors.flat_map(|flavor| flavor.resources).filter(|it| it.total.is_positive());
+        let (mut in_use, mut flavors_in_use) = (BTreeSet::new(), BTreeSet::new());
+        for flavor in flavors {
+            for usage in flavor.resources.into_iter().filter(|it| it.total.is_positive()) {
+                in_use.insert(usage.name);
+                flavors_in_use.insert(Name::from_ref(&flavor.name));
+            }
+        }
         Ok(Self {
             claim: ManagedBy::of(&metadata),
             former_manager: former_manager(&metadata),
@@ -165,7 +183,10 @@ impl Fact for ClusterQueue {
             selector: spec.namespace_selector.unwrap_or_default().into(),
             selector_holder,
             origins: QuotaOrigins::of(&metadata),
-            in_use: held.map(|usage| usage.name).collect(),
+            in_use,
+            flavors_in_use,
+            has_pending_work: status.pending_workloads > 0,
+            tries_next_flavor_to_preempt,
             policies,
             checks,
             checked_flavors,
@@ -206,6 +227,19 @@ impl Fact for Topology {
     fn read(json: &RawValue) -> Result<Self, String> {
         let topology: queues::Topology = parse_object(json)?;
         Ok(Self { levels: topology.levels().map(str::to_owned).collect() })
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct AdmissionCheck {
+    /// It sends work to other clusters.
+    pub(crate) is_multikueue: bool,
+}
+
+impl Fact for AdmissionCheck {
+    fn read(json: &RawValue) -> Result<Self, String> {
+        let check: queues::AdmissionCheck = parse_object(json)?;
+        Ok(Self { is_multikueue: check.is_multikueue() })
     }
 }
 

@@ -36,6 +36,28 @@ pub struct QuotaOrigins {
     /// On the queue of a team, or of a former team.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) team: Option<TeamLimits>,
+    /// Under `sharing`, the [`SHARES_VERSION`] by which its quota was worked out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) shares: Option<u32>,
+    /// While reclaim is paused, the quota that it had before its flavors changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) former_quota: Option<FormerQuota>,
+}
+
+/// Raise it with any release that gives a team less for the same stack and hardware, so that the
+/// upgrade exposes no running work.
+pub(crate) const SHARES_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct FormerQuota {
+    /// By flavor and resource, where it has fallen.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub amounts: BTreeMap<String, BTreeMap<String, Quantity>>,
+    /// When the last Workload was admitted under it, in seconds since 1970. Nothing while quota is
+    /// still being moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_admission: Option<u64>,
 }
 
 /// Which limits of a team's queue come from `sharing`, and so go when it no longer asks for them.
@@ -65,6 +87,26 @@ pub(crate) struct StoredLayout {
     /// The vendor's flavor, for each accelerator whose name does not tell its vendor.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub vendors: BTreeMap<String, String>,
+    /// While the default may be about to become `Vendor`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlabelled: Option<UnlabelledNode>,
+    /// The sign of an autoscaler for which the topology of these levels is withheld.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscaler: Option<SeenAutoscaler>,
+}
+
+/// An accelerator node that no label tells apart.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct UnlabelledNode {
+    pub name: String,
+    /// In seconds since 1970.
+    pub since: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct SeenAutoscaler {
+    pub sign: String,
+    pub levels: Vec<String>,
 }
 
 /// The nodes of one flavor.

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::{
     k8s::{
         json::parse_object,
-        meta::{Amounts, Key, Labels, Name, Resource},
+        meta::{Amounts, Key, Labels, Name, Resource, time, unix_seconds},
         pod::{PodSpec, Requirements},
         quantity::Quantity,
     },
@@ -60,11 +60,18 @@ pub(crate) struct Holder {
     pub flavors: Vec<(Name, Name)>,
     /// Only for the flavors that were asked about.
     pub node: Option<Name>,
+    /// When its quota was reserved, in seconds since 1970. Only for the same flavors.
+    pub admitted_at: Option<u64>,
     /// Of pods whose node is not known.
     pub node_selector: Labels,
 }
 
 impl Holding {
+    /// Its first few Workloads, as `namespace/name`.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.workloads.iter().map(|name| format!("{}/{name}", self.of.local_queue.namespace))
+    }
+
     /// Each flavor, resource and amount.
     pub fn usage(&self) -> impl Iterator<Item = (&str, &str, Quantity)> {
         let pairs = self.of.flavors.iter().zip(&self.amounts);
@@ -76,6 +83,7 @@ impl Holding {
 struct AdmittedWorkload {
     cluster_queue: Name,
     local_queue: String,
+    admitted_at: Option<u64>,
     /// The UIDs of its job or pods.
     owners: Vec<String>,
     /// The name of its JobSet, which a TrainJob shares.
@@ -155,7 +163,9 @@ impl AdmittedWork {
             }
         });
         let job_set = metadata.owner().filter(|it| matches!(&*it.kind, "JobSet" | "TrainJob"));
+        let reserved = status.conditions.when_true("QuotaReserved");
         let admitted = AdmittedWorkload {
+            admitted_at: reserved.and_then(|it| time(it.since.as_deref())).map(unix_seconds),
             cluster_queue: Name::from_ref(&admission.cluster_queue),
             local_queue: spec.queue_name.clone(),
             owners: metadata.owner_references.iter().map(|owner| owner.uid.clone()).collect(),
@@ -303,6 +313,7 @@ impl AdmittedWork {
                         local_queue: Key::new(&key.namespace, &workload.local_queue),
                         flavors: set.flavors.clone(),
                         node: node.cloned(),
+                        admitted_at: workload.admitted_at.filter(|_| is_placed),
                         node_selector: if selects {
                             set.node_selector.clone()
                         } else {

@@ -1,13 +1,12 @@
 //! For each flavor and resource, the sum that gives the quota to share out.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Instant,
-};
+use std::{collections::BTreeMap, time::SystemTime};
 
 use foldhash::HashMap;
 
-use super::{floors::Floors, hardware::Hardware, layout::Layout, members::Members};
+use super::{
+    floors::Floors, hardware::Hardware, layout::Layout, members::Members, other_queues::OtherQueues,
+};
 use crate::{
     api::{
         quota::{Delay, FlavorsBy},
@@ -23,7 +22,10 @@ use crate::{
         context::Context,
         report::{Report, Topic, Verdict, why},
     },
-    quota::loss_delay::LossDelay,
+    quota::{
+        accelerator::Vendor,
+        loss_delay::{LossDelay, Unseen},
+    },
     text::some_of,
 };
 
@@ -45,11 +47,13 @@ pub struct Capacity<'a> {
     pub by_resource: BTreeMap<&'a str, Vec<usize>>,
     /// What our queues have now.
     pub live: Totals<'a>,
+    /// By row, what the default queue has of it while that is someone else's. Otherwise empty.
+    pub of_their_default: Vec<Quantity>,
     /// By the index of a set of nodes.
     pub node_flavors: Vec<NodeFlavors>,
     pub history: CapacityHistory,
     /// When the next loss will have lasted long enough.
-    pub changes_at: Option<Instant>,
+    pub changes_at: Option<SystemTime>,
 }
 
 impl<'a> Capacity<'a> {
@@ -66,6 +70,7 @@ impl<'a> Capacity<'a> {
             by_resource: BTreeMap::new(),
             live: totals(members.live()),
             node_flavors: hardware.sets.iter().map(|set| layout.flavors_of(set)).collect(),
+            of_their_default: Vec::new(),
             history: CapacityHistory::default(),
             changes_at: None,
         };
@@ -91,12 +96,17 @@ impl<'a> Capacity<'a> {
         let previous = capacity.previous(context);
         if !context.asked.loss_delay().is_zero() {
             // A new layout or an adopted queue says nothing of what there was in these flavors.
-            let is_continued = !layout.is_new && members.ours.iter().all(|it| !it.handed_over);
-            capacity.delay_losses(context, hardware, is_continued.then_some(&previous), report);
+            // Nor does an upgrade's lower quota wait: the work under it is protected only now.
+            let is_continued = !layout.is_new
+                && !members.have_older_shares()
+                && members.ours.iter().all(|it| !it.handed_over);
+            capacity.delay_losses(context, hardware, is_continued.then_some(&previous));
+            capacity.end_delays_that_block_growth(context, hardware, layout);
+            capacity.report_delays(context, hardware, report);
         }
         capacity.keep_what_is_uncounted(hardware, &previous, &unchecked);
-        capacity.add_floors(context, layout, floors, report);
-        capacity.subtract_other_queues(context, members, report);
+        capacity.add_floors(layout, floors, report);
+        OtherQueues { context, hardware, members }.subtract(&mut capacity, report);
         capacity
     }
 
@@ -110,7 +120,8 @@ impl<'a> Capacity<'a> {
         for row in context.cluster.stack().into_iter().flat_map(|stack| &stack.status.quota) {
             if let Some(live) = previous.get_mut(&(row.flavor.as_str(), row.resource.as_str())) {
                 let undeducted = row.capacity().min(*live + row.draining + row.other_queues);
-                *live = live.above(row.minimum).max(undeducted);
+                let added = row.minimum + Quantity::ZERO.above(row.draining);
+                *live = live.above(added).max(undeducted);
             }
         }
         previous
@@ -147,20 +158,81 @@ impl<'a> Capacity<'a> {
         context: &Context<'_>,
         hardware: &Hardware<'_>,
         previous: Option<&Totals<'_>>,
-        report: &mut Report,
     ) {
         let (cluster, delay) = (context.cluster, context.asked.loss_delay());
-        let lost = self.losses(previous.unwrap_or(&Totals::default()), |_| Quantity::MAX);
-        let lost: Vec<Quantity> = lost.into_iter().map(|(own, _)| own).collect();
-        match cluster.now {
-            Some(now) => {
-                let mut waits = LossDelay { history: cluster.capacity_history.clone(), now, delay };
-                waits.follow_nodes(&hardware.sets, &self.node_flavors);
-                self.changes_at = waits.apply(&mut self.rows, &lost);
-                self.history = waits.history;
+        let none = Totals::default();
+        let previous = previous.unwrap_or(&none);
+        let converted = self.vendors_that_gained(previous);
+        let most = |row: usize| {
+            let vendor = Vendor::of_name(&self.rows[row].resource);
+            let gained = converted
+                .iter()
+                .any(|(its, name)| Some(*its) == vendor && *name != self.rows[row].resource);
+            if gained { Quantity::ZERO } else { Quantity::MAX }
+        };
+        let stored: HashMap<(&str, &str), &QuotaStatus> = (cluster.stack().into_iter())
+            .flat_map(|stack| &stack.status.quota)
+            .map(|row| ((row.flavor.as_str(), row.resource.as_str()), row))
+            .collect();
+        let unseen =
+            self.losses(previous, most).into_iter().zip(&self.rows).map(|((lost, _), row)| {
+                Unseen {
+                    lost,
+                    stored: stored.get(&(row.flavor.as_str(), row.resource.as_str())).copied(),
+                }
+            });
+        let unseen: Vec<Unseen<'_>> = unseen.collect();
+        let Some(now) = cluster.now else {
+            for (row, Unseen { lost, stored }) in self.rows.iter_mut().zip(unseen) {
+                row.delayed = lost;
+                row.delayed_since =
+                    stored.filter(|_| lost.is_positive()).and_then(|it| it.delayed_since.clone());
             }
-            None => self.rows.iter_mut().zip(lost).for_each(|(row, lost)| row.delayed = lost),
+            return;
+        };
+        let mut waits = LossDelay { history: cluster.capacity_history.clone(), now, delay };
+        waits.follow_nodes(&hardware.sets, &self.node_flavors);
+        self.changes_at = waits.apply(&mut self.rows, &unseen);
+        self.history = waits.history;
+    }
+
+    /// The accelerators of which there is more than `previous`. Without a history of the nodes, what
+    /// the same vendor has lost meanwhile may have been sliced into them.
+    fn vendors_that_gained(&self, previous: &Totals<'_>) -> Vec<(&'static Vendor, &'a str)> {
+        let gained = self.by_resource.iter().filter_map(|(&resource, rows)| {
+            let vendor = Vendor::of_name(resource)?;
+            let before =
+                previous.iter().filter(|((_, name), _)| *name == resource).map(|(_, it)| *it);
+            let now: Quantity = rows.iter().map(|&row| self.rows[row].capacity()).sum();
+            (now > before.sum()).then_some((vendor, resource))
+        });
+        gained.collect()
+    }
+
+    /// A job in a flavor gets its labels as a selector. An autoscaler that knows no node with them adds
+    /// none, so in a pool without nodes that job would hold its quota for ever.
+    fn end_delays_that_block_growth(
+        &mut self,
+        context: &Context<'_>,
+        hardware: &Hardware<'_>,
+        layout: &Layout<'_>,
+    ) {
+        if hardware.sign_of_autoscaler.is_none() && context.asked.minimum_quota.is_empty() {
+            return;
         }
+        for flavor in layout.flavors().filter(|flavor| !flavor.pool.labels.is_empty()) {
+            let has_nodes =
+                flavor.capacity.sets.iter().any(|&set| !hardware.sets[set].nodes.is_empty());
+            if !has_nodes && !hardware.groups.all.iter().any(|it| it.declares(&flavor.pool.labels))
+            {
+                for row in self.rows.iter_mut().filter(|row| row.flavor == flavor.name) {
+                    (row.delayed, row.delayed_since) = (Quantity::ZERO, None);
+                }
+            }
+        }
+    }
+
+    fn report_delays(&self, context: &Context<'_>, hardware: &Hardware<'_>, report: &mut Report) {
         let delayed = self.rows.iter().filter(|row| row.delayed.is_positive());
         let delayed = some_of(
             delayed.map(|it| format!("{} {} in {}", it.delayed, it.resource, it.flavor)),
@@ -170,7 +242,7 @@ impl<'a> Capacity<'a> {
             let why = why!(
                 Delayed,
                 "quota falls once these losses have lasted {}: {delayed}",
-                Delay(delay)
+                Delay(context.asked.loss_delay())
             );
             report.add(Topic::Capacity, "lossDelay", Verdict::enabled(why));
         }
@@ -192,13 +264,7 @@ impl<'a> Capacity<'a> {
         }
     }
 
-    fn add_floors(
-        &mut self,
-        context: &Context<'_>,
-        layout: &Layout<'_>,
-        floors: &Floors<'_>,
-        report: &mut Report,
-    ) {
+    fn add_floors(&mut self, layout: &Layout<'_>, floors: &Floors<'_>, report: &mut Report) {
         let mut raised = Vec::new();
         for (&resource, floor) in floors {
             let rows = self.by_resource.get(resource).into_iter().flatten();
@@ -209,7 +275,7 @@ impl<'a> Capacity<'a> {
                 raised.push(row);
             }
         }
-        for row in raised.into_iter().filter(|_| context.asked.flavors.by == FlavorsBy::Pool) {
+        for row in raised.into_iter().filter(|_| layout.by == FlavorsBy::Pool) {
             let QuotaStatus { flavor, resource, .. } = &self.rows[row];
             let is_lacking = |name: &&str| {
                 self.row(flavor, name).is_some_and(|it| self.rows[it].sum().is_zero())
@@ -221,49 +287,6 @@ impl<'a> Capacity<'a> {
                      can use it. Set a floor for {lacking} above what the nodes have"
                 );
                 report.add(Topic::Quota, resource, Verdict::withheld(why));
-            }
-        }
-    }
-
-    /// Only under `sharing`, and only in our flavors. Any other quota of theirs is reported.
-    fn subtract_other_queues(
-        &mut self,
-        context: &Context<'_>,
-        members: &Members<'_>,
-        report: &mut Report,
-    ) {
-        let ours: BTreeSet<&str> = members.ours.iter().map(|member| member.name()).collect();
-        let is_shared = context.asked.sharing.is_some();
-        let not_taken_off = match is_shared {
-            true => "what the teams share, since those flavors are not ours",
-            false => "the default queue's, which is the whole cluster until sharing divides it",
-        };
-        for (key, queue) in
-            context.cluster.cluster_queues.iter().filter(|it| !ours.contains(&*it.0.name))
-        {
-            let mut elsewhere = BTreeSet::new();
-            for (flavor, quota) in
-                quotas(&queue.fact.groups).filter(|it| it.1.nominal_quota.is_positive())
-            {
-                match self.row(flavor, &quota.name).filter(|_| is_shared) {
-                    Some(row) => {
-                        let row = &mut self.rows[row];
-                        row.other_queues += quota.nominal_quota.min(row.sum());
-                    }
-                    None if self.by_resource.contains_key(&*quota.name) => {
-                        elsewhere.insert(flavor);
-                    }
-                    None => {}
-                }
-            }
-            if !elsewhere.is_empty() && members.theirs.iter().all(|member| member.key != *key) {
-                let why = why!(
-                    OwnedByOther,
-                    "its quota in {} is not taken off {not_taken_off}. If it stands for the same \
-                     nodes, that hardware is promised twice",
-                    some_of(elsewhere, 4)
-                );
-                report.add(Topic::ClusterQueue, &key.name, Verdict::conflict(why).harmless());
             }
         }
     }

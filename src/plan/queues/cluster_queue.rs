@@ -12,10 +12,11 @@ use crate::{
         facts::{
             ownership::{Adoption, FieldOwner},
             queues::{ClusterQueue, NamespaceSelector},
-            quota_origins::QuotaOrigins,
+            quota_origins::{FormerQuota, QuotaOrigins},
         },
         source::Source,
     },
+    k8s::meta::Name,
     kueue::queues::QueueApi,
     plan::{
         commands,
@@ -51,7 +52,7 @@ impl Planner<'_> {
         if !drift.is_empty() {
             let why = why!(
                 Drift,
-                "{}. That stays as it is; remove the field, or take a default back with: {}",
+                "{}. That stays as it is. To hand it to queue-steward: {}",
                 drift.join("; "),
                 commands::hand_over(Source::ClusterQueues, &member.key)
             );
@@ -90,7 +91,8 @@ impl Planner<'_> {
                 policies.before,
             )
         };
-        let force = queue.claim.adoption == Adoption::Done && queue.groups_holder != FieldOwner::Us;
+        let force = policies.force
+            || (queue.claim.adoption == Adoption::Done && queue.groups_holder != FieldOwner::Us);
         let action = if member.handed_over {
             Action::adopt(&live.revision, before(), queue.former_manager.as_ref())
         } else if changed {
@@ -103,6 +105,36 @@ impl Planner<'_> {
             content(marks, selector, groups, origins, policies.after),
             action,
         )
+    }
+
+    /// A queue that is ours already, as it is but for `former_quota` and with its reclaim paused.
+    pub fn paused(&self, member: &Member<'_>, former_quota: FormerQuota) -> Option<Desired> {
+        let live = member.live.filter(|_| !member.handed_over)?;
+        let queue = &live.fact;
+        let ((selector, namespaces), _) = self.selector(member, &mut Vec::new());
+        let before = policies::plan(member, &self.policies).before;
+        let mut after = before.clone();
+        if policies::reclaims_by_our_policy(queue) {
+            after.reclaim_within_cohort = Some(Name::from_ref(policies::NEVER));
+        }
+        let content = |origins, policies| Content::ClusterQueue {
+            api: self.api,
+            marks: marks(queue.claim, false).0,
+            selector,
+            groups: queue.groups.clone(),
+            origins,
+            namespaces: namespaces.clone(),
+            policies,
+        };
+        let origins = QuotaOrigins { former_quota: Some(former_quota), ..queue.origins.clone() };
+        let (before, after) = (content(queue.origins.clone(), before), content(origins, after));
+        let force = queue.claim.adoption == Adoption::Done;
+        let action = if before == after {
+            Action::Keep
+        } else {
+            Action::update(&live.revision, force, Some(before))
+        };
+        Some(Desired::new(member.key.clone(), after, action))
     }
 
     /// As it is, and as it should be.

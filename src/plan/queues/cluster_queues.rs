@@ -7,24 +7,29 @@ use super::{
     capacity::Capacity,
     cluster_queue,
     coverage::{Coverage, GroupOf},
-    draining::{self, Drained, Draining},
-    drift, flavors, floors,
+    draining::{Drained, Draining, FlavorMoves},
+    drift, flavors,
+    flavors_by::Chooser,
+    floors,
     groups::Groups,
     hardware::Hardware,
-    layout::Layout,
+    layout::{self, Layout, Rules},
     members::{Member, Members, Role},
-    policies,
+    node_advice, policies,
+    reclaim_pause::{self, Pause, Step},
     routing::Routing,
     summary::{self, QuotaSummary},
     taints::TaintRules,
-    teams, topology,
+    teams::Divider,
+    topology,
 };
 use crate::{
     api::status::QuotaStatus,
     cluster::{
-        facts::quota_origins::QuotaOrigins,
+        facts::quota_origins::{QuotaOrigins, SHARES_VERSION},
         questions::{Answer, Question, holdings::Holdings},
     },
+    k8s::meta::Name,
     kueue::{mapping::Mapping, resource_groups::quotas},
     plan::{
         commands,
@@ -59,7 +64,7 @@ impl<'a> Planner<'a> {
         report: &mut Report,
     ) -> Planned<'a> {
         let Self { context, apis, members, routing } = *self;
-        let hardware = Hardware::measure(context, apis.cluster_queues, mappings, report);
+        let mut hardware = Hardware::measure(context, apis.cluster_queues, mappings, report);
         let floors = floors::valid(context, &hardware, report);
         self.report_obstacles(report);
         for member in &members.theirs {
@@ -71,33 +76,38 @@ impl<'a> Planner<'a> {
         }
 
         let stored = members.live().find_map(|queue| queue.origins.layout.as_deref());
-        let coverage = Coverage::plan(
-            context,
-            apis.cluster_queues,
-            &hardware,
-            &floors,
-            (members, stored),
-            report,
-        );
-        let rules = TaintRules {
-            flavors: &context.asked.flavors,
-            hardware: &hardware,
-            coverage: &coverage,
-        };
-        let mut layout = Layout::plan(context, &hardware, &coverage, &floors, stored, report);
-        let topology =
+        let api = apis.cluster_queues;
+        let choice = Chooser { context, api, floors: &floors, members, stored }
+            .choose(&mut hardware, report);
+        let (by, asked) = (choice.by, &context.asked.flavors);
+        let coverage =
+            Coverage::plan(context, (api, by), &hardware, &floors, (members, stored), report);
+        let rules = TaintRules { by, flavors: asked, hardware: &hardware, coverage: &coverage };
+        let layouts =
+            layout::Planner { context, api, hardware: &hardware, floors: &floors, members, stored };
+        let topologies =
             topology::Planner { context, rules: &rules, floors: &floors, members, stored };
-        let topology = topology.plan(apis.flavors, &mut layout, report);
+        let required_labels = &topology::required_labels(&asked.topology);
+        let with_topology = Rules { by, flavors: asked, coverage: &coverage, required_labels };
+        let (layout, topology) = topologies.plan(apis.flavors, &layouts, with_topology, report);
         let mut capacity = Capacity::count(context, &hardware, &layout, &floors, members, report);
-        (summary.history, summary.changes_at) =
-            (std::mem::take(&mut capacity.history), capacity.changes_at);
+        summary.history = std::mem::take(&mut capacity.history);
+        summary.changes_at = capacity.changes_at.into_iter().chain(choice.changes_at()).min();
 
-        let doubtful = draining::doubtful_flavors(&capacity, members);
-        let question = Question::Holdings { api: apis.cluster_queues, placed: doubtful.clone() };
+        let FlavorMoves { doubtful, is_due } =
+            FlavorMoves::find(&capacity, (&layout, &hardware), members);
+        let question = Question::Holdings { api, placed: doubtful.clone() };
         let Some(holdings) = self.holdings(&question, &doubtful, report) else {
             return Planned::default();
         };
-        let shares = teams::divide_all(&capacity, (&layout, &coverage), members, report);
+        let divider = Divider {
+            capacity: &capacity,
+            layout: &layout,
+            coverage: &coverage,
+            hardware: &hardware,
+            members,
+        };
+        let shares = divider.divide(report);
         let mut nominal = shares.nominal.clone();
         let draining = Draining {
             context,
@@ -108,39 +118,53 @@ impl<'a> Planner<'a> {
             doubtful: &doubtful,
         };
         let drained = draining.apply(holdings, &mut capacity, &mut nominal, report);
-        report.polled.extend((!drained.is_empty()).then(|| question.clone()));
+        let pauses = reclaim_pause::Planner {
+            context,
+            members,
+            capacity: &capacity,
+            nominal: &nominal,
+            holdings,
+        };
+        let pause = pauses.plan(is_due || members.have_older_shares(), report);
+        let is_draining = !drained.is_empty() || pause.step != Step::None;
+        report.polled.extend(is_draining.then(|| question.clone()));
 
         let retired = self.retired(&layout, topology.is_some(), &drained);
-        let pods_floor = floors.get(PODS).copied().unwrap_or_default();
         let is_winding_down = !drained.former_queues.is_empty() || self.former_queues_have_quota();
-        let planner = cluster_queue::Planner {
+        let mut planner = cluster_queue::Planner {
             context,
-            api: apis.cluster_queues,
+            api,
             groups: Groups {
                 layout: &layout,
                 capacity: &capacity,
                 shares: &shares,
                 nominal: &nominal,
                 retired: &retired,
-                pods_floor,
+                pods_floor: floors.get(PODS).copied().unwrap_or_default(),
+                has_topology: topology.is_some(),
             },
-            policies: policies::wanted(context, members, is_winding_down),
+            policies: policies::wanted(context, api, members, is_winding_down),
         };
-        let mut stored = layout.stored();
-        let mut queues = Vec::new();
-        for (index, member) in
-            members.ours.iter().enumerate().filter(|(_, it)| !it.is_terminating())
+        if let Some(reclaim) =
+            planner.policies.reclaim_within_cohort.as_mut().filter(|_| pause.step != Step::None)
         {
-            let origins = QuotaOrigins {
-                minimum_quota_only: coverage.minimum_quota_only.clone(),
-                layout: stored.take(),
-                draining: drained.flavors.get(&index).cloned().unwrap_or_default(),
-                ..QuotaOrigins::default()
-            };
-            let mut queue = planner.plan(index, member, origins, report);
-            let depends_on_work = !doubtful.is_empty() || !drained.is_empty();
-            queue.rests_on.extend((depends_on_work && queue.is_change()).then(|| question.clone()));
-            queues.push(queue);
+            *reclaim = Name::from_ref(policies::NEVER);
+        }
+        let mut origins = QuotaOrigins {
+            minimum_quota_only: coverage.minimum_quota_only.clone(),
+            layout: layout.stored(),
+            shares: context.asked.sharing.as_ref().map(|_| SHARES_VERSION),
+            ..QuotaOrigins::default()
+        };
+        if let Some(stored) = &mut origins.layout {
+            (stored.unlabelled, stored.autoscaler) =
+                (choice.unlabelled, topologies.seen_autoscaler());
+        }
+        let mut queues = self.queues(&planner, origins, &drained, &pause, report);
+        if is_draining || !doubtful.is_empty() {
+            for queue in queues.iter_mut().filter(|queue| queue.is_change()) {
+                queue.rests_on.push(question.clone());
+            }
         }
         if !context.is_managed()
             && queues.iter().any(|queue| matches!(queue.action, Action::Update(_)))
@@ -158,6 +182,12 @@ impl<'a> Planner<'a> {
 
         summary.exposed =
             summary::exposed(context, (&capacity, &nominal), members, holdings, report);
+        summary.exposed.retain(|exposed| {
+            let former =
+                members.position(&exposed.queue).and_then(|it| pause.former_quota.get(&it));
+            let amounts = former.and_then(|former| former.amounts.get(&exposed.flavor));
+            amounts.is_none_or(|amounts| !amounts.contains_key(&exposed.resource))
+        });
         summary.queues = queues.iter().map(|queue| queue.key.name.clone()).collect();
         summary.teams = summary::teams(&capacity, &coverage, members, &nominal);
         summary.columns = summary::columns(&capacity, &coverage, &summary.teams);
@@ -170,6 +200,7 @@ impl<'a> Planner<'a> {
             &rules,
             report,
         ));
+        node_advice::report(&layout, &rules, &floors, report);
         objects.extend(queues);
         let sums = capacity
             .rows
@@ -179,7 +210,38 @@ impl<'a> Planner<'a> {
         summary.sums = sums
             .map(|(row, parts)| QuotaStatus { quota: parts.iter().copied().sum(), ..row.clone() })
             .collect();
-        Planned { objects, holdings: Some((question, holdings)) }
+        let holdings = (pause.step != Step::StopReclaiming).then_some((question, holdings));
+        Planned { objects, holdings }
+    }
+
+    /// `common` is what every queue records, but for the layout, which only the first does.
+    fn queues(
+        &self,
+        planner: &cluster_queue::Planner<'_>,
+        mut common: QuotaOrigins,
+        drained: &Drained,
+        pause: &Pause,
+        report: &mut Report,
+    ) -> Vec<Desired> {
+        let mut layout = common.layout.take();
+        let mut queues = Vec::new();
+        for (index, member) in
+            self.members.ours.iter().enumerate().filter(|(_, it)| !it.is_terminating())
+        {
+            let former_quota = pause.former_quota.get(&index).cloned();
+            if pause.step == Step::StopReclaiming {
+                queues.extend(former_quota.and_then(|former| planner.paused(member, former)));
+                continue;
+            }
+            let origins = QuotaOrigins {
+                layout: layout.take(),
+                draining: drained.flavors.get(&index).cloned().unwrap_or_default(),
+                former_quota,
+                ..common.clone()
+            };
+            queues.push(planner.plan(index, member, origins, report));
+        }
+        queues
     }
 
     /// What keeps a queue from admitting, and that no write of ours mends.

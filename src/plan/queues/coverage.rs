@@ -14,7 +14,7 @@ use crate::{
         queues::ClusterQueue,
         quota_origins::{Pool, StoredLayout},
     },
-    k8s::release::Release,
+    k8s::{quantity::Quantity, release::Release},
     kueue::{queues::QueueApi, resource_groups::quotas},
     plan::{
         context::Context,
@@ -23,8 +23,11 @@ use crate::{
     quota::{accelerator::Vendor, node_sets::PODS, pools::NODELESS_FLAVOR},
 };
 
+/// With a topology, Kueue admits no pod set that gets no flavor, and one without requests gets a
+/// flavor only by `pods`. This many are no cap.
+pub const ANY_NUMBER_OF_PODS: Quantity = Quantity::units(1_000_000);
 const MOST_RESOURCES_IN_ALL: usize = 256;
-pub const LARGER_GROUPS_SINCE: Release = Release::new(1, 2);
+const LARGER_GROUPS_SINCE: Release = Release::new(1, 2);
 
 /// What tells one resource group from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,13 +62,15 @@ pub struct Coverage {
     pub minimum_quota_only: BTreeSet<String>,
     /// Resources that are covered now, and will not be.
     pub leaving: BTreeSet<String>,
-    /// One of the queues has a cap on pods, which takes a place in the first group.
-    pub caps_pods: bool,
+    /// One of the queues may cover pods, which takes a place in the first group.
+    pub covers_pods: bool,
 }
 
 /// Whether the queue keeps a cap on pods. Only an adopted one can have been given one on purpose.
 pub fn caps_pods(queue: &ClusterQueue) -> bool {
-    queue.claim.adoption != Adoption::None && quotas(&queue.groups).any(|(_, it)| it.name == PODS)
+    let pods = quotas(&queue.groups).filter(|(_, it)| it.name == PODS);
+    let most = pods.map(|(_, it)| it.nominal_quota).max();
+    queue.claim.adoption != Adoption::None && most.is_some_and(|cap| cap != ANY_NUMBER_OF_PODS)
 }
 
 pub fn basics_first(name: &str) -> (usize, &str) {
@@ -75,13 +80,15 @@ pub fn basics_first(name: &str) -> (usize, &str) {
 impl Coverage {
     pub fn plan(
         context: &Context<'_>,
-        api: QueueApi,
+        (api, by): (QueueApi, FlavorsBy),
         hardware: &Hardware<'_>,
         floors: &Floors<'_>,
         (members, stored): (&Members<'_>, Option<&StoredLayout>),
         report: &mut Report,
     ) -> Self {
-        let mut coverage = Self { caps_pods: members.live().any(caps_pods), ..Self::default() };
+        let covers_pods =
+            members.live().any(caps_pods) || !context.asked.flavors.topology.is_empty();
+        let mut coverage = Self { covers_pods, ..Self::default() };
         // Each resource that is covered now, with its first flavor.
         let mut covered: BTreeMap<&str, &str> = BTreeMap::new();
         for group in members.live().flat_map(|queue| &queue.groups) {
@@ -109,7 +116,7 @@ impl Coverage {
         });
         names.dedup();
 
-        let (by, most) = (context.asked.flavors.by, most_resources(context, api));
+        let most = most_resources(context, api);
         for name in names {
             let old = covered.get(name).copied();
             let vendor =
@@ -127,7 +134,7 @@ impl Coverage {
                 FlavorsBy::Pool => GroupOf::Rest,
                 _ => vendor.map_or(GroupOf::Rest, GroupOf::Vendor),
             };
-            let reserved = usize::from(coverage.caps_pods);
+            let reserved = usize::from(coverage.covers_pods);
             let in_group = coverage.groups.get(&group).map_or(0, Vec::len)
                 + if group == GroupOf::Rest { reserved } else { 0 };
             if coverage.group_of.len() + reserved >= MOST_RESOURCES_IN_ALL || in_group >= most {
@@ -164,7 +171,7 @@ fn is_nodeless(hardware: &Hardware<'_>, resource: &str, flavor: Option<&str>) ->
     (flavor == Some(NODELESS_FLAVOR) || has_it(true)) && !has_it(false)
 }
 
-fn most_resources(context: &Context<'_>, api: QueueApi) -> usize {
+pub fn most_resources(context: &Context<'_>, api: QueueApi) -> usize {
     let crd = context.cluster.cluster_queue_crd.only();
     let by_schema = crd.and_then(|crd| {
         crd.fact.schema(api.version())?.at("spec.resourceGroups.*.coveredResources")?.max_items

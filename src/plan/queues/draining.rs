@@ -12,6 +12,7 @@ use super::{
     hardware::Hardware,
     layout::Layout,
     members::{Members, Role},
+    moving_quota::RowQuota,
     routing::Routing,
     teams::Nominal,
 };
@@ -20,39 +21,73 @@ use crate::{
         history::NodeFlavors,
         questions::holdings::{Holding, Holdings},
     },
-    k8s::{
-        meta::{Labels, Name},
-        quantity::Quantity,
-    },
+    k8s::{meta::Labels, quantity::Quantity},
     plan::{
         context::Context,
         report::{Report, Topic, Verdict, why},
     },
-    quota::{
-        node_sets::PODS,
-        shares::{take_from_all, unit_of},
-    },
+    quota::node_sets::PODS,
     text::some_of,
 };
 
-/// The flavors in which work may hold what now counts under another: those that are retired, those
-/// that shrink while another grows, and those that were found to be so before.
-pub fn doubtful_flavors(capacity: &Capacity<'_>, members: &Members<'_>) -> BTreeSet<String> {
-    let live =
-        |flavor, resource| capacity.live.get(&(flavor, resource)).copied().unwrap_or_default();
-    let growing = capacity.rows.iter().filter(|row| row.sum() > live(&row.flavor, &row.resource));
-    let growing: BTreeSet<&str> = growing.map(|row| row.resource.as_str()).collect();
-    let listed: BTreeSet<&str> = capacity.rows.iter().map(|row| row.flavor.as_str()).collect();
-    let doubtful = capacity.live.iter().filter(|&(&(flavor, resource), &amount)| {
-        let planned = capacity.row(flavor, resource).map(|row| capacity.rows[row].sum());
-        let is_covered = capacity.by_resource.contains_key(resource);
-        match planned {
-            Some(planned) => planned < amount && growing.contains(resource),
-            None => is_covered && (amount.is_positive() || !listed.contains(flavor)),
+/// Where hardware goes from one flavor to another.
+pub struct FlavorMoves {
+    /// The flavors in which work may hold what now counts under another, or more than its queue is
+    /// left: those that are retired, those that shrink while another grows, and those that were found
+    /// to be so before.
+    pub doubtful: BTreeSet<String>,
+    /// Some quota has yet to leave its flavor.
+    pub is_due: bool,
+}
+
+impl FlavorMoves {
+    pub fn find(
+        capacity: &Capacity<'_>,
+        (layout, hardware): (&Layout<'_>, &Hardware<'_>),
+        members: &Members<'_>,
+    ) -> Self {
+        let live =
+            |flavor, resource| capacity.live.get(&(flavor, resource)).copied().unwrap_or_default();
+        let growing =
+            capacity.rows.iter().filter(|row| row.sum() > live(&row.flavor, &row.resource));
+        let growing: BTreeSet<&str> = growing.map(|row| row.resource.as_str()).collect();
+        let listed: BTreeSet<&str> = capacity.rows.iter().map(|row| row.flavor.as_str()).collect();
+        let draining: BTreeSet<&String> =
+            members.live().flat_map(|it| &it.origins.draining).collect();
+        let former = members.live().filter_map(|queue| queue.origins.former_quota.as_ref());
+        let recorded = former.flat_map(|it| it.amounts.keys()).chain(draining.iter().copied());
+        let mut moves = Self { doubtful: recorded.cloned().collect(), is_due: false };
+        for (&(flavor, resource), &amount) in &capacity.live {
+            let is_leaving = match capacity.row(flavor, resource) {
+                Some(row) => capacity.rows[row].sum() < amount && growing.contains(resource),
+                None => {
+                    capacity.by_resource.contains_key(resource)
+                        && (amount.is_positive() || !listed.contains(flavor))
+                }
+            };
+            if is_leaving {
+                let is_for_strays = draining.iter().any(|it| *it == flavor)
+                    && gets_quota_for_strays((layout, hardware), flavor, resource);
+                moves.is_due |= amount.is_positive() && !is_for_strays;
+                moves.doubtful.insert(flavor.to_owned());
+            }
         }
-    });
-    let recorded = members.live().flat_map(|queue| queue.origins.draining.iter().cloned());
-    doubtful.map(|((flavor, _), _)| (*flavor).to_owned()).chain(recorded).collect()
+        moves
+    }
+}
+
+/// Work on another flavor's nodes still counts as use of its own. After a move from flavors by vendor,
+/// the cpu of every GPU job does so in the flavor of the cpu nodes, and would close it for days. A
+/// flavor that confines no pod can be given that quota back.
+fn gets_quota_for_strays(
+    (layout, hardware): (&Layout<'_>, &Hardware<'_>),
+    flavor: &str,
+    resource: &str,
+) -> bool {
+    !hardware.is_accelerator(resource)
+        && layout.flavors().any(|it| {
+            it.name == flavor && it.pool.labels.is_empty() && !it.capacity.sets.is_empty()
+        })
 }
 
 /// Amounts by resource, with some of those who hold them.
@@ -65,9 +100,7 @@ struct Held<'a> {
 impl<'a> Held<'a> {
     fn add(&mut self, holding: &Holding, resource: &'a str, amount: Quantity) {
         *self.amounts.entry(resource).or_default() += amount;
-        let namespace = &holding.of.local_queue.namespace;
-        let named = holding.workloads.iter().take(3usize.saturating_sub(self.holders.len()));
-        self.holders.extend(named.map(|name| format!("{namespace}/{name}")));
+        self.holders.extend(holding.names().take(3usize.saturating_sub(self.holders.len())));
     }
 
     fn describe(&self) -> String {
@@ -127,22 +160,22 @@ impl<'a> Draining<'a> {
         nominal: &mut Nominal,
         report: &mut Report,
     ) -> Drained {
-        let (in_place, displaced) = self.sort(self.parts(holdings, capacity), capacity);
+        let parts = self.parts(holdings, capacity);
         let mut drained = Drained::default();
+        if self.doubtful.is_empty() && parts.iter().all(|part| part.holder == part.successor) {
+            return drained;
+        }
+        let mut held = ByRow::new();
+        for part in &parts {
+            part.row.into_iter().for_each(|row| add(&mut held, row, part.holder, part.amount));
+        }
+        let (in_place, displaced) = self.sort(parts, capacity);
+        self.follow_flavors(&displaced, &held, capacity, nominal);
         let mut by_flavor = BTreeMap::<&str, Held<'_>>::new();
-        let (mut taken, mut strays) = (Moves::new(), Moves::new());
-        for (part, rows) in displaced {
+        for (part, _) in displaced {
             by_flavor.entry(part.flavor).or_default().add(part.holding, part.resource, part.amount);
             drained.flavors.entry(part.holder).or_default().insert(part.flavor.to_owned());
-            for row in rows {
-                *taken.entry((row, part.successor)).or_default() += part.amount;
-            }
-            if let Some(row) = part.row {
-                *strays.entry((row, part.holder)).or_default() += part.amount;
-            }
         }
-        take_off(&taken, capacity, nominal);
-        make_room(&strays, capacity, nominal);
         for (flavor, held) in by_flavor {
             let why = why!(
                 Draining,
@@ -152,19 +185,17 @@ impl<'a> Draining<'a> {
             report.add(Topic::Flavor, flavor, Verdict::enabled(why));
         }
 
+        let moved: Vec<Part<'_>> =
+            in_place.into_iter().filter(|it| it.holder != it.successor).collect();
+        self.follow_namespaces(&moved, &held, capacity, nominal);
         let mut by_queue = BTreeMap::<usize, Held<'_>>::new();
-        for part in in_place.into_iter().filter(|part| part.holder != part.successor) {
-            let Some(quota) = part.row.map(|row| &mut nominal[row]) else { continue };
-            let moved = part.amount.min(quota[part.successor]);
-            quota[part.successor] = quota[part.successor] - moved;
-            quota[part.holder] += moved;
+        for part in moved {
             by_queue.entry(part.holder).or_default().add(part.holding, part.resource, part.amount);
         }
         for (member, held) in by_queue {
             let why = why!(
                 Draining,
-                "work that now belongs to another queue holds {} in it. Until that ends it keeps as much \
-                 of that queue's quota, if there is so much",
+                "work that now belongs to another queue holds {} in it, and stays charged to it until it ends",
                 held.describe()
             );
             report.add(
@@ -177,10 +208,85 @@ impl<'a> Draining<'a> {
         drained
     }
 
+    fn follow_flavors(
+        &self,
+        displaced: &[(Part<'a>, Vec<usize>)],
+        held: &ByRow,
+        capacity: &mut Capacity<'_>,
+        nominal: &mut Nominal,
+    ) {
+        let mut wanted = ByRow::new();
+        for (part, rows) in displaced {
+            rows.iter().for_each(|&row| add(&mut wanted, row, part.successor, part.amount));
+        }
+        let mut taken_in_all = BTreeMap::<String, Quantity>::new();
+        for (row, amounts) in wanted {
+            let mut quota =
+                RowQuota::new((capacity, row), &mut nominal[row], self.members, held.get(&row));
+            let taken = quota.take_off(&amounts);
+            capacity.rows[row].draining += taken;
+            *taken_in_all.entry(capacity.rows[row].resource.clone()).or_default() += taken;
+        }
+        for (part, _) in displaced {
+            // Other work may only have found no room, and more quota would let more of it in.
+            let is_elsewhere = part.holding.of.node.is_some()
+                || self.lacks_a_resource(part, part.flavor, capacity);
+            if let Some((row, taken)) = part.row.zip(taken_in_all.get_mut(part.resource))
+                && is_elsewhere
+                && gets_quota_for_strays((self.layout, self.hardware), part.flavor, part.resource)
+            {
+                let amount = part.amount.min(*taken);
+                *taken = *taken - amount;
+                nominal[row][part.holder] += amount;
+                capacity.rows[row].draining = capacity.rows[row].draining - amount;
+            }
+        }
+    }
+
+    fn follow_namespaces(
+        &self,
+        moved: &[Part<'a>],
+        held: &ByRow,
+        capacity: &Capacity<'_>,
+        nominal: &mut Nominal,
+    ) {
+        let mut by_row = BTreeMap::<usize, BTreeMap<(usize, usize), Quantity>>::new();
+        for part in moved {
+            let Some(row) = part.row else { continue };
+            *by_row.entry(row).or_default().entry((part.holder, part.successor)).or_default() +=
+                part.amount;
+        }
+        for (row, amounts) in by_row {
+            let mut quota =
+                RowQuota::new((capacity, row), &mut nominal[row], self.members, held.get(&row));
+            let (of_former, of_listed): (Vec<_>, Vec<_>) =
+                amounts.into_iter().partition(|((holder, _), _)| self.is_former(*holder));
+            for ((holder, successor), amount) in of_former {
+                quota.keep_for_former(holder, successor, amount);
+            }
+            for ((holder, successor), amount) in of_listed {
+                quota.charge_to_successor(holder, successor, amount);
+            }
+        }
+    }
+
+    fn is_former(&self, member: usize) -> bool {
+        matches!(self.members.ours[member].role, Role::Former)
+    }
+
+    /// A flavor that counts a resource and has none of it has no node for a part's pods.
+    fn lacks_a_resource(&self, part: &Part<'_>, flavor: &str, capacity: &Capacity<'_>) -> bool {
+        let Some(flavor) = self.layout.flavors().find(|it| it.name == flavor) else { return true };
+        part.holding.of.flavors.iter().any(|(resource, _)| {
+            capacity.row(&flavor.name, resource).is_some()
+                && !flavor.capacity.terms.contains_key(resource.as_str())
+        })
+    }
+
     fn parts(&self, holdings: &'a Holdings, capacity: &Capacity<'_>) -> Vec<Part<'a>> {
         let positions: HashMap<&str, usize> =
             self.members.ours.iter().enumerate().map(|(index, it)| (it.name(), index)).collect();
-        let is_former = |member: &usize| matches!(self.members.ours[*member].role, Role::Former);
+        let is_former = |member: &usize| self.is_former(*member);
         let mut parts = Vec::new();
         for holding in &holdings.all {
             let Some(&holder) = positions.get(holding.of.cluster_queue.as_str()) else { continue };
@@ -231,7 +337,8 @@ impl<'a> Draining<'a> {
         }
         // Pods whose node is not known are taken to be on their flavor's own, as far as there is room.
         for part in unplaced {
-            let fits = part.row.map_or(Quantity::ZERO, |row| free[row].min(part.amount));
+            let own = part.row.filter(|_| !self.lacks_a_resource(&part, part.flavor, capacity));
+            let fits = own.map_or(Quantity::ZERO, |row| free[row].min(part.amount));
             if let Some(row) = part.row.filter(|_| fits.is_positive()) {
                 free[row] = free[row] - fits;
                 in_place.push(Part { amount: fits, ..part });
@@ -254,49 +361,17 @@ impl<'a> Draining<'a> {
         let flavors = self.layout.flavors().filter(|flavor| {
             let contradicts =
                 |(key, value)| flavor.pool.labels.get(key).is_some_and(|own| own != value);
-            // A flavor that counts a resource and has none of it has no node for these pods.
-            let lacks = |(resource, _): &(Name, Name)| {
-                capacity.row(&flavor.name, resource).is_some()
-                    && !flavor.capacity.terms.contains_key(resource.as_str())
-            };
             flavor.name != part.flavor
                 && !selectors.iter().copied().flatten().any(contradicts)
-                && !of.flavors.iter().any(lacks)
+                && !self.lacks_a_resource(part, &flavor.name, capacity)
         });
         flavors.filter_map(|flavor| capacity.row(&flavor.name, part.resource)).collect()
     }
 }
 
-/// Amounts by row and member.
-type Moves = BTreeMap<(usize, usize), Quantity>;
+/// Amounts by row, then by member.
+type ByRow = BTreeMap<usize, BTreeMap<usize, Quantity>>;
 
-/// Each amount comes off its member's quota, and what that lacks off the others'.
-fn take_off(amounts: &Moves, capacity: &mut Capacity<'_>, nominal: &mut Nominal) {
-    let mut lacking = BTreeMap::<usize, Quantity>::new();
-    for (&(row, member), &amount) in amounts {
-        let own = amount.min(nominal[row][member]);
-        nominal[row][member] = nominal[row][member] - own;
-        capacity.rows[row].draining += own;
-        *lacking.entry(row).or_default() += amount - own;
-    }
-    for (row, amount) in lacking {
-        let unit = unit_of(&capacity.rows[row].resource);
-        capacity.rows[row].draining += take_from_all(&mut nominal[row], amount, unit);
-    }
-}
-
-/// Work on another flavor's nodes still counts as use of its own. Its queue gets that much of the
-/// flavor first, or it would seem to borrow, and others could preempt it.
-fn make_room(strays: &Moves, capacity: &Capacity<'_>, nominal: &mut Nominal) {
-    let rows: BTreeSet<usize> = strays.keys().map(|(row, _)| *row).collect();
-    for row in rows {
-        let held = || strays.range((row, 0)..(row + 1, 0));
-        let in_all = held().map(|(_, amount)| *amount).sum();
-        let mut room =
-            take_from_all(&mut nominal[row], in_all, unit_of(&capacity.rows[row].resource));
-        for (&(_, member), &amount) in held() {
-            nominal[row][member] += amount.min(room);
-            room = room.above(amount);
-        }
-    }
+fn add(amounts: &mut ByRow, row: usize, member: usize, amount: Quantity) {
+    *amounts.entry(row).or_default().entry(member).or_default() += amount;
 }

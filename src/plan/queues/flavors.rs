@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::{
     is_handed_over,
     layout::{self, Layout},
-    marks,
+    marks, pool_traits,
     taints::{MOST_ON_A_FLAVOR, TaintRules, Taints},
     topology,
 };
 use crate::{
+    api::pool::PoolTraits,
     cluster::{
         facts::{ownership::FieldOwner, queues::Flavor},
         source::Source,
@@ -34,6 +35,7 @@ pub fn plan<'a>(
     report: &mut Report,
 ) -> Vec<Desired> {
     let mut objects = Vec::new();
+    let mut traits = pool_traits::of_flavors(context, layout, rules, report);
     for group in &layout.groups {
         for flavor in &group.flavors {
             let key = Key::named(&flavor.name);
@@ -50,8 +52,9 @@ pub fn plan<'a>(
                     topology: None,
                 },
             };
+            let (taints, traits) = (rules.to_tolerate(group, flavor), traits.remove(&*flavor.name));
             let (verdict, planned) =
-                plan_one(context, api, &key, &rules.to_tolerate(group, flavor), nodes);
+                plan_one(context, api, &key, &taints, nodes, traits.map(Box::new));
             report.add(Topic::Flavor, &key.name, verdict.and(mixed_models(rules, flavor)));
             objects.extend(planned.map(|(content, action)| Desired::new(key, content, action)));
         }
@@ -77,7 +80,7 @@ fn node_taints(live: Option<&Flavor>, on_its_nodes: Option<Vec<Taint>>) -> Vec<T
 
 /// Names the setting that would help a vendor's flavor over several models.
 fn mixed_models(rules: &TaintRules<'_>, flavor: &layout::Flavor) -> Option<String> {
-    let vendor = Vendor::of_flavor(&flavor.name).filter(|_| rules.flavors.by.is_vendor())?;
+    let vendor = Vendor::of_flavor(&flavor.name).filter(|_| rules.by.is_vendor())?;
     let sets = flavor.capacity.sets.iter().map(|&index| &rules.hardware.sets[index]);
     let own = rules.flavors.model_label.as_deref();
     let models: BTreeSet<&str> =
@@ -97,6 +100,7 @@ fn plan_one(
     key: &Key,
     taints: &Taints<'_>,
     nodes: FlavorNodes,
+    traits: Option<Box<PoolTraits>>,
 ) -> (Verdict, Option<(Content, Action)>) {
     let live = context.cluster.flavors.get(key);
     // Kueue refuses every change to the tolerations of a flavor that has a topology.
@@ -116,7 +120,7 @@ fn plan_one(
         None => Verdict::enabled(why!(InStep, "it fits the cluster's nodes")),
     };
     let Some(live) = live else {
-        let content = Content::Flavor { api, marks: Marks::NEW, tolerations, nodes };
+        let content = Content::Flavor { api, marks: Marks::NEW, tolerations, nodes, traits };
         return (verdict, Some((content, Action::Create)));
     };
     if live.terminating {
@@ -148,16 +152,17 @@ fn plan_one(
         marks: old_marks,
         tolerations: flavor.tolerations.clone(),
         nodes: nodes_before,
+        traits: flavor.traits.clone(),
     };
     let force = matches!(flavor.tolerations_holder, FieldOwner::Shared(_));
     let action = if handed_over {
         Action::adopt(&live.revision, before, flavor.former_manager.as_ref())
-    } else if changed {
+    } else if changed || (context.is_managed() && traits != flavor.traits) {
         Action::update(&live.revision, force, Some(before))
     } else {
         Action::Keep
     };
-    (verdict, Some((Content::Flavor { api, marks, tolerations, nodes }, action)))
+    (verdict, Some((Content::Flavor { api, marks, tolerations, nodes, traits }, action)))
 }
 
 fn is_kept_by_us(flavor: &Flavor, nodes: &FlavorNodes) -> bool {

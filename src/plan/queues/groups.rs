@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{
     capacity::Capacity,
-    coverage::{GroupOf, basics_first, caps_pods},
+    coverage::{ANY_NUMBER_OF_PODS, GroupOf, basics_first, caps_pods},
     layout::{Group, Layout},
     members::{Member, Role},
     teams::{Nominal, Shares},
@@ -31,6 +31,7 @@ pub struct Groups<'a> {
     /// Flavors that stay listed at zero, with the group of each.
     pub retired: &'a BTreeMap<String, GroupOf>,
     pub pods_floor: Quantity,
+    pub has_topology: bool,
 }
 
 /// A borrowing limit and a lending limit.
@@ -70,6 +71,8 @@ impl Groups<'_> {
             let mut covered: Vec<&str> = group.resources.iter().map(String::as_str).collect();
             let pods = live.filter(|queue| group.of == GroupOf::Rest && caps_pods(queue));
             let pods = pods.map(|queue| self.pods(queue, group, origins));
+            let needs_pods = self.has_topology && group.of == GroupOf::Rest;
+            let pods = pods.or(needs_pods.then_some(ANY_NUMBER_OF_PODS));
             covered.extend(pods.map(|_| PODS));
             covered.sort_by_key(|name| basics_first(name));
             let mut flavors: Vec<_> = names

@@ -14,7 +14,7 @@ use crate::{
         quantity::Quantity,
         taint::Taint,
     },
-    kueue::{mapping::Mapping, queues::QueueApi},
+    kueue::{capabilities::Feature, mapping::Mapping, queues::QueueApi},
     plan::{
         context::Context,
         report::{Report, Topic, Verdict, why},
@@ -25,6 +25,7 @@ use crate::{
         node_groups::NodeGroups,
         node_sets::{Counting, Devices, NodeSet},
     },
+    text::some_of,
 };
 
 /// Always covered, and first: nearly every pod asks for them.
@@ -50,6 +51,7 @@ pub struct Hardware<'a> {
     /// Files without a node say nothing of what the cluster has.
     pub unseen: bool,
     pub taints: BTreeSet<&'a Taint>,
+    pub sign_of_autoscaler: Option<String>,
 }
 
 impl<'a> Hardware<'a> {
@@ -84,8 +86,10 @@ impl<'a> Hardware<'a> {
         let mut sets = counting.node_sets(|node| held_on(context, api, node, report));
         sets.extend(elsewhere.into_iter().filter(|set| !set.terms.is_empty()));
         if asked.follows_autoscalers() {
+            let may_mix_models = context.capabilities.offers(Feature::SELECTORS_PER_FLAVOR);
+            let flavors = &context.asked.flavors;
             let counted =
-                autoscalers::scale(&groups, &context.asked.flavors, &daemon_sets, &mut sets);
+                autoscalers::scale(&groups, flavors, may_mix_models, &daemon_sets, &mut sets);
             autoscaling::report(context, &groups, &counted, report);
         }
         for (name, terms) in sets.iter().flat_map(|set| &set.terms) {
@@ -94,8 +98,48 @@ impl<'a> Hardware<'a> {
             stock.total += terms.counted();
             stock.exists |= terms.exists();
         }
+        for set in &mut sets {
+            // A node whose device plugin is not up yet may still show its vendor by a taint.
+            let by_taint = || set.taints.iter().find_map(|taint| Vendor::of_name(&taint.key));
+            let offered = set.offered().filter_map(|name| stocks.get(name)?.vendor).min();
+            set.vendor = offered.or(set.vendor).or_else(by_taint);
+        }
         let taints = sets.iter().flat_map(|set| set.taints.iter().copied()).collect();
-        Self { stocks, sets, groups, unseen, taints }
+        let sign_of_autoscaler = groups.sign_of_autoscaler(cluster);
+        Self { stocks, sets, groups, unseen, taints, sign_of_autoscaler }
+    }
+
+    /// Slices outlast their node for a moment. Without it their model is unknown.
+    pub fn forget_orphaned_devices(&mut self) {
+        for set in self.sets.extract_if(.., |set| set.is_orphaned()) {
+            for (name, terms) in set.terms {
+                if let Some(stock) = self.stocks.get_mut(name.as_str()) {
+                    stock.total = stock.total - terms.counted();
+                }
+            }
+        }
+    }
+
+    pub fn is_accelerator(&self, resource: &str) -> bool {
+        self.stocks.get(resource).is_some_and(|stock| stock.vendor.is_some())
+    }
+
+    pub fn has_accelerators(&self, set: &NodeSet<'_>) -> bool {
+        set.offered().any(|name| self.is_accelerator(name))
+    }
+
+    /// Some nodes of the sets that count, if they have any.
+    pub fn nodes_where(&self, counts: impl Fn(usize, &NodeSet<'_>) -> bool) -> Option<String> {
+        let sets = self.sets.iter().enumerate().filter(|(index, set)| counts(*index, set));
+        let names = sets.flat_map(|(_, set)| &set.nodes).map(|(name, _)| name);
+        Some(some_of(names, 3)).filter(|it| !it.is_empty())
+    }
+
+    /// The most of `resource` that one node of these sets has.
+    pub fn largest_node(&self, sets: &BTreeSet<usize>, resource: &str) -> Quantity {
+        let amounts = sets.iter().flat_map(|&index| self.sets[index].largest_amounts());
+        let of_resource = amounts.filter(|(name, _)| *name == resource);
+        of_resource.map(|(_, amount)| amount).max().unwrap_or_default()
     }
 
     pub fn offers(&self, resource: &str) -> bool {
@@ -145,8 +189,6 @@ fn devices<'a>(
                         .or_insert_with(|| Vec::with_capacity(1))
                         .push((name.clone(), amount));
                 }
-                // Slices outlast their node for a moment. Without it their model is unknown.
-                Some(_) if !context.asked.flavors.by.is_vendor() => {}
                 Some(_) => *orphaned.entry(name.clone()).or_default() += amount,
             }
         }

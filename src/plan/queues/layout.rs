@@ -6,10 +6,11 @@ use std::{
 };
 
 use super::{
-    coverage::{Coverage, GroupOf, LARGER_GROUPS_SINCE},
+    coverage::{Coverage, GroupOf},
     floors::Floors,
     hardware::Hardware,
     is_handed_over,
+    members::Members,
 };
 use crate::{
     api::quota::{Flavors, FlavorsBy},
@@ -17,6 +18,7 @@ use crate::{
         facts::quota_origins::{Pool, StoredLayout},
         history::NodeFlavors,
     },
+    kueue::{capabilities::Feature, queues::QueueApi},
     plan::{
         context::Context,
         report::{Report, Topic, Verdict, why},
@@ -56,14 +58,29 @@ pub struct Layout<'a> {
     pub room: usize,
     /// The settings differ from those that made the live flavors.
     pub is_new: bool,
+    pub by: FlavorsBy,
     rules: Rules<'a>,
     /// Pools that share another's flavor.
     merged: BTreeMap<Pool, Pool>,
 }
 
-struct Rules<'a> {
-    flavors: &'a Flavors,
-    coverage: &'a Coverage,
+/// What decides in which pool a node's resources count.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub by: FlavorsBy,
+    pub flavors: &'a Flavors,
+    pub coverage: &'a Coverage,
+    /// A node without one of these labels counts in none.
+    pub required_labels: &'a [&'a str],
+}
+
+pub struct Planner<'a> {
+    pub context: &'a Context<'a>,
+    pub api: QueueApi,
+    pub hardware: &'a Hardware<'a>,
+    pub floors: &'a Floors<'a>,
+    pub members: &'a Members<'a>,
+    pub stored: Option<&'a StoredLayout>,
 }
 
 type Pools = BTreeMap<(GroupOf, Pool), PoolCapacity>;
@@ -72,26 +89,21 @@ impl Rules<'_> {
     /// Where a set's resource counts, if it is covered.
     fn pool_of(&self, set: &NodeSet<'_>, resource: &str) -> Option<(GroupOf, Pool)> {
         let group = *self.coverage.group_of.get(resource)?;
-        let pool = match self.flavors.by {
-            FlavorsBy::Pool if set.nodeless => group.unlabelled(),
-            FlavorsBy::Pool => Pool::of_nodes(set, self.vendor_of(set), self.flavors),
-            _ => Pool::of_resource(set, group.vendor(), self.flavors),
+        if self.required_labels.iter().any(|key| set.label(key).is_none()) {
+            return None;
+        }
+        let pool = match self.by {
+            FlavorsBy::Pool if !set.nodeless => Pool::of_nodes(set, set.vendor, self.flavors),
+            FlavorsBy::Model => Pool::of_model(set, group.vendor(), self.flavors),
+            FlavorsBy::Pool | FlavorsBy::Vendor => group.unlabelled(),
         };
         Some((group, pool))
-    }
-
-    /// A node whose device plugin is not up yet may still show its vendor by a taint.
-    fn vendor_of(&self, set: &NodeSet<'_>) -> Option<&'static Vendor> {
-        let offered = set.terms.iter().filter(|(_, terms)| terms.exists());
-        (offered.filter_map(|(name, _)| self.coverage.vendors.get(name.as_str()).copied()).min())
-            .or(set.expected_vendor)
-            .or_else(|| set.taints.iter().find_map(|taint| Vendor::of_name(&taint.key)))
     }
 
     /// The flavor without labels that can take a pool's place.
     fn unlabelled(&self, group: GroupOf, capacity: &PoolCapacity) -> Pool {
         let vendors = capacity.terms.keys().filter_map(|name| self.coverage.vendors.get(name));
-        match (self.flavors.by, group) {
+        match (self.by, group) {
             (FlavorsBy::Pool, GroupOf::Rest) => Pool::unlabelled(vendors.min().copied()),
             _ => group.unlabelled(),
         }
@@ -103,7 +115,7 @@ impl Rules<'_> {
         let group = *self.coverage.group_of.get(resource)?;
         let mut names = [resource].into_iter().chain(floors.keys().copied());
         let vendor = names.find_map(|name| self.coverage.vendors.get(name).copied());
-        match (self.flavors.by, group) {
+        match (self.by, group) {
             (FlavorsBy::Pool, GroupOf::Rest) => Some((group, Pool::unlabelled(vendor))),
             _ => Some((group, group.unlabelled())),
         }
@@ -119,21 +131,64 @@ impl Rules<'_> {
     }
 }
 
-impl<'a> Layout<'a> {
-    pub fn plan(
-        context: &Context<'a>,
-        hardware: &Hardware<'_>,
-        coverage: &'a Coverage,
-        floors: &Floors<'_>,
-        stored: Option<&StoredLayout>,
-        report: &mut Report,
-    ) -> Self {
-        let rules = Rules { flavors: &context.asked.flavors, coverage };
-        let is_new = stored.map(settings_of)
-            != Some(settings(rules.flavors)).filter(|it| !it.by.is_vendor());
+impl<'a> Planner<'a> {
+    pub fn plan(&self, rules: Rules<'a>, report: &mut Report) -> Layout<'a> {
+        let Self { context, stored, .. } = *self;
+        let known = stored_pools(stored, rules.flavors, rules.by);
+        let is_new = if rules.by.is_vendor() { stored.is_some() } else { known.is_none() };
         let none = BTreeMap::new();
-        let stored = stored.filter(|_| !is_new).map_or(&none, |stored| &stored.pools);
+        let known = known.unwrap_or(&none);
+        let mut pools = self.pools(&rules, known);
 
+        let coverage = rules.coverage;
+        let group = |(&of, resources): (&GroupOf, &'a Vec<String>)| {
+            let width = resources.len() + usize::from(coverage.covers_pods && of == GroupOf::Rest);
+            Group { of, resources, flavors: Vec::new(), room: MOST_PAIRS / width }
+        };
+        let groups = coverage.groups.iter().map(group).collect();
+        let (room, merged) = (self.most_flavors(), BTreeMap::new());
+        let mut layout = Layout { groups, room, is_new, by: rules.by, rules, merged };
+        let is_held = |pool: &Pool| {
+            let name = known.iter().find(|(_, it)| *it == pool).map(|(name, _)| name);
+            let name =
+                name.map(|name| stored.and_then(|it| it.with_topology.get(name)).unwrap_or(name));
+            let mut in_use = self.members.live().flat_map(|queue| &queue.flavors_in_use);
+            name.is_some_and(|name| in_use.any(|it| **it == *name))
+        };
+        layout.merge_smallest(&mut pools, is_held, report);
+
+        let is_taken = |name: &str, pool: &Pool| {
+            context.cluster.flavors.named(name).is_some_and(|live| {
+                let is_offered = is_handed_over(context, live.fact.claim);
+                live.fact.topology.is_some()
+                    || (live.fact.node_labels != pool.labels && !is_offered)
+            })
+        };
+        let names = pools::names(pools.keys().map(|it| &it.1), rules.flavors, known, is_taken);
+        for (((of, pool), capacity), name) in pools.into_iter().zip(names) {
+            if let Some(group) = layout.groups.iter_mut().find(|group| group.of == of) {
+                group.flavors.push(Flavor { base_name: name.clone(), name, pool, capacity });
+            }
+        }
+        for group in &mut layout.groups {
+            group.flavors.sort_by(|a, b| rules.rank(a).cmp(&rules.rank(b)));
+        }
+        layout
+    }
+
+    /// With more flavors than a LocalQueue's status takes, Kueue could write no such status.
+    fn most_flavors(&self) -> usize {
+        let crd = self.context.cluster.local_queue_crd.only();
+        let by_schema = crd.and_then(|crd| {
+            crd.fact.schema(self.api.version())?.at("status.flavorsReservation")?.max_items
+        });
+        let is_longer = self.context.capabilities.offers(Feature::LONGER_QUEUE_STATUS);
+        by_schema.unwrap_or(if is_longer { 64 } else { 16 }).min(64)
+    }
+
+    /// Those of the nodes, those that are `known` from before, and those that a floor needs.
+    fn pools(&self, rules: &Rules<'_>, known: &BTreeMap<String, Pool>) -> Pools {
+        let (hardware, floors, coverage) = (self.hardware, self.floors, rules.coverage);
         let mut pools = Pools::new();
         for (index, set) in hardware.sets.iter().enumerate() {
             for (name, terms) in set.terms.iter().filter(|(_, terms)| terms.exists()) {
@@ -143,8 +198,8 @@ impl<'a> Layout<'a> {
                 *capacity.terms.entry(name.to_string()).or_default() += *terms;
             }
         }
-        let kept = stored.values().filter_map(|pool| {
-            let is_its = |group: &&GroupOf| match rules.flavors.by {
+        let kept = known.values().filter_map(|pool| {
+            let is_its = |group: &&GroupOf| match rules.by {
                 FlavorsBy::Pool => {
                     (**group == GroupOf::NodelessDevices) == (*pool == Pool::nodeless())
                 }
@@ -155,56 +210,52 @@ impl<'a> Layout<'a> {
         let total =
             |name: &str| hardware.stocks.get(name).map(|stock| stock.total).unwrap_or_default();
         let lacking = floors.iter().filter(|(name, floor)| **floor > total(name));
-        for pool in kept.chain(lacking.filter_map(|(name, _)| rules.pool_of_floor(name, floors))) {
+        for pool in kept {
             pools.entry(pool).or_default();
+        }
+        for pool in lacking.filter_map(|(name, _)| rules.pool_of_floor(name, floors)) {
+            pools.entry(pool).or_default().has_floor = true;
         }
         for &group in coverage.groups.keys() {
             if pools.keys().all(|(other, _)| *other != group) {
                 pools.entry((group, group.unlabelled())).or_default();
             }
         }
-
-        let room = if context.capabilities.has(LARGER_GROUPS_SINCE) { 64 } else { 16 };
-        let group = |(&of, resources): (&GroupOf, &'a Vec<String>)| {
-            let width = resources.len() + usize::from(coverage.caps_pods && of == GroupOf::Rest);
-            Group { of, resources, flavors: Vec::new(), room: MOST_PAIRS / width }
-        };
-        let groups = coverage.groups.iter().map(group).collect();
-        let mut layout = Self { groups, room, is_new, rules, merged: BTreeMap::new() };
-        layout.merge_smallest(&mut pools, report);
-
-        let is_taken = |name: &str, pool: &Pool| {
-            context.cluster.flavors.named(name).is_some_and(|live| {
-                let is_offered = is_handed_over(context, live.fact.claim);
-                live.fact.topology.is_some()
-                    || (live.fact.node_labels != pool.labels && !is_offered)
-            })
-        };
-        let names =
-            pools::names(pools.keys().map(|it| &it.1), layout.rules.flavors, stored, is_taken);
-        for (((of, pool), capacity), name) in pools.into_iter().zip(names) {
-            let group = layout.groups.iter_mut().filter(|group| group.of == of);
-            let flavor = Flavor { base_name: name.clone(), name, pool, capacity };
-            group.zip([flavor]).for_each(|(group, flavor)| group.flavors.push(flavor));
-        }
-        for group in &mut layout.groups {
-            group.flavors.sort_by(|a, b| layout.rules.rank(a).cmp(&layout.rules.rank(b)));
-        }
-        layout
+        pools
     }
+}
 
-    /// Past Kueue's limits, the smallest pools share a flavor without labels.
-    fn merge_smallest(&mut self, pools: &mut Pools, report: &mut Report) {
+impl<'a> Layout<'a> {
+    /// Past Kueue's limits, pools without nodes go, and then the smallest share a flavor without labels.
+    fn merge_smallest(
+        &mut self,
+        pools: &mut Pools,
+        is_held: impl Fn(&Pool) -> bool,
+        report: &mut Report,
+    ) {
         let size =
             |it: &PoolCapacity| it.size(|name| self.rules.coverage.vendors.contains_key(name));
-        let labelled = pools.iter().filter(|((_, pool), _)| !pool.labels.is_empty());
-        let mut candidates: Vec<_> =
-            labelled.map(|(id, it)| (size(it), Reverse(id.clone()))).collect();
+        let has_company =
+            |of: GroupOf| pools.iter().any(|((other, _), it)| *other == of && !it.sets.is_empty());
+        // A flavor without labels is what others merge into, and what a floor adds to.
+        let may_go = |((of, pool), capacity): &(&(GroupOf, Pool), &PoolCapacity)| {
+            !pool.labels.is_empty()
+                || (capacity.sets.is_empty() && !capacity.has_floor && has_company(*of))
+        };
+        let rank = |(id, it): (&(GroupOf, Pool), &PoolCapacity)| {
+            (
+                !it.sets.is_empty(),
+                it.sets.is_empty() && is_held(&id.1),
+                size(it),
+                Reverse(id.clone()),
+            )
+        };
+        let mut candidates: Vec<_> = pools.iter().filter(may_go).map(rank).collect();
         candidates.sort();
         let mut counts = BTreeMap::<GroupOf, usize>::new();
         pools.keys().for_each(|(group, _)| *counts.entry(*group).or_default() += 1);
         let mut sharing = Vec::new();
-        for (_, Reverse((of, pool))) in candidates {
+        for (.., Reverse((of, pool))) in candidates {
             let is_full = |group: &Group<'_>| group.of == of && counts[&of] > group.room;
             if pools.len() <= self.room && !self.groups.iter().any(is_full) {
                 continue;
@@ -222,7 +273,7 @@ impl<'a> Layout<'a> {
         if !sharing.is_empty() {
             let why = why!(
                 LimitExceeded,
-                "a ClusterQueue takes at most {} flavors, and a resource group {MOST_PAIRS} pairs of flavor \
+                "Kueue takes at most {} flavors, and a resource group {MOST_PAIRS} pairs of flavor \
                  and resource, so the {} smallest pools share a flavor without labels: {}",
                 self.room,
                 sharing.len(),
@@ -244,11 +295,10 @@ impl<'a> Layout<'a> {
 
     /// For each resource that a set has, the flavor under which it counts.
     pub fn flavors_of(&self, set: &NodeSet<'_>) -> NodeFlavors {
-        let offered = set.terms.iter().filter(|(_, terms)| terms.exists());
-        let named = offered.filter_map(|(name, _)| {
-            Some((name.to_string(), self.named(self.rules.pool_of(set, name)?)?.to_owned()))
+        let named = set.offered().filter_map(|name| {
+            Some((name.to_owned(), self.named(self.rules.pool_of(set, name)?)?.to_owned()))
         });
-        NodeFlavors::new(named.collect())
+        named.collect()
     }
 
     pub fn flavor_of_floor(&self, resource: &str, floors: &Floors<'_>) -> Option<&str> {
@@ -257,7 +307,7 @@ impl<'a> Layout<'a> {
 
     /// What a later plan needs to know of it. Flavors by vendor need nothing.
     pub fn stored(&self) -> Option<Box<StoredLayout>> {
-        let Rules { flavors, coverage } = self.rules;
+        let Rules { by, flavors, coverage, .. } = self.rules;
         let untold = coverage.vendors.iter().filter(|(name, it)| Vendor::of_name(name) != Some(it));
         let suffixed = self.flavors().filter(|flavor| flavor.name != flavor.base_name);
         let stored = StoredLayout {
@@ -266,19 +316,25 @@ impl<'a> Layout<'a> {
             vendors: untold
                 .map(|(name, vendor)| (name.clone(), vendor.flavor.to_owned()))
                 .collect(),
-            ..settings(flavors)
+            by,
+            model_label: flavors.model_label.clone(),
+            labels: flavors.labels.iter().cloned().collect(),
+            unlabelled: None,
+            autoscaler: None,
         };
-        (!flavors.by.is_vendor()).then(|| Box::new(stored))
+        (!by.is_vendor()).then(|| Box::new(stored))
     }
 }
 
-fn settings(flavors: &Flavors) -> StoredLayout {
-    let (model_label, labels) =
-        (flavors.model_label.clone(), BTreeSet::from_iter(flavors.labels.clone()));
-    StoredLayout { by: flavors.by, model_label, labels, ..StoredLayout::default() }
-}
-
-fn settings_of(stored: &StoredLayout) -> StoredLayout {
-    let (model_label, labels) = (stored.model_label.clone(), stored.labels.clone());
-    StoredLayout { by: stored.by, model_label, labels, ..StoredLayout::default() }
+/// The pools that these same settings have produced so far, by name.
+pub fn stored_pools<'a>(
+    stored: Option<&'a StoredLayout>,
+    flavors: &Flavors,
+    by: FlavorsBy,
+) -> Option<&'a BTreeMap<String, Pool>> {
+    let labels = BTreeSet::from_iter(flavors.labels.iter().cloned());
+    let is_alike = |it: &&StoredLayout| {
+        (it.by, &it.model_label, &it.labels) == (by, &flavors.model_label, &labels)
+    };
+    stored.filter(is_alike).map(|stored| &stored.pools)
 }

@@ -157,11 +157,11 @@ impl Planner<'_> {
             );
             self.say(key, Verdict::conflict(why).blocking());
         }
+        if handed_over && feeds != cluster_queue {
+            return self.replace((key, live), cluster_queue, true);
+        }
         if self.routing.moves(feeds, cluster_queue) {
-            // One that is being adopted moves afterwards.
-            if let Some(moved) =
-                (!handed_over).then(|| self.replace((key, live), cluster_queue)).flatten()
-            {
+            if let Some(moved) = self.replace((key, live), cluster_queue, false) {
                 return Some(moved);
             }
         } else if feeds != cluster_queue {
@@ -184,7 +184,7 @@ impl Planner<'_> {
     }
 
     /// A LocalQueue cannot change its ClusterQueue, so it is deleted and made again.
-    fn replace(&mut self, (key, live): Live<'_>, to: &Name) -> Option<Desired> {
+    fn replace(&mut self, (key, live): Live<'_>, to: &Name, handed_over: bool) -> Option<Desired> {
         let (queue, from) = (&live.fact, &live.fact.cluster_queue);
         let stay = |report: &mut Report, verdict: Verdict| {
             let verdict =
@@ -205,7 +205,8 @@ impl Planner<'_> {
                 answer => matches!(answer, Ok(Answer::Objects(found)) if found.is_empty()),
             }
         };
-        let runs_work = !is_idle && holdings.has_work_of(key);
+        // What work holds is read only under `sharing`, or while quota moves.
+        let runs_work = !is_idle && (handed_over || holdings.has_work_of(key));
         if queue.stopped {
             return stay(
                 self.report,
@@ -216,17 +217,20 @@ impl Planner<'_> {
             );
         }
         if let Some(harm) = runs_work.then(|| self.routing.harm(from, to)).flatten() {
-            self.report.polled.insert(question.clone());
+            self.report.polled.extend([question.clone(), own]);
             let why = why!(WouldDisrupt, "{harm}, which would apply to its running work at once");
             return stay(self.report, Verdict::withheld(why));
         }
-        let marks = marks(queue.claim, false).0;
-        let content =
-            |to: &Name| Content::LocalQueue { api: self.api, marks, cluster_queue: to.clone() };
+        let (old_marks, marks) = marks(queue.claim, handed_over);
+        let content = |marks, to: &Name| Content::LocalQueue {
+            api: self.api,
+            marks,
+            cluster_queue: to.clone(),
+        };
         let after_quota_of = if runs_work { vec![from.clone(), to.clone()] } else { Vec::new() };
         let update = Update {
             replacement: Some(Replacement { after_quota_of }),
-            ..Update::new(&live.revision, false, Some(content(from)))
+            ..Update::new(&live.revision, false, Some(content(old_marks, from)))
         };
         let rests_on = match is_idle {
             true => vec![own],
@@ -234,7 +238,7 @@ impl Planner<'_> {
         };
         Some(Desired {
             key: key.clone(),
-            content: content(to),
+            content: content(marks, to),
             action: Action::Update(Box::new(update)),
             rests_on,
         })

@@ -8,7 +8,11 @@ use crate::{
         names::{MANAGED_BY_LABEL, STEWARD},
         quota::{Percent, Team},
     },
-    cluster::{facts::queues::ClusterQueue, source::Source, table::Entry},
+    cluster::{
+        facts::{queues::ClusterQueue, quota_origins::SHARES_VERSION},
+        source::Source,
+        table::Entry,
+    },
     k8s::meta::Key,
     plan::{
         commands,
@@ -93,6 +97,12 @@ impl<'a> Members<'a> {
     /// Those of ours that exist.
     pub fn live(&self) -> impl Iterator<Item = &'a ClusterQueue> + Clone {
         self.ours.iter().filter_map(Member::queue)
+    }
+
+    /// Whether an earlier release worked out the teams' quota.
+    pub fn have_older_shares(&self) -> bool {
+        let mut teams = self.ours.iter().filter(|it| it.team().is_some()).filter_map(Member::queue);
+        teams.any(|it| it.origins.team.is_some() && it.origins.shares < Some(SHARES_VERSION))
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

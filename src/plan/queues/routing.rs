@@ -9,6 +9,7 @@ use crate::{
         Cluster,
         facts::{
             Namespace,
+            ownership::Adoption,
             queues::{LocalQueue, NamespaceSelector},
         },
         table::Entry,
@@ -133,7 +134,10 @@ impl<'a> Routing<'a> {
             return is_managed.then(|| self.destination(namespace));
         };
         let (from, to) = (&queue.cluster_queue, self.place_of(namespace, queue));
-        let moves = is_managed && queue.claim.ours && !queue.stopped && self.moves(from, to);
+        let is_offered = queue.claim.adoption == Adoption::Offered;
+        let moves = is_managed
+            && !queue.stopped
+            && (is_offered || (queue.claim.ours && self.moves(from, to)));
         Some(if moves && self.harm(from, to).is_none() { to } else { from })
     }
 }

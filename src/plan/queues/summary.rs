@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::Instant,
+    time::SystemTime,
 };
 
 use foldhash::HashMap;
@@ -41,7 +41,7 @@ pub struct QuotaSummary {
     /// For the next plan.
     pub(crate) history: CapacityHistory,
     /// When the plan will come out otherwise although nothing has changed.
-    pub(crate) changes_at: Option<Instant>,
+    pub(crate) changes_at: Option<SystemTime>,
 }
 
 impl QuotaSummary {
@@ -179,11 +179,7 @@ pub fn exposed(
                     .is_some_and(|before| quota < *before)
             };
             if held > quota && (begins_to_reclaim || is_lowered()) {
-                let names = holders.iter().flat_map(|it| {
-                    it.workloads
-                        .iter()
-                        .map(|name| format!("{}/{name}", it.of.local_queue.namespace))
-                });
+                let names = holders.iter().flat_map(|it| it.names());
                 let (queue, flavor, resource) =
                     (member.name().to_owned(), flavor.clone(), resource.clone());
                 exposed.push(Exposed {

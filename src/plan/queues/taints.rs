@@ -19,6 +19,7 @@ use crate::{
 pub const MOST_ON_A_FLAVOR: usize = 8;
 
 pub struct TaintRules<'a> {
+    pub by: FlavorsBy,
     pub flavors: &'a Flavors,
     pub hardware: &'a Hardware<'a>,
     pub coverage: &'a Coverage,
@@ -30,17 +31,17 @@ impl<'a> TaintRules<'a> {
     }
 
     /// Whether the flavor of a node that has it tolerates it.
-    fn is_handled(&self, taint: &Taint) -> bool {
+    pub fn is_handled(&self, taint: &Taint) -> bool {
         self.vendor_of(taint).is_some() || self.flavors.labels.contains(&taint.key)
     }
 
-    fn on_nodes_of(&self, flavor: &Flavor) -> impl Iterator<Item = &'a [&'a Taint]> + Clone {
+    pub fn on_nodes_of(&self, flavor: &Flavor) -> impl Iterator<Item = &'a [&'a Taint]> + Clone {
         let sets = &self.hardware.sets;
         flavor.capacity.sets.iter().map(move |&index| &sets[index].taints[..])
     }
 
     pub fn to_tolerate(&self, group: &Group<'a>, flavor: &Flavor) -> Taints<'a> {
-        let (vendor, by_pool) = (flavor.pool.vendor.as_deref(), self.flavors.by == FlavorsBy::Pool);
+        let (vendor, by_pool) = (flavor.pool.vendor.as_deref(), self.by == FlavorsBy::Pool);
         let is_its = |other: &Vendor| Some(other.flavor) == vendor;
         let seen: BTreeSet<&Taint> = match by_pool {
             true => self
@@ -68,7 +69,7 @@ impl<'a> TaintRules<'a> {
 
     /// The other taints that all of a pool's nodes have. Nothing while it has no node.
     pub fn node_taints(&self, flavor: &Flavor) -> Option<Vec<Taint>> {
-        if self.flavors.by != FlavorsBy::Pool {
+        if self.by != FlavorsBy::Pool {
             return Some(Vec::new());
         }
         let all = self.on_nodes_of(flavor);
@@ -105,7 +106,7 @@ impl<'a> TaintRules<'a> {
                 false => Verdict::fallback(why!(
                     Tainted,
                     "{start}. Those nodes count as quota, so Kueue may admit a job that then finds no \
-                     node. With flavors.by: Pool, give them a label of their own and list it in flavors.labels"
+                     node. Give them a label of their own and list it in flavors.labels"
                 )),
             };
             report.add(Topic::Taint, key, verdict);

@@ -2,23 +2,21 @@
 
 use super::{
     floors::Floors,
-    hardware::Hardware,
-    layout::{Flavor, Layout},
+    layout::{self, Flavor, Layout, Rules},
     members::Members,
     taints::TaintRules,
 };
 use crate::{
     api::names::{KUEUE_OPERATOR, STEWARD},
     cluster::{
-        facts::quota_origins::StoredLayout,
+        facts::quota_origins::{SeenAutoscaler, StoredLayout},
         table::{AnyTable, Health},
     },
     k8s::{
         meta::{Key, Labels},
         node::OS_LABEL,
-        release::Release,
     },
-    kueue::queues::QueueApi,
+    kueue::{capabilities::Feature, queues::QueueApi},
     plan::{
         capabilities::Support,
         context::Context,
@@ -32,9 +30,10 @@ use crate::{
     text::some_of,
 };
 
-const TOPOLOGY_SINCE: Release = Release::new(1, 2);
 /// Before it, what one flavor has placed on a node is free as far as another knows.
-const OVERLAP_SINCE: Release = Release::new(1, 4);
+const OVERLAPPING_FLAVORS: Feature = Feature::since(0, 18);
+/// Before it, a pod stays pinned to a node that has been drained.
+const LEAVES_DRAINED_NODES: Feature = Feature::since(0, 17);
 
 pub struct Planner<'a> {
     pub context: &'a Context<'a>,
@@ -44,32 +43,92 @@ pub struct Planner<'a> {
     pub stored: Option<&'a StoredLayout>,
 }
 
-/// Kueue wants a flavor with a topology to select some label.
+/// Kueue wants a flavor with a topology to select some label. Every flavor gets this one, since an
+/// older Kueue closes a flavor without it to the jobs that select it.
 pub fn labels_of(flavor: &Flavor) -> Labels {
-    match flavor.pool.labels.is_empty() {
-        true => Labels::from([(OS_LABEL.to_owned(), "linux".to_owned())]),
-        false => flavor.pool.labels.clone(),
-    }
+    let mut labels = flavor.pool.labels.clone();
+    labels.entry(OS_LABEL.to_owned()).or_insert_with(|| "linux".to_owned());
+    labels
+}
+
+/// The labels without which Kueue places no job on a node.
+pub fn required_labels(levels: &[String]) -> Vec<&str> {
+    levels.iter().map(String::as_str).chain([OS_LABEL]).collect()
 }
 
 impl<'a> Planner<'a> {
-    /// The Topology, if it is asked for and strands nothing. The layout's flavors are then renamed:
-    /// a topology can never be taken off a flavor, so it must not take the plain names.
+    /// The layout, with the Topology if that is asked for and strands nothing. `rules` are those
+    /// that hold with it.
     pub fn plan(
         &self,
         api: QueueApi,
-        layout: &mut Layout<'a>,
+        layouts: &layout::Planner<'a>,
+        rules: Rules<'a>,
         report: &mut Report,
-    ) -> Option<Desired> {
-        let levels = Some(&self.context.asked.flavors.topology).filter(|it| !it.is_empty())?;
+    ) -> (Layout<'a>, Option<Desired>) {
+        let levels = &self.context.asked.flavors.topology;
+        let plain = Rules { required_labels: &[], ..rules };
+        if levels.is_empty() {
+            return (layouts.plan(plain, report), None);
+        }
         let key = Key::named(&suffixed(STEWARD, levels));
-        let mut say = |verdict| report.add(Topic::Topology, &key.name, verdict);
-        if let Some(why) = self.objection(levels, layout) {
+        let mut with_topology = Report::default();
+        let mut layout = layouts.plan(rules, &mut with_topology);
+        if let Some(why) = self.objection(rules.required_labels, &layout) {
             let consequence =
                 "until then flavors have no topology. To accept that, remove flavors.topology";
-            say(Verdict::withheld(why).and(Some(consequence)).blocking());
-            return None;
+            report.add(
+                Topic::Topology,
+                &key.name,
+                Verdict::withheld(why).and(Some(consequence)).blocking(),
+            );
+            return (layouts.plan(plain, report), None);
         }
+        report.absorb(with_topology);
+        self.report_left_out(rules.required_labels, report);
+        let topology = self.put_in_force(api, key, &mut layout, report);
+        (layout, Some(topology))
+    }
+
+    /// A sign that has gone proves nothing, and each change of mind would rename every flavor.
+    pub fn seen_autoscaler(&self) -> Option<SeenAutoscaler> {
+        let levels = Some(&self.context.asked.flavors.topology).filter(|it| !it.is_empty())?;
+        let remembered = self.stored.and_then(|stored| stored.autoscaler.clone());
+        remembered.filter(|seen| seen.levels == *levels).or_else(|| {
+            let sign = self.rules.hardware.sign_of_autoscaler.clone()?;
+            Some(SeenAutoscaler { sign, levels: levels.clone() })
+        })
+    }
+
+    fn report_left_out(&self, required: &[&str], report: &mut Report) {
+        for key in required {
+            if let Some(nodes) = self.rules.hardware.nodes_where(|_, set| set.label(key).is_none())
+            {
+                let why = why!(
+                    LabelMissing,
+                    "Kueue places no job on a node without this label, so the quota leaves out {nodes}"
+                );
+                report.add(Topic::Topology, key, Verdict::fallback(why));
+            }
+        }
+    }
+
+    /// Renames the layout's flavors: a topology can never be taken off a flavor, so it must not take
+    /// the plain names.
+    fn put_in_force(
+        &self,
+        api: QueueApi,
+        key: Key,
+        layout: &mut Layout<'a>,
+        report: &mut Report,
+    ) -> Desired {
+        let levels = &self.context.asked.flavors.topology;
+        let mut say = |verdict| report.add(Topic::Topology, &key.name, verdict);
+        let drained = if self.context.capabilities.offers(LEAVES_DRAINED_NODES) {
+            ""
+        } else {
+            ", or on a node that has been drained"
+        };
         let live = self.context.cluster.topologies.get(&key);
         say(match live {
             Some(live) if live.terminating => Verdict::terminating(),
@@ -83,7 +142,8 @@ impl<'a> Planner<'a> {
             }
             _ => Verdict::enabled(why!(
                 InStep,
-                "Kueue places each job by {} before it admits it",
+                "Kueue places each job by {} before it admits it. It can still pin a pod where that cannot \
+                 run: against a host port or anti-affinity{drained}",
                 some_of(levels, 8)
             )),
         });
@@ -111,24 +171,23 @@ impl<'a> Planner<'a> {
                 .for_each(|(it, name)| it.name = name);
         }
         let action = if live.is_some() { Action::Keep } else { Action::Create };
-        Some(Desired::new(key, Content::Topology { api, levels: levels.clone() }, action))
+        Desired::new(key, Content::Topology { api, levels: levels.clone() }, action)
     }
 
-    fn objection(&self, levels: &[String], layout: &Layout<'a>) -> Option<Why> {
+    fn objection(&self, required: &[&str], layout: &Layout<'a>) -> Option<Why> {
         let (cluster, hardware) = (self.context.cluster, self.rules.hardware);
-        if let Some(why) = self.lacks("a topology", TOPOLOGY_SINCE) {
+        if let Some(why) = self.lacks("a topology", Feature::TOPOLOGY) {
             return Some(why);
         }
         let previewing = cluster.assumed.operators.contains_key(KUEUE_OPERATOR);
         if *cluster.topologies.health() == Health::Absent && !previewing {
             return Some(why!(DependencyMissing, "Kueue's Topology CRD is not installed"));
         }
-        if let Some(group) = hardware.groups.all.iter().find(|group| group.can_grow()) {
+        if let Some(SeenAutoscaler { sign, .. }) = self.seen_autoscaler() {
             return Some(why!(
                 WouldStrand,
-                "{} {} autoscales, and Kueue places jobs only on nodes that exist, so it would never grow",
-                group.kind,
-                group.key
+                "{sign}, and Kueue places jobs only on nodes that exist, so no pool would grow. This is \
+                 remembered: once nothing autoscales, remove flavors.topology and set it again"
             ));
         }
         if let Some((name, _)) =
@@ -156,36 +215,30 @@ impl<'a> Planner<'a> {
                 "an admission check's onFlavors names flavors, which would get new names"
             ));
         }
-        for level in levels {
-            if let Some(nodes) = nodes_where(hardware, |_, set| set.label(level).is_none()) {
-                return Some(why!(
-                    WouldStrand,
-                    "no job would be placed on {nodes}, for want of the label {level}"
-                ));
-            }
-        }
-        let is_unlabelled = |set| {
-            layout.flavors().any(|it| it.pool.labels.is_empty() && it.capacity.sets.contains(&set))
-        };
-        let is_other_os = |set: &NodeSet<'_>| set.label(OS_LABEL).is_some_and(|os| os != "linux");
-        if let Some(nodes) =
-            nodes_where(hardware, |index, set| is_other_os(set) && is_unlabelled(index))
+        // An odd node is left out. A label that none has is a mistake, and would stop every job.
+        let live = || hardware.sets.iter().filter(|set| !set.nodes.is_empty());
+        let has_accelerators = live().any(|set| hardware.has_accelerators(set));
+        let counted = || live().filter(|set| !has_accelerators || hardware.has_accelerators(set));
+        if let Some(first) = counted().next()
+            && counted().all(|set| required.iter().any(|key| set.label(key).is_none()))
         {
+            let key = required.iter().find(|key| first.label(key).is_none())?;
+            let nodes = hardware.nodes_where(|_, set| set.label(key).is_none())?;
             return Some(why!(
                 WouldStrand,
-                "no job would be placed on {nodes} unless flavors.labels lists {OS_LABEL}"
+                "no job would be placed on {nodes}, for want of the label {key}"
             ));
         }
-        let old = self.lacks("a topology on flavors that overlap", OVERLAP_SINCE)?;
+        let old = self.lacks("a topology on flavors that overlap", OVERLAPPING_FLAVORS)?;
         let (flavor, nodes) = self.overlap(layout)?;
         let message = format!("{}, and {flavor} also selects {nodes}", old.message);
         Some(Why { message, ..old })
     }
 
     /// A version that is unknown for the moment changes nothing either way.
-    fn lacks(&self, what: &str, since: Release) -> Option<Why> {
+    fn lacks(&self, what: &str, feature: Feature) -> Option<Why> {
         let in_force = self.stored.is_some_and(|stored| !stored.with_topology.is_empty());
-        match self.context.capabilities.release(what, since) {
+        match self.context.capabilities.feature(what, feature) {
             Support::No(why) => Some(why),
             Support::Unknown(why) if !in_force => Some(why),
             _ => None,
@@ -202,20 +255,11 @@ impl<'a> Planner<'a> {
             let is_open = |index, set: &NodeSet<'_>| {
                 !flavor.capacity.sets.is_empty()
                     && !flavor.capacity.sets.contains(&index)
+                    && layout.flavors().any(|other| other.capacity.sets.contains(&index))
                     && labels.iter().all(|(key, value)| set.label(key) == Some(value))
                     && set.taints.iter().all(|taint| taint.is_tolerated_by(&tolerations))
             };
-            Some((flavor.name.as_str(), nodes_where(self.rules.hardware, is_open)?))
+            Some((flavor.name.as_str(), self.rules.hardware.nodes_where(is_open)?))
         })
     }
-}
-
-/// Some nodes of the sets that `counts`, if they have any.
-fn nodes_where(
-    hardware: &Hardware<'_>,
-    counts: impl Fn(usize, &NodeSet<'_>) -> bool,
-) -> Option<String> {
-    let sets = hardware.sets.iter().enumerate().filter(|(index, set)| counts(*index, set));
-    Some(some_of(sets.flat_map(|(_, set)| &set.nodes).map(|(name, _)| name), 3))
-        .filter(|it| !it.is_empty())
 }

@@ -1,6 +1,6 @@
 //! `capacity`: DaemonSets, unavailable nodes, autoscalers and the delay of losses.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use queue_steward::plan::{self, render};
 use serde_json::{Value, json};
@@ -16,7 +16,11 @@ use crate::support::{
     rig::{items, message, verdict},
 };
 
-fn counting(capacity: Value) -> World {
+/// Losses count at once, unless `capacity` says otherwise.
+fn counting(mut capacity: Value) -> World {
+    if capacity["lossDelay"].is_null() {
+        capacity["lossDelay"] = "0s".into();
+    }
     mixed_fleet(json!({"flavors": {"by": "Pool"}, "capacity": capacity}))
 }
 
@@ -170,7 +174,7 @@ fn a_gain_counts_at_once_and_a_loss_that_has_only_begun_does_not() {
     assert_eq!(grown.quota("default", GPU), "default-flavor=0 a100=8 h100=16");
 
     let mut shrunk = world.without(NODE, "a1").snapshot();
-    shrunk.cluster.now = Some(Instant::now() + Duration::from_secs(3600));
+    shrunk.cluster.now = Some(SystemTime::now() + Duration::from_secs(3600));
     let report = to_json(&plan::offline(&mut shrunk).unwrap());
     assert_eq!(report["changes"], json!([]));
     assert_eq!(sum(&report, "a100", GPU)["delayed"], "4");

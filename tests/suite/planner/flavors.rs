@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::world::{World, mixed_fleet};
+use super::world::{World, mixed_fleet, world};
 use crate::support::{
     crds,
     fleet::{
@@ -13,11 +13,11 @@ use crate::support::{
         self, CLUSTER_QUEUE, CSV, FLAVOR, NODE, OPERATOR_CONDITION, OPERATORS_NAMESPACE, WORKLOAD,
     },
     requests::{kind_of, name_of},
-    rig::{condition, items, message, verdict},
+    rig::{condition, items, message, quotas, text, verdict},
 };
 
 fn by(layout: &str) -> Value {
-    json!({"flavors": {"by": layout}})
+    json!({"flavors": {"by": layout}, "capacity": {"lossDelay": "0s"}})
 }
 
 fn with_topology() -> Value {
@@ -30,7 +30,7 @@ fn flavors(world: &World) -> Vec<&Value> {
 
 #[test]
 fn two_models_under_one_flavor_are_named_with_the_setting_that_helps() {
-    let world = mixed_fleet(json!({})).applied();
+    let world = mixed_fleet(by("Vendor")).applied();
 
     assert_eq!(world.quota("default", GPU), "nvidia-gpu-flavor=16");
     let advice = message(&world.report(), "flavor/nvidia-gpu-flavor");
@@ -117,15 +117,115 @@ fn a_floor_is_on_the_sum_and_adds_to_the_flavor_without_labels() {
     assert_eq!(world.quota("default", GPU), "a100=8 h100=8 nvidia-gpu-flavor=4");
 }
 
+fn many_models(models: std::ops::RangeInclusive<u32>) -> impl Iterator<Item = Value> + Clone {
+    models.map(|size| node(&format!("n{size}"), &format!("m{size}"), size))
+}
+
+/// Its LocalQueue CRD states no limit, so the version tells.
+fn on_kueue_operator(minor: u32, settings: Value) -> World {
+    let kinds = ["ResourceFlavor", "ClusterQueue", "LocalQueue", "Topology"];
+    let crds = kinds.map(|kind| crds::open("kueue.x-k8s.io", kind, "Cluster", &["v1beta2"]));
+    world(minor).with_all(crds).setting(settings)
+}
+
 #[test]
-fn past_kueues_limit_the_smallest_pools_share_a_flavor() {
-    let nodes = (1..=70).map(|size| node(&format!("n{size}"), &format!("m{size}"), size));
+fn past_what_a_local_queues_status_takes_the_smallest_pools_share_a_flavor() {
+    for (minor, most) in [(3, 16), (5, 64)] {
+        let world = on_kueue_operator(minor, by("Model")).with_all(many_models(1..=70)).applied();
 
-    let world = mixed_fleet(by("Model")).with_all(nodes).applied();
+        assert_eq!(flavors(&world).len(), most);
+        assert!(world.get(FLAVOR, "m1").is_null() && !world.get(FLAVOR, "m70").is_null());
+        assert_eq!(verdict(&world.report(), "capacity/flavors"), "Fallback/LimitExceeded");
+    }
+}
 
-    assert_eq!(flavors(&world).len(), 64);
-    assert!(world.get(FLAVOR, "m1").is_null() && !world.get(FLAVOR, "m70").is_null());
-    assert_eq!(verdict(&world.report(), "capacity/flavors"), "Fallback/LimitExceeded");
+#[test]
+fn pools_that_have_gone_make_way_before_live_ones_share_a_flavor() {
+    let old =
+        [node("unlabelled", "", 1), node("cpu", "", 0)].into_iter().chain(many_models(51..=64));
+    let full = on_kueue_operator(3, by("Pool")).with_all(old.clone()).applied();
+    let usage = json!([{"name": "m51", "resources": [{"name": GPU, "total": "1"}]}]);
+    let gone = old.fold(full, |world, node| world.without(NODE, &name_of(&node)));
+    let held = gone.edit(CLUSTER_QUEUE, "default", |it| it["status"]["flavorsReservation"] = usage);
+
+    let world = held.with_all(many_models(1..=15)).applied();
+
+    let listed = world.quota("default", GPU);
+    assert!((1..=15).all(|size| listed.contains(&format!("m{size}={size}"))), "{listed}");
+    assert_eq!((listed.split(' ').count(), listed.contains("m51=0")), (16, true), "{listed}");
+    assert_eq!(verdict(&world.report(), "capacity/flavors"), "/");
+}
+
+#[test]
+fn tpus_and_gkes_slices_have_flavors_of_their_own() {
+    let gke = |name, gpus, key, value| {
+        let node = labelled(node(name, "", gpus), "cloud.google.com/gke-accelerator", "a100");
+        labelled(node, &format!("cloud.google.com/{key}"), value)
+    };
+    let mut tpu = labelled(node("tpu", "", 0), "cloud.google.com/gke-tpu-accelerator", "v6e");
+    tpu["status"]["allocatable"]["google.com/tpu"] = "4".into();
+    let nodes = [
+        gke("whole", 2, "gke-nodepool", "whole"),
+        gke("sliced", 7, "gke-gpu-partition-size", "1g.5gb"),
+        gke("shared", 8, "gke-gpu-sharing-strategy", "mps"),
+        tpu,
+    ];
+
+    let world = on_kueue_operator(5, json!({})).with_all(nodes).applied();
+
+    assert_eq!(world.quota("default", GPU), "a100-1g.5gb=7 a100-mps=8 a100-whole=2 v6e=0");
+    let traits =
+        |name| &world.get(FLAVOR, name)["metadata"]["annotations"]["queue-steward.io/pool"];
+    let is_partial = |name| traits(name).to_string().contains("partialDevices");
+    assert_eq!(["a100-1g.5gb", "a100-mps", "a100-whole"].map(is_partial), [true, true, false]);
+}
+
+#[test]
+fn an_odd_node_is_left_out_of_a_topology_and_another_system_is_another_pool() {
+    let windows = labelled(node("w", "", 0), "kubernetes.io/os", "windows");
+    let odd = [objects::node("bare", json!({"cpu": "1000"})), windows];
+
+    let world = mixed_fleet(with_topology()).with_all(odd).applied();
+
+    let report = world.report();
+    assert_eq!(condition(&report, "Ready"), "True/InStep");
+    assert_eq!(verdict(&report, "topology/kubernetes.io/hostname"), "Fallback/LabelMissing");
+    assert!(message(&report, "topology/kubernetes.io/hostname").ends_with("bare"));
+    let by_system =
+        quotas(world.get(CLUSTER_QUEUE, "default")).into_iter().filter(|it| it.0.1 == "cpu");
+    let by_system = by_system.map(|((flavor, _), cpu)| {
+        format!(
+            "{}={cpu}",
+            text(&world.get(FLAVOR, &flavor)["spec"]["nodeLabels"]["kubernetes.io/os"])
+        )
+    });
+    assert_eq!(Vec::from_iter(by_system), ["linux=32", "windows=16", "linux=16", "linux=16"]);
+}
+
+#[test]
+fn a_topology_covers_pods_and_an_adopted_queue_does_not_keep_that_as_a_cap() {
+    let adopt = |queue: &mut Value| {
+        queue["metadata"]["annotations"]["queue-steward.io/adopt"] = "true".into()
+    };
+    let world =
+        mixed_fleet(with_topology()).applied().edit(CLUSTER_QUEUE, "default", adopt).applied();
+    assert_eq!(world.quota("default", "pods").matches("=1M").count(), 3);
+
+    assert_eq!(world.setting(json!({})).applied().quota("default", "pods"), "");
+}
+
+#[test]
+fn a_sign_of_an_autoscaler_is_remembered_until_the_topology_is_edited() {
+    let status =
+        objects::object(("v1", "ConfigMap"), "kube-system/cluster-autoscaler-status", json!({}));
+    let ready = |world: &World| condition(&world.report(), "Ready");
+    let seen = mixed_fleet(with_topology()).with(status.clone()).applied();
+
+    let gone = seen.without(kind_of(&status), &name_of(&status)).applied();
+    assert_eq!(ready(&gone), "False/WouldStrand");
+
+    let edited = gone.setting(json!({})).applied().setting(with_topology()).applied();
+    assert_eq!(ready(&edited), "True/InStep");
 }
 
 #[test]
@@ -154,9 +254,9 @@ fn a_topology_is_withheld_where_it_would_strand_work() {
     let cases = [
         (old, "False/VersionTooOld", "1.2"),
         (
-            world.clone().with(objects::node("bare", json!({"cpu": "1"}))),
+            world.clone().setting(json!({"flavors": {"topology": ["example.com/rakc"]}})),
             "False/WouldStrand",
-            "bare",
+            "example.com/rakc",
         ),
         (
             world.with_all(machine_crds()).with(machine_set("l4", "L4", 3)),
@@ -170,14 +270,14 @@ fn a_topology_is_withheld_where_it_would_strand_work() {
         let report = world.report();
         assert_eq!(condition(&report, "Ready"), ready);
         assert!(report["conditions"][0]["message"].to_string().contains(named), "{report}");
-        assert_eq!(world.quota("default", GPU), "default-flavor=0 a100=8 h100=8");
+        assert!(world.quota("default", GPU).starts_with("default-flavor=0 a100=8 h100=8"));
     }
 }
 
 #[test]
 fn what_a_retired_flavor_holds_comes_off_the_flavor_of_its_node_until_it_ends() {
     let work = admitted("ml/train", ("default", "nvidia-gpu-flavor"), 3);
-    let world = mixed_fleet(json!({})).applied().with(work).setting(by("Model"));
+    let world = mixed_fleet(by("Vendor")).applied().with(work).setting(by("Model"));
 
     let unplaced = world.clone().applied();
     assert_eq!(unplaced.quota("default", GPU), "a100=5 h100=5 nvidia-gpu-flavor=0");

@@ -45,7 +45,7 @@ fn random_node(random: &mut Rng, number: usize) -> Value {
 
 fn random_settings(random: &mut Rng) -> Value {
     let layouts = [
-        json!({}),
+        json!({"by": "Vendor"}),
         json!({"by": "Model"}),
         json!({"by": "Pool"}),
         json!({"by": "Pool", "labels": [ZONE]}),
@@ -94,7 +94,7 @@ fn the_queues_and_flavors_sum_to_exactly_what_the_nodes_have() {
 }
 
 #[test]
-fn each_node_adds_to_one_flavor_that_selects_it_and_lowers_no_teams_quota() {
+fn each_node_adds_to_one_flavor_that_selects_it_and_costs_no_team_a_device() {
     for seed in 0..SEEDS {
         let (world, nodes, mut random) = draw(seed);
         let twin = nodes[random.usize(..nodes.len())].clone();
@@ -108,7 +108,13 @@ fn each_node_adds_to_one_flavor_that_selects_it_and_lowers_no_teams_quota() {
         for (name, queue) in queues(&after) {
             let old = quotas(before.get(CLUSTER_QUEUE, &name));
             for (key, now) in quotas(queue) {
-                assert!(name == "default" || now >= old[&key], "seed {seed}: {name} {key:?}");
+                // Its cpu goes with its part of the devices, which rounding can make smaller.
+                let may_fall =
+                    key.1 != GPU && quotas(queue).contains_key(&(key.0.clone(), GPU.into()));
+                assert!(
+                    name == "default" || may_fall || now >= old[&key],
+                    "seed {seed}: {name} {key:?}"
+                );
                 if now > old[&key] {
                     grown.entry(key.1).or_default().insert(key.0);
                 }

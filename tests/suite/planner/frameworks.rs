@@ -274,7 +274,10 @@ fn whatever_cannot_be_read_nothing_changes_and_the_cause_shows() {
         let report = to_json(&plan::plan(&stack, &snapshot.cluster));
 
         assert_eq!(report["changes"], json!([]), "{source:?}");
-        assert_eq!(condition(&report, "Ready"), "False/ReadFailed", "{source:?}");
+        assert_eq!(verdict(&report, &format!("watch/{}", source.label())), "Withheld/ReadFailed");
+        let is_optional = source.is_optional(&stack.spec.components.kueue.capacity);
+        let ready = if is_optional { "True/InStep" } else { "False/ReadFailed" };
+        assert_eq!(condition(&report, "Ready"), ready, "{source:?}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! The planner's rules, one test a rule, on objects as `plan -f` reads them.
 
 mod capacity;
+mod defaults;
 mod devices;
 mod disruption;
 mod extensions;
@@ -8,6 +9,8 @@ mod flavors;
 mod fleets;
 mod frameworks;
 mod legacy;
+mod moves;
+mod other_queues;
 mod plain_kueue;
 mod priorities;
 mod properties;

@@ -14,7 +14,7 @@ const GPU: &str = "gpu.example.com";
 
 pub fn queued() -> World {
     world(5)
-        .asking(json!({"autoCreateQueues": true}))
+        .asking(json!({"autoCreateQueues": true, "capacity": {"lossDelay": "0s"}}))
         .with_all(crds::queues("v1beta2"))
         .with(node("a", json!({"cpu": "4", "pods": "250"})))
 }
@@ -217,7 +217,7 @@ fn a_copy_of_our_queue_is_not_ours() {
     let mut copy = objects::cluster_queue("a-copy", &[("cpu", "1")]);
     copy["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "queue-steward"});
 
-    assert_eq!(quota_of(&queued().written_by("kubectl", copy), "cpu"), "4");
+    assert_eq!(quota_of(&queued().written_by("kubectl", copy), "cpu"), "3");
 }
 
 #[test]

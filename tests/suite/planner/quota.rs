@@ -14,7 +14,7 @@ use crate::support::{
 const GPU: &str = "nvidia.com/gpu";
 
 fn floored(world: World, floors: Value) -> World {
-    world.asking(json!({"autoCreateQueues": true, "minimumQuota": floors}))
+    world.setting(json!({"minimumQuota": floors, "capacity": {"lossDelay": "0s"}}))
 }
 
 fn offered(mut object: Value) -> Value {

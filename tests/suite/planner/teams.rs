@@ -3,7 +3,7 @@
 use queue_steward::plan::render;
 use serde_json::{Value, json};
 
-use super::world::{World, mixed_fleet};
+use super::world::{World, mixed_fleet, world};
 use crate::support::{
     fleet::{
         GPU, PRIORITY_CLASS, TEAM, admitted, by_flavor, kueue_crds, labelled, namespace, node,
@@ -34,12 +34,12 @@ fn feeds<'a>(world: &'a World, namespace: &str) -> &'a Value {
 }
 
 #[test]
-fn each_team_has_its_share_rounded_down_and_the_default_queue_the_rest() {
+fn each_team_has_its_share_in_whole_devices_and_the_default_queue_the_rest() {
     let world = shared(sharing(&[("vision", "50%"), ("nlp", "12.5%")]))
         .with(node("a3", "A100", 1))
         .applied();
 
-    assert_eq!(gpus(&world), ["a100=4 h100=4", "a100=1 h100=1", "a100=4 h100=3"]);
+    assert_eq!(gpus(&world), ["a100=5 h100=4", "a100=1 h100=1", "a100=3 h100=3"]);
     assert_eq!(world.quota("nlp", "cpu"), "default-flavor=10");
     for queue in ["vision", "nlp", "default"] {
         let spec = &world.get(CLUSTER_QUEUE, queue)["spec"];
@@ -51,7 +51,7 @@ fn each_team_has_its_share_rounded_down_and_the_default_queue_the_rest() {
     assert_eq!(selector["matchLabels"][TEAM], "vision");
     assert_eq!(feeds(&world, "ml"), "vision");
     let teams = &world.report()["teams"];
-    assert_eq!((&teams[1]["namespaces"], &teams[1]["quota"][GPU]), (&json!(1), &json!("8")));
+    assert_eq!((&teams[1]["namespaces"], &teams[1]["quota"][GPU]), (&json!(1), &json!("9")));
 }
 
 #[test]
@@ -130,12 +130,12 @@ fn a_share_of_no_device_and_a_label_that_names_no_team_are_said() {
 }
 
 #[test]
-fn a_former_queue_keeps_what_work_that_has_moved_holds_until_it_ends() {
-    let world = shared(two_teams()).applied().with(admitted("ml/train", ("vision", "h100"), 2));
+fn a_former_queue_gets_what_work_that_has_moved_would_otherwise_borrow() {
+    let world = shared(two_teams()).applied().with(admitted("ml/train", ("vision", "h100"), 5));
 
     let moved = world.with(namespace("ml", "nlp")).applied();
     assert_eq!(feeds(&moved, "ml"), "nlp");
-    assert_eq!(gpus(&moved), ["a100=4 h100=6", "a100=2 h100=0", "a100=2 h100=2"]);
+    assert_eq!(gpus(&moved), ["a100=4 h100=5", "a100=2 h100=1", "a100=2 h100=2"]);
     assert_eq!(verdict(&moved.report(), "clusterqueue/vision"), "Enabled/Draining");
 
     let ended = moved.without(WORKLOAD, "ml/train").applied();
@@ -249,11 +249,62 @@ fn someone_elses_local_queue_is_named_where_its_work_could_no_longer_start() {
 }
 
 #[test]
-fn without_sharing_a_second_queue_is_said_to_promise_the_hardware_again() {
-    let alone = mixed_fleet(json!({}));
-    let beside = alone.clone().with(objects::cluster_queue("research", &[("cpu", "8")]));
+fn rounding_leaves_the_default_queue_nothing_and_favours_no_team_everywhere() {
+    let pools = (0..7).map(|pool| node(&format!("n{pool}"), &format!("m{pool}"), 8));
+    let thirds = sharing(&[("a", "33.33%"), ("b", "33.33%"), ("c", "33.33%")]);
 
-    assert!(message(&beside.report(), "clusterqueue/research").contains("promised twice"));
-    assert_eq!(beside.report()["conditions"], alone.report()["conditions"]);
-    assert_eq!(beside.applied().quota("default", "cpu"), alone.applied().quota("default", "cpu"));
+    let world = world(5)
+        .with_all(kueue_crds("v1beta2"))
+        .with_all(pools)
+        .setting(json!({"sharing": thirds}))
+        .applied();
+
+    assert_eq!(world.quota("default", GPU).matches("=0").count(), 7);
+    for team in ["a", "b", "c"] {
+        let quota = world.quota(team, GPU);
+        let [twos, threes] = ["=2", "=3"].map(|amount| quota.matches(amount).count());
+        assert!(twos + threes == 7 && (1..7).contains(&threes), "{team}: {quota}");
+        assert_eq!(verdict(&world.report(), &format!("team/{team}")), "Fallback/BelowOneNode");
+    }
+}
+
+#[test]
+fn a_team_that_rounding_costs_a_node_is_named() {
+    let pools = (0..12).map(|pool| node(&format!("n{pool}"), &format!("m{pool}"), 1));
+    let teams = sharing(&[("large", "60%"), ("small", "40%")]);
+    let world =
+        world(5).with_all(kueue_crds("v1beta2")).with_all(pools).with(node("second", "m0", 1));
+
+    let report = world.setting(json!({"sharing": teams})).report();
+
+    assert!(
+        message(&report, "team/small")
+            .contains("1 nvidia.com/gpu in all, a node or more short of 5")
+    );
+    assert_eq!(verdict(&report, "team/large"), "/");
+}
+
+#[test]
+fn a_guarantee_of_gpus_brings_their_cpu_and_memory() {
+    let mut teams = sharing(&[("vision", "5%"), ("nlp", "50%")]);
+    teams["teams"][0]["guarantees"] = json!([{"resource": GPU, "flavor": "a100", "amount": 4}]);
+
+    let world = mixed_fleet(json!({"sharing": teams})).applied();
+
+    assert_eq!(world.quota("vision", "cpu"), "default-flavor=800m a100=16 h100=0");
+    assert!(world.quota("vision", "memory").contains("a100=64Gi"));
+    assert_eq!(verdict(&world.report(), "team/vision"), "/");
+}
+
+#[test]
+fn a_team_reclaims_before_it_borrows_only_where_kueue_does_that_right() {
+    let preference = |minor, reclaim: &str| {
+        let mut teams = two_teams();
+        teams["reclaim"] = reclaim.into();
+        let world = world(minor).with_all(kueue_crds("v1beta2")).setting(settings(teams)).applied();
+        world.get(CLUSTER_QUEUE, "vision")["spec"]["flavorFungibility"]["preference"].clone()
+    };
+
+    assert_eq!(preference(5, "Any"), "PreemptionOverBorrowing");
+    assert_eq!([preference(4, "Any"), preference(5, "Never")], [Value::Null, Value::Null]);
 }

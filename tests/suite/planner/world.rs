@@ -1,8 +1,10 @@
 //! A set of objects to plan for.
 
+use std::time::SystemTime;
+
 use queue_steward::{
     client::files,
-    cluster::offline::Snapshot,
+    cluster::{RunningOperator, offline::Snapshot},
     plan::{
         self, Plan,
         desired::{Action, Desired},
@@ -110,6 +112,19 @@ impl World {
         plan::offline(&mut self.snapshot()).unwrap()
     }
 
+    /// The next step of an operator whose clock says `now`.
+    pub fn step_at(&self, now: SystemTime) -> Plan {
+        let mut snapshot = self.snapshot();
+        snapshot.cluster.now = Some(now);
+        snapshot.cluster.operator = Some(RunningOperator { serves_webhooks: true });
+        plan::offline(&mut snapshot).unwrap()
+    }
+
+    pub fn stepped_at(self, now: SystemTime) -> Self {
+        let plan = self.step_at(now);
+        plan.changes().fold(self, Self::apply)
+    }
+
     /// The plan as `plan -o json` prints it.
     pub fn report(&self) -> Value {
         to_json(&self.plan())
@@ -121,7 +136,7 @@ impl World {
         plan.changes().fold(self, Self::apply)
     }
 
-    fn apply(self, desired: &Desired) -> Self {
+    pub fn apply(self, desired: &Desired) -> Self {
         let manifest = desired.manifest();
         let (kind, name) = (kind_of(&manifest), name_of(&manifest));
         let mut object = match &desired.action {

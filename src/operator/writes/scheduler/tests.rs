@@ -23,6 +23,7 @@ fn flavor() -> Desired {
     new(
         "",
         Content::Flavor {
+            traits: None,
             api: API,
             marks: Marks::NEW,
             tolerations: Vec::new(),

@@ -1,0 +1,77 @@
+//! What the steering webhook needs to know of each flavor's nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    layout::{Flavor, Layout},
+    taints::TaintRules,
+};
+use crate::{
+    api::{pool::PoolTraits, quota::FlavorsBy},
+    k8s::taint::Taint,
+    plan::{
+        context::Context,
+        report::{Report, Topic, Verdict, subject, why},
+    },
+};
+
+const WHOLE_GPU: &str = "nvidia.com/gpu";
+const STEERING: &str = "steering";
+
+/// By the flavor's name. Nothing while there is no pool to keep work off.
+pub fn of_flavors<'l>(
+    context: &Context<'_>,
+    layout: &'l Layout<'_>,
+    rules: &TaintRules<'_>,
+    report: &mut Report,
+) -> BTreeMap<&'l str, PoolTraits> {
+    let traits = layout.flavors().map(|flavor| (flavor.name.as_str(), of(context, flavor, rules)));
+    let traits: BTreeMap<&str, PoolTraits> = traits.collect();
+    let is_avoided =
+        |it: &PoolTraits| !it.accelerator_taints.is_empty() || !it.partial_devices.is_empty();
+    if traits.len() < 2 || !traits.values().any(is_avoided) {
+        return BTreeMap::new();
+    }
+    if !serves_webhooks(context) {
+        let why = why!(
+            WebhooksOff,
+            "the operator serves no webhooks. So work that needs no accelerator can take a tainted \
+             accelerator pool, a job for a whole GPU can get a slice, and a job that is created \
+             before its namespace's LocalQueue runs outside Kueue"
+        );
+        report.add(Topic::Webhook, STEERING, Verdict::withheld(why).harmless());
+    }
+    traits
+}
+
+/// A preview goes by what the operator last said.
+fn serves_webhooks(context: &Context<'_>) -> bool {
+    let (cluster, subject) = (context.cluster, subject(Topic::Webhook, STEERING));
+    let was_reported = || cluster.stack().is_some_and(|it| it.status.objection(&subject).is_some());
+    cluster.operator.map_or_else(|| !was_reported(), |operator| operator.serves_webhooks)
+}
+
+fn of(context: &Context<'_>, flavor: &Flavor, rules: &TaintRules<'_>) -> PoolTraits {
+    let (hardware, Flavor { pool, capacity, .. }) = (rules.hardware, flavor);
+    let mut traits = PoolTraits::default();
+    traits.partial_devices.extend(pool.has_partial_devices().then(|| WHOLE_GPU.to_owned()));
+    if capacity.sets.is_empty() {
+        // Quota outlasts a pool's last node by `lossDelay`.
+        let live =
+            context.cluster.flavors.named(&flavor.name).and_then(|it| it.fact.traits.as_ref());
+        traits.accelerator_taints =
+            live.map(|it| it.accelerator_taints.clone()).unwrap_or_default();
+    }
+    let has_accelerators = capacity.sets.iter().any(|&index| hardware.sets[index].vendor.is_some());
+    if rules.by == FlavorsBy::Pool && has_accelerators {
+        let taints = rules.on_nodes_of(flavor).flatten().copied();
+        let tolerated: BTreeSet<&Taint> =
+            taints.filter(|it| it.repels() && rules.is_handled(it)).collect();
+        traits.accelerator_taints = tolerated.into_iter().cloned().collect();
+    }
+    for resource in capacity.terms.keys() {
+        let largest = hardware.largest_node(&capacity.sets, resource);
+        traits.largest_node.extend(largest.is_positive().then(|| (resource.clone(), largest)));
+    }
+    traits
+}
