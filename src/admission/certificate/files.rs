@@ -65,6 +65,8 @@ fn read(directory: &Path) -> Result<Pair, Error> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
 
     fn pair() -> (String, String) {
