@@ -6,7 +6,7 @@ use super::{
     Cluster,
     kept::Kept,
     questions::{
-        Answer, CrdSpec, Job, LONG_RUNNING, Question, Sample, class_of_unfinished,
+        Answer, CrdSpec, HARMED_BY_DEFAULT_QUEUE, Job, Question, Sample, class_of_unfinished,
         holdings::AdmittedWork,
     },
     selector::Selector,
@@ -27,8 +27,8 @@ use crate::{
 #[derive(Debug)]
 pub struct Snapshot {
     pub cluster: Cluster,
-    /// For each kind that the files have, those that run, and whether each names a queue.
-    running: BTreeMap<Framework, BTreeMap<Key, bool>>,
+    /// For each kind that the files have, those that run.
+    running: BTreeMap<Framework, BTreeMap<Key, Job>>,
     /// By namespace and name.
     workloads: BTreeMap<String, BTreeMap<String, Job>>,
     /// By name.
@@ -99,10 +99,11 @@ impl Snapshot {
         if let Some(framework) = Framework::of_kind(group, kind) {
             let job = Job::read(document.json).map_err(invalid)?;
             let running = self.running.entry(framework).or_default();
-            match job.running {
-                true => running.insert(job.key, job.labelled),
-                false => running.remove(&job.key),
-            };
+            if job.running {
+                running.insert(job.key.clone(), job);
+            } else {
+                running.remove(&job.key);
+            }
         }
         for source in sources_of(document) {
             self.cluster.load(source, document.json).map_err(invalid)?;
@@ -124,12 +125,11 @@ impl Snapshot {
         }
     }
 
-    /// `counts` is told whether a job names a queue.
     fn running(
         &self,
         frameworks: &[Framework],
         namespace: Option<&str>,
-        counts: impl Fn(bool) -> bool,
+        counts: impl Fn(Framework, &Job) -> bool,
     ) -> Answer {
         let mut found = None;
         for framework in frameworks {
@@ -138,8 +138,8 @@ impl Snapshot {
             let within = jobs
                 .range(Key::new(namespace.unwrap_or_default(), "")..)
                 .take_while(|(key, _)| namespace.is_none_or(|name| key.namespace == name));
-            for (key, &labelled) in within.filter(|&(_, &labelled)| counts(labelled)) {
-                sample.add_job(framework.row().kind, key, labelled);
+            for (key, job) in within.filter(|(_, job)| counts(*framework, job)) {
+                sample.add_job(framework.row().kind, key, job.labelled);
             }
         }
         found.map_or(Answer::NotChecked, Answer::Objects)
@@ -169,14 +169,15 @@ impl Snapshot {
                 served.map_or(Answer::NotChecked, Answer::Versions)
             }
             Question::RunningJobs { framework, unlabelled } => {
-                self.running(&[*framework], None, |labelled| labelled || *unlabelled)
+                self.running(&[*framework], None, |_, job| job.labelled || *unlabelled)
             }
             Question::CatchAllQueues => {
                 let queues = self.cluster.local_queues.iter().map(|(key, _)| key);
                 sample("LocalQueue", queues.filter(|key| key.name == CATCH_ALL_QUEUE))
             }
             Question::UnqueuedServers { namespace } => {
-                self.running(&LONG_RUNNING, Some(namespace), |labelled| !labelled)
+                let counts = |framework, job: &Job| job.withholds_default_queue(framework);
+                self.running(&HARMED_BY_DEFAULT_QUEUE, Some(namespace), counts)
             }
             Question::Holdings { placed, .. } => Answer::Holdings(self.admitted.holdings(placed)),
             Question::AdmittedOn { .. } => Answer::NotChecked,
@@ -186,11 +187,17 @@ impl Snapshot {
                 sample("Workload", named.map(|(key, _)| key))
             }
             Question::UnfinishedWorkloads { queue } | Question::UnfinishedIn { queue, .. } => {
-                let all =
-                    self.workloads.get(&queue.namespace).into_iter().flat_map(BTreeMap::values);
-                sample("Workload", all.filter(|it| it.is_unfinished_in(queue)).map(|it| &it.key))
+                self.workloads_in(&queue.namespace, |it| it.is_unfinished_in(queue))
+            }
+            Question::ReservedThrough { queue } => {
+                self.workloads_in(&queue.namespace, |it| it.is_reserved_through(queue))
             }
         }
+    }
+
+    fn workloads_in(&self, namespace: &str, counts: impl Fn(&Job) -> bool) -> Answer {
+        let all = self.workloads.get(namespace).into_iter().flat_map(BTreeMap::values);
+        sample("Workload", all.filter(|it| counts(it)).map(|it| &it.key))
     }
 }
 

@@ -9,7 +9,7 @@ use super::{capabilities::Support, context::Context, report::Report};
 use crate::{
     cluster::{
         facts::Namespace,
-        questions::{Answer, Example, LONG_RUNNING, Question, Sample},
+        questions::{Answer, Example, LONG_RUNNING, Question, Sample, could_be_on},
     },
     k8s::meta::Key,
     kueue::{
@@ -54,6 +54,8 @@ enum Harm {
     Pinned,
     /// Its next pods are gated, and name no queue that could admit them.
     Stranded,
+    /// A Job whose next pods are gated, and queued one by one.
+    Split,
 }
 
 impl Harm {
@@ -67,6 +69,7 @@ impl Harm {
                 "refuse changes to the resources of what runs with a queue label".to_owned()
             }
             Self::Stranded => "hold back the next pods of what runs without a queue".to_owned(),
+            Self::Split => "gate the next pods of Jobs that run without a queue".to_owned(),
         }
     }
 }
@@ -149,16 +152,10 @@ impl<'a> Guard<'a> {
     /// For a write that may race with one to the `Kueue`: whatever is on, or could come on, counts.
     pub fn for_any_framework(context: &'a Context<'a>, takes_unlabelled: bool) -> Self {
         let live = context.capabilities.live_spec();
-        let possible = Framework::ALL.iter().copied().filter(|framework| {
-            let listed = live.map(|live| live.lists(*framework));
-            match context.capabilities.plain() {
-                // No write of ours turns one on there.
-                Some(_) => listed != Some(false),
-                None => {
-                    listed == Some(true) || !context.asked.frameworks.disable.contains(framework)
-                }
-            }
-        });
+        let is_plain = context.capabilities.plain().is_some();
+        let disabled = &context.asked.frameworks.disable;
+        let all = Framework::ALL.iter().copied();
+        let possible = all.filter(|&framework| could_be_on(framework, live, is_plain, disabled));
         Self::new(context, possible, takes_unlabelled)
     }
 
@@ -217,8 +214,10 @@ impl<'a> Guard<'a> {
                 if !self.could_harm(change, framework, labelled, has_default_queue(namespace)) {
                     continue;
                 }
+                let by_default_queue = LONG_RUNNING.contains(&framework)
+                    || matches!(change, Change::CreateDefaultQueue(_));
                 let question = match namespace {
-                    Some(namespace) if !labelled && LONG_RUNNING.contains(&framework) => {
+                    Some(namespace) if !labelled && by_default_queue => {
                         Question::UnqueuedServers { namespace: namespace.to_owned() }
                     }
                     _ => Question::RunningJobs { framework, unlabelled: !labelled },
@@ -257,6 +256,11 @@ impl<'a> Guard<'a> {
             ));
         }
         let Some(&(worst, _)) = harmed.first() else { return Ok(rests_on) };
+        if let Change::CreateDefaultQueue(namespace) = change
+            && self.is_being_replaced(namespace, report)
+        {
+            return Ok(Vec::new());
+        }
         let alike = harmed.iter().filter(|(harm, _)| *harm == worst);
         let examples: Vec<String> =
             alike.take(Sample::EACH).map(|(_, job)| job.to_string()).collect();
@@ -266,6 +270,14 @@ impl<'a> Guard<'a> {
             worst.describe(),
             examples.join(", ")
         ))
+    }
+
+    /// Work that holds quota through the default queue shows that it was there a moment ago. Making
+    /// it again then changes nothing for what runs beside it.
+    fn is_being_replaced(&self, namespace: &str, report: &mut Report) -> bool {
+        let question = Question::ReservedThrough { queue: Key::new(namespace, CATCH_ALL_QUEUE) };
+        let answer = report.ask(self.context.cluster, question);
+        matches!(answer, Ok(Answer::Objects(workloads)) if !workloads.is_empty())
     }
 
     /// A namespace that is about to be migrated counts, because that write may land first.
@@ -336,6 +348,11 @@ impl<'a> Guard<'a> {
         now: Conditions,
     ) -> Option<Harm> {
         let (before, after) = match change {
+            // It is Kueue's webhook for pods that takes them, once there is a queue to give them.
+            Change::CreateDefaultQueue(_) if framework == Framework::BatchJob => {
+                let takes_pods = now.on && now.managed && self.on.contains(&Framework::Pod);
+                return (takes_pods && !labelled).then_some(Harm::Split);
+            }
             Change::TurnOn(added) => {
                 let implied =
                     self.pod_is_implied && added.row().needs_pod && framework == Framework::Pod;

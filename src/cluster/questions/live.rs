@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::try_join_all;
 use kube::{Client, api::PostParams};
 use serde::de::Error as _;
 use serde_json::{json, value::RawValue};
 
 use super::{
-    Answer, CrdSpec, Job, LONG_RUNNING, Question, Sample, class_of_unfinished,
+    Answer, CrdSpec, HARMED_BY_DEFAULT_QUEUE, Job, Question, Sample, class_of_unfinished,
     holdings::AdmittedWork,
 };
 use crate::{
@@ -70,6 +71,10 @@ impl Batch {
             [Question::UnfinishedWorkloads { queue }] => {
                 let within = |all: Collection| all.within(Some(&queue.namespace));
                 of_kueue(client, "Workload", within, |job| job.is_unfinished_in(queue)).await
+            }
+            [Question::ReservedThrough { queue }] => {
+                let within = |all: Collection| all.within(Some(&queue.namespace));
+                of_kueue(client, "Workload", within, |job| job.is_reserved_through(queue)).await
             }
             [Question::UnfinishedIn { api, queue }] => unfinished_in(client, *api, queue).await,
             [Question::UnqueuedServers { namespace }] => {
@@ -246,34 +251,33 @@ async fn running_jobs(
     let required =
         [(!unlabelled, QUEUE_NAME_LABEL), (framework == Framework::Pod, KUEUE_POD_LABEL)];
     let labels: Vec<&str> = required.iter().filter(|(on, _)| *on).map(|(_, key)| *key).collect();
-    let mut sample = Sample::default();
-    gather_running(client, framework, None, &labels.join(","), &mut sample).await?;
-    Ok(Answer::Objects(sample))
+    let found = of_framework(client, framework, None, &labels.join(","), |job| job.running).await?;
+    Ok(Answer::Objects(found))
 }
 
 /// A kind that is not served in the version that Kueue queues has nothing that Kueue could take.
-async fn gather_running(
+async fn of_framework(
     client: &Client,
     framework: Framework,
     namespace: Option<&str>,
     selector: &str,
-    sample: &mut Sample,
-) -> Result<(), CallError> {
-    let row = framework.row();
+    counts: impl Fn(&Job) -> bool,
+) -> Result<Sample, CallError> {
+    let (row, mut sample) = (framework.row(), Sample::default());
     let jobs = Collection::new(&framework.api_version(), row.plural).within(namespace);
-    match gather(client, &jobs.labelled(selector), row.kind, sample, |job| job.running).await {
-        Err(error) if error.is_not_found() && framework.crd().is_some() => Ok(()),
-        listed => listed,
+    match gather(client, &jobs.labelled(selector), row.kind, &mut sample, counts).await {
+        Err(error) if !error.is_not_found() || framework.crd().is_none() => Err(error),
+        _ => Ok(sample),
     }
 }
 
 async fn unqueued_servers(client: &Client, namespace: Option<&str>) -> Result<Answer, CallError> {
-    let mut sample = Sample::default();
     let unlabelled = format!("!{QUEUE_NAME_LABEL}");
-    for framework in LONG_RUNNING {
-        gather_running(client, framework, namespace, &unlabelled, &mut sample).await?;
-    }
-    Ok(Answer::Objects(sample))
+    let lists = HARMED_BY_DEFAULT_QUEUE.map(|framework| {
+        let counts = move |job: &Job| job.withholds_default_queue(framework);
+        of_framework(client, framework, namespace, &unlabelled, counts)
+    });
+    Ok(Answer::Objects(try_join_all(lists).await?.iter().fold(Sample::default(), Sample::and)))
 }
 
 /// Objects of one of Kueue's kinds. One that is not served has none.

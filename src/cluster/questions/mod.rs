@@ -19,6 +19,7 @@ use crate::{
         meta::{Amounts, Key, Resource, Unread},
     },
     kueue::{
+        config::KueueSpec,
         framework::Framework,
         job::{JobSpec, JobStatus},
         names::{KUEUE_POD_LABEL, QUEUE_NAME_LABEL},
@@ -39,8 +40,10 @@ pub enum Question {
     RunningJobs { framework: Framework, unlabelled: bool },
     /// Which LocalQueues take the workloads that name no queue?
     CatchAllQueues,
-    /// Which objects of the [`LONG_RUNNING`] kinds run in this namespace without a queue label?
+    /// Which objects of the [`HARMED_BY_DEFAULT_QUEUE`] kinds run in this namespace without a queue label?
     UnqueuedServers { namespace: String },
+    /// Which Workloads hold quota through this LocalQueue, which may be gone?
+    ReservedThrough { queue: Key },
     /// Which Workloads of this LocalQueue have not finished?
     UnfinishedWorkloads { queue: Key },
     /// The same, where the API is known, which saves its discovery.
@@ -167,6 +170,32 @@ pub struct Job {
     pub running: bool,
     /// A Workload's LocalQueue.
     pub queue: Option<String>,
+    has_quota: bool,
+    /// Its controller is of a kind that Kueue can queue.
+    is_part_of_job: bool,
+    /// It has [`UNQUEUED_LABEL`], and would need another pod only to replace one.
+    is_late_and_started: bool,
+}
+
+/// The label webhook puts it on a Job that begins while the `default` LocalQueue is withheld.
+pub(crate) const UNQUEUED_LABEL: &str = "queue-steward.io/unqueued";
+
+/// Whether a batch Job has made every pod that it needs if none fails.
+fn has_made_its_pods(json: &RawValue) -> bool {
+    #[derive(Default, Deserialize)]
+    struct Spec {
+        completions: Option<u64>,
+        parallelism: Option<u64>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Status {
+        active: u64,
+        succeeded: u64,
+    }
+    parse_object(json).is_ok_and(|Resource::<Spec, Status> { spec, status, .. }| {
+        status.active + status.succeeded >= spec.completions.or(spec.parallelism).unwrap_or(1)
+    })
 }
 
 impl Job {
@@ -178,13 +207,32 @@ impl Job {
         let ignored_pod = spec.containers.is_some()
             && (!metadata.labels.contains_key(KUEUE_POD_LABEL)
                 || metadata.owner_references.iter().any(|owner| owner.kind == "Job"));
+        let controller = metadata.controller().map(|owner| owner.id(&metadata.namespace));
         Ok(Self {
+            has_quota: !finished && status.conditions.when_true("QuotaReserved").is_some(),
+            is_part_of_job: controller.is_some_and(|owner| owner.framework().is_some()),
+            is_late_and_started: metadata.label(UNQUEUED_LABEL).is_some()
+                && has_made_its_pods(json),
             key: Key { namespace: metadata.namespace, name: metadata.name },
             labelled: metadata.labels.contains_key(QUEUE_NAME_LABEL),
             finished,
             running: !(finished || suspended || scaled_away || ignored_pod),
             queue: spec.queue_name,
         })
+    }
+
+    /// Whether the namespace's first `default` LocalQueue must wait for it.
+    ///
+    /// A Job that began during that wait counts for less. Otherwise each would let the next one
+    /// escape, and a namespace that is never idle would never get its queue.
+    pub(crate) fn withholds_default_queue(&self, framework: Framework) -> bool {
+        let is_exempt =
+            framework == Framework::BatchJob && (self.is_part_of_job || self.is_late_and_started);
+        self.running && !self.labelled && !is_exempt
+    }
+
+    pub(crate) fn is_reserved_through(&self, queue: &Key) -> bool {
+        self.has_quota && self.is_unfinished_in(queue)
     }
 
     pub fn is_unfinished_in(&self, queue: &Key) -> bool {
@@ -239,6 +287,25 @@ impl CrdSpec {
 /// The kinds whose every update Kueue refuses once a LocalQueue named `default` would claim them.
 pub(crate) const LONG_RUNNING: [Framework; 3] =
     [Framework::Deployment, Framework::StatefulSet, Framework::LeaderWorkerSet];
+
+/// Those, and the Job, whose next pods Kueue would gate and queue one by one.
+pub(crate) const HARMED_BY_DEFAULT_QUEUE: [Framework; 4] =
+    [LONG_RUNNING[0], LONG_RUNNING[1], LONG_RUNNING[2], Framework::BatchJob];
+
+/// Whether a framework is on in `live`, or a write of ours could turn it on.
+pub(crate) fn could_be_on(
+    framework: Framework,
+    live: Option<&KueueSpec>,
+    is_plain_kueue: bool,
+    disabled: &[Framework],
+) -> bool {
+    let listed = live.map(|live| live.lists(framework));
+    if is_plain_kueue {
+        listed != Some(false)
+    } else {
+        listed == Some(true) || !disabled.contains(&framework)
+    }
+}
 
 #[doc(hidden)]
 pub use crate::released::SERVERS;

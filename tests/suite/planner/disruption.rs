@@ -73,6 +73,57 @@ fn whichever_write_would_freeze_a_long_running_kind_is_held_back() {
     }
 }
 
+/// The first `default` LocalQueue's verdict, beside these objects.
+fn default_queue_beside(world: &World, objects: impl IntoIterator<Item = Value>) -> String {
+    let world = with_queues(world.clone()).with(managed_namespace("team")).with_all(objects);
+    verdict(&world.report(), "localqueue/team/default")
+}
+
+fn unqueued_job(patch: Value) -> Value {
+    let mut job = object(objects::JOB, "team/train", json!({"spec": {"completions": 2}}));
+    json_patch::merge(&mut job, &patch);
+    job
+}
+
+#[test]
+fn a_running_job_that_names_no_queue_withholds_the_first_default_queue() {
+    let held = |patch| default_queue_beside(&world(5), [unqueued_job(patch)]) == HELD;
+    let owned_by = |version, kind| {
+        let owner = json!({"apiVersion": version, "kind": kind, "controller": true});
+        json!({"metadata": {"ownerReferences": [owner]}})
+    };
+
+    assert!(held(json!({})) && held(json!({"status": {"active": 2}})));
+    assert!(held(owned_by("batch/v1", "CronJob")));
+    assert!(!held(owned_by("jobset.x-k8s.io/v1alpha2", "JobSet")));
+    assert!(!held(labelled(json!({}))) && !held(json!({"spec": {"suspend": true}})));
+    assert!(!held(json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}})));
+    assert!(!held(json!({"metadata": {"namespace": "other"}})));
+}
+
+#[test]
+fn a_job_that_began_during_the_wait_withholds_it_only_until_it_has_made_its_pods() {
+    let held = |status: Value| {
+        let labels = json!({"queue-steward.io/unqueued": "true"});
+        let late = unqueued_job(json!({"metadata": {"labels": labels}, "status": status}));
+        default_queue_beside(&world(5), [late]) == HELD
+    };
+
+    assert!(held(json!({"active": 1})));
+    assert!(!held(json!({"active": 1, "succeeded": 1})));
+}
+
+#[test]
+fn a_default_queue_through_which_work_holds_quota_is_made_again_whatever_runs_beside_it() {
+    let admitted = crate::support::fleet::admitted("team/older", ("default", "default-flavor"), 1);
+    let waiting = object(WORKLOAD, "team/newer", json!({"spec": {"queueName": "default"}}));
+
+    for unqueued in [unqueued_job(json!({})), objects::deployment("team/web", 1)] {
+        assert_ne!(default_queue_beside(&world(5), [unqueued.clone(), admitted.clone()]), HELD);
+        assert_eq!(default_queue_beside(&world(5), [unqueued, waiting.clone()]), HELD);
+    }
+}
+
 #[test]
 fn a_namespace_is_not_migrated_while_that_would_suspend_a_job() {
     let old = |minor, list| adopted(minor, list).with(old_namespace("team"));
