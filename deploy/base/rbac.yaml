@@ -71,7 +71,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
 
   # What we keep.
   - apiGroups: [kueue.openshift.io]
@@ -146,6 +146,11 @@ rules:
   - apiGroups: [leaderworkerset.x-k8s.io]
     resources: [leaderworkersets]
     verbs: [list]
+
+  # The steering webhook: where a job's volumes are.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
 
   # The notebook webhook.
   - apiGroups: [infrastructure.opendatahub.io]

@@ -3,6 +3,85 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
+  # Configurations run in order of name, and this one must come before Kueue's, whatever Helm calls
+  # that. OLM names the configuration after the webhook, so that has the digits too.
+  name: 00-queue-steward
+webhooks:
+  - name: 00-label-job.queue-steward.io
+    clientConfig:
+      service:
+        name: queue-steward-webhook
+        namespace: queue-steward
+        path: /label-job
+        port: 443
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    # These two only save calls. The handler checks the same, since OLM can set neither.
+    namespaceSelector:
+      matchLabels:
+        kueue.openshift.io/managed: "true"
+    matchConditions:
+      - name: no-pod-with-an-owner
+        expression: request.kind.kind != 'Pod' || !has(object.metadata.ownerReferences)
+    objectSelector:
+      matchExpressions:
+        - key: kueue.x-k8s.io/queue-name
+          operator: DoesNotExist
+        # Our own pods never wait for us.
+        - key: app.kubernetes.io/name
+          operator: NotIn
+          values: [queue-steward]
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets]
+        operations: [CREATE]
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [CREATE]
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v1]
+        resources: [jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+        operations: [CREATE]
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v2beta1]
+        resources: [mpijobs]
+        operations: [CREATE]
+      - apiGroups: [trainer.kubeflow.org]
+        apiVersions: [v1alpha1]
+        resources: [trainjobs]
+        operations: [CREATE]
+      - apiGroups: [ray.io]
+        apiVersions: [v1]
+        resources: [rayclusters, rayjobs, rayservices]
+        operations: [CREATE]
+      - apiGroups: [sparkoperator.k8s.io]
+        apiVersions: [v1beta2]
+        resources: [sparkapplications]
+        operations: [CREATE]
+      - apiGroups: [workload.codeflare.dev]
+        apiVersions: [v1beta2]
+        resources: [appwrappers]
+        operations: [CREATE]
+      - apiGroups: [jobset.x-k8s.io]
+        apiVersions: [v1alpha2]
+        resources: [jobsets]
+        operations: [CREATE]
+      - apiGroups: [leaderworkerset.x-k8s.io]
+        apiVersions: [v1]
+        resources: [leaderworkersets]
+        operations: [CREATE]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
   name: queue-steward
 webhooks:
   - name: mutate-notebook.queue-steward.io
@@ -22,6 +101,23 @@ webhooks:
       - apiGroups: [kubeflow.org]
         apiVersions: [v1]
         resources: [notebooks]
+        operations: [CREATE, UPDATE]
+  - name: steer-workload.queue-steward.io
+    clientConfig:
+      service:
+        name: queue-steward-webhook
+        namespace: queue-steward
+        path: /steer-workload
+        port: 443
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    rules:
+      # Not their status, which is all that Kueue writes to admit one.
+      - apiGroups: [kueue.x-k8s.io]
+        apiVersions: [v1beta1, v1beta2]
+        resources: [workloads]
         operations: [CREATE, UPDATE]
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -14,9 +14,9 @@ spec:
           annotations:
             summary: No replica of queue-steward answers.
             description: >-
-              Kueue and its workloads are unaffected, but its configuration no longer follows the
-              cluster and new notebooks get no hardware profile. Look at the pods of the
-              Deployment queue-steward.
+              Kueue still admits jobs, but its configuration no longer follows the cluster, new
+              jobs are not steered and new notebooks get no hardware profile. Look at the pods of
+              the Deployment queue-steward.
         - alert: QueueStewardNoLeader
           expr: max by (namespace) (queue_steward_leader) == 0
           for: 10m

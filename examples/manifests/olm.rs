@@ -14,6 +14,8 @@ const CSV_NAME: &str = concat!(env!("CARGO_PKG_NAME"), ".v", env!("CARGO_PKG_VER
 /// Any release upgrades straight to this one, so a catalog needs to hold no other.
 const SKIP_RANGE: &str = concat!("<", env!("CARGO_PKG_VERSION"));
 const CHANNEL: &str = "alpha";
+/// This webhook answers the same without the filters that OLM cannot set.
+const FILTERS_IN_HANDLER: &str = "00-label-job.queue-steward.io";
 /// Where OLM mounts the certificate that it issues.
 const CERTIFICATE_FLAG: &str = "--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs";
 
@@ -150,9 +152,10 @@ fn webhook_definitions(base: &[Value], deployment: &Value) -> Result<Vec<Value>>
     let define = |(kind, webhook): (String, &Value)| {
         let mut definition = webhook.clone();
         let name = take(&mut definition, "name");
-        let unsupported = ["namespaceSelector", "matchConditions"];
-        if let Some(field) = unsupported.iter().find(|field| webhook.get(field).is_some()) {
-            return Err(format!("webhook {name}: OLM cannot set {field}").into());
+        for field in ["namespaceSelector", "matchConditions"] {
+            if !take(&mut definition, field).is_null() && name != FILTERS_IN_HANDLER {
+                return Err(format!("webhook {name}: OLM cannot set {field}").into());
+            }
         }
         let called = &take(&mut definition, "clientConfig")["service"];
         let port = base

@@ -6,7 +6,7 @@
 //! or that nobody asks about, costs nothing.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -38,6 +38,8 @@ const MOST_OBJECTS: usize = 10_000;
 const LARGEST_KEPT: usize = 32 << 10;
 /// No real profile, queue or namespace comes near this.
 const LARGEST_READ: usize = 256 << 10;
+/// Far longer than it takes to delete an object and make it again.
+const JUST_DELETED: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub enum Lookup<T> {
@@ -59,6 +61,8 @@ impl<T> Lookup<T> {
 struct Seen<T> {
     in_sync: bool,
     objects: BTreeMap<Key, Arc<T>>,
+    /// The oldest first.
+    deleted: VecDeque<(Key, Instant)>,
 }
 
 pub struct Cache<T> {
@@ -67,12 +71,26 @@ pub struct Cache<T> {
     versions: Vec<Collection>,
     served: watch::Sender<Option<Collection>>,
     seen: Mutex<Seen<T>>,
+    synced: Notify,
+    takes_any_size: bool,
 }
 
 impl<T: DeserializeOwned> Cache<T> {
     pub fn new(client: Client, versions: impl Into<Vec<Collection>>) -> Self {
-        let seen = Mutex::new(Seen { in_sync: false, objects: BTreeMap::new() });
-        Self { client, versions: versions.into(), served: watch::Sender::new(None), seen }
+        let seen = Seen { in_sync: false, objects: BTreeMap::new(), deleted: VecDeque::new() };
+        Self {
+            client,
+            versions: versions.into(),
+            served: watch::Sender::new(None),
+            seen: Mutex::new(seen),
+            synced: Notify::new(),
+            takes_any_size: false,
+        }
+    }
+
+    /// For a `T` that keeps little of an object that may be large.
+    pub fn of_any_size(self) -> Self {
+        Self { takes_any_size: true, ..self }
     }
 
     pub async fn get(&self, namespace: Option<&str>, name: &str) -> Lookup<Arc<T>> {
@@ -87,11 +105,34 @@ impl<T: DeserializeOwned> Cache<T> {
         in_time(self.ask(namespace, name)).await.unwrap_or_else(Lookup::Unknown)
     }
 
+    /// Waits for the watch that `get` has started.
+    pub async fn all(&self) -> Result<Vec<Arc<T>>, CallError> {
+        in_time(async {
+            loop {
+                let synced = self.synced.notified();
+                if let Some(all) = self.seen().all() {
+                    return Ok(all);
+                }
+                synced.await;
+            }
+        })
+        .await
+    }
+
+    pub fn was_just_deleted(&self, key: &Key) -> bool {
+        self.seen().deleted.iter().any(|(gone, at)| gone == key && at.elapsed() < JUST_DELETED)
+    }
+
     /// Asks the API server, in the version in which `get` last found the kind.
-    pub async fn names_in(&self, namespace: &str) -> Result<Vec<String>, CallError> {
+    pub async fn names_in(
+        &self,
+        namespace: &str,
+        labels: Option<&str>,
+    ) -> Result<Vec<String>, CallError> {
         let mut names = Vec::new();
         let served = self.served.borrow().clone();
         if let Some(collection) = served {
+            let collection = Collection { labels: labels.map(str::to_owned), ..collection };
             let collection = collection.within(Some(namespace)).metadata_only();
             in_time(collection.list(&self.client, |object| {
                 names.push(Key::of(object)?.name);
@@ -137,7 +178,7 @@ impl<T: DeserializeOwned> Cache<T> {
             let request = version.clone().within(namespace).request();
             let request = request.get(name, &GetParams::default())?;
             let lookup = match timely(self.client.request_text(request)).await {
-                Ok(text) if text.len() > LARGEST_READ => {
+                Ok(text) if text.len() > LARGEST_READ && !self.takes_any_size => {
                     return Err(serde_json::Error::custom("the object is too large").into());
                 }
                 Ok(text) => Lookup::Found(Arc::new(serde_json::from_str(&text)?)),
@@ -160,9 +201,14 @@ impl<T: DeserializeOwned> Cache<T> {
         let mut seen = self.seen();
         match event {
             Event::Listing => seen.forget(),
-            Event::Listed(object) | Event::Changed(object) => seen.update(object, true),
-            Event::Deleted(object) => seen.update(object, false),
-            Event::Synced { .. } => seen.in_sync = true,
+            Event::Listed(object) | Event::Changed(object) => {
+                seen.update(object, self.takes_any_size || object.get().len() <= LARGEST_KEPT);
+            }
+            Event::Deleted(object) => seen.delete(object),
+            Event::Synced { .. } => {
+                seen.in_sync = true;
+                self.synced.notify_waiters();
+            }
             Event::Failed { error, earlier_failures } => {
                 seen.forget();
                 if error.is_not_found() {
@@ -185,17 +231,27 @@ impl<T: DeserializeOwned> Seen<T> {
         self.objects.get(key).filter(|_| self.in_sync).cloned()
     }
 
+    fn all(&self) -> Option<Vec<Arc<T>>> {
+        self.in_sync.then(|| self.objects.values().cloned().collect())
+    }
+
+    fn delete(&mut self, object: &RawValue) {
+        let Ok(key) = Key::of(object) else { return };
+        self.objects.remove(&key);
+        while self.deleted.pop_front_if(|(_, at)| at.elapsed() >= JUST_DELETED).is_some() {}
+        self.deleted.push_back((key, Instant::now()));
+    }
+
     fn forget(&mut self) {
         self.in_sync = false;
         self.objects.clear();
     }
 
-    fn update(&mut self, object: &RawValue, exists: bool) {
+    fn update(&mut self, object: &RawValue, fits: bool) {
         let text = object.get();
         let Ok(key) = Key::of(object) else { return };
         self.objects.remove(&key);
-        if exists
-            && text.len() <= LARGEST_KEPT
+        if fits
             && self.objects.len() < MOST_OBJECTS
             && let Ok(object) = serde_json::from_str(text)
         {

@@ -1,9 +1,9 @@
-//! What both webhooks look up about Kueue. A lookup that fails gives `None`.
+//! What the webhooks look up about Kueue. A lookup that fails gives `None`.
 
 use std::sync::Arc;
 
 use kube::Client;
-use serde::de::IgnoredAny;
+use serde::Deserialize;
 
 use super::{
     cache::{Cache, Lookup},
@@ -13,20 +13,32 @@ use crate::{
     api::names::SINGLETON_NAME,
     client::requests::Collection,
     cluster::{facts::plain_kueue::NamespaceLabels, plain_kueue::PlainKueue},
+    k8s::meta::{Name, WithSpec},
     kueue::{
         capabilities::Build,
         config::{self, KueueSpec},
         deployment::State,
-        names::{CATCH_ALL_QUEUE, MANAGED_LABEL, QUEUE_GROUP},
-        queues::opts_in,
+        names::{CATCH_ALL_QUEUE, MANAGED_LABEL},
+        queues::{QueueApi, opts_in},
     },
 };
 
 pub struct Kueue {
-    pub local_queues: Cache<IgnoredAny>,
-    namespaces: Cache<NamespaceLabels>,
+    pub local_queues: Cache<WithSpec<LocalQueueSpec>>,
+    pub namespaces: Cache<NamespaceLabels>,
     resource: Cache<config::Kueue>,
     plain: Follower,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LocalQueueSpec {
+    pub cluster_queue: Name,
+}
+
+/// One of Kueue's kinds, in the newer API and then in the older.
+pub fn in_both_versions(plural: &str) -> [Collection; 2] {
+    [QueueApi::V1beta2, QueueApi::V1beta1].map(|api| Collection::new(&api.api_version(), plural))
 }
 
 /// Where Kueue's settings are.
@@ -51,13 +63,11 @@ impl Kueue {
     pub fn new(client: Client) -> Self {
         let managed = format!("{MANAGED_LABEL}=true");
         let namespaces = Collection::new("v1", "namespaces").labelled(&managed).metadata_only();
-        let queues = ["v1beta2", "v1beta1"].map(|version| {
-            Collection::new(&format!("{QUEUE_GROUP}/{version}"), "localqueues").metadata_only()
-        });
+        let queues = in_both_versions("localqueues").map(|all| all.in_pages_of(100));
         let resource = Collection::new("kueue.openshift.io/v1", "kueues").named(SINGLETON_NAME);
         Self {
             namespaces: Cache::new(client.clone(), [namespaces]),
-            local_queues: Cache::new(client.clone(), queues),
+            local_queues: Cache::new(client.clone(), queues).of_any_size(),
             resource: Cache::new(client.clone(), [resource]),
             plain: Follower::new(client),
         }

@@ -16,6 +16,8 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Hook {
+    LabelJob,
+    SteerWorkload,
     MutateNotebook,
     WarnQueue,
 }
@@ -46,8 +48,14 @@ pub(super) struct Observation<'a> {
 }
 
 impl Hook {
-    fn name(self) -> &'static str {
+    pub const ALL: [Self; 4] =
+        [Self::LabelJob, Self::SteerWorkload, Self::MutateNotebook, Self::WarnQueue];
+
+    /// Also its path.
+    pub fn name(self) -> &'static str {
         match self {
+            Self::LabelJob => "label-job",
+            Self::SteerWorkload => "steer-workload",
             Self::MutateNotebook => "mutate-notebook",
             Self::WarnQueue => "warn-queue",
         }
@@ -91,7 +99,7 @@ impl Metrics {
 
     /// A counter that first appears at 1 hides that increase from Prometheus.
     pub(super) fn start_at_zero(&self) {
-        for hook in [Hook::MutateNotebook, Hook::WarnQueue] {
+        for hook in Hook::ALL {
             let webhook = ("webhook", hook.name());
             drop(self.seconds.get_or_create(&[webhook]));
             for outcome in Outcome::NAMES {

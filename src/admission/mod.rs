@@ -1,17 +1,23 @@
 //! The admission webhooks.
 //!
-//! `server` takes a `review` off the wire and hands it to `notebook` or `queue`. Each looks up
-//! what it needs in a `cache`, its own or one of `kueue`, and then decides in pure functions.
+//! `server` takes a `review` off the wire and hands it to `label`, `steering`, `notebook` or
+//! `queue`. Each looks up what it needs in a `cache`, its own or one of `kueue` or `routing`, and
+//! then decides in pure functions.
 
 mod cache;
 mod certificate;
+mod cluster_queue;
 mod kueue;
+mod label;
 mod metrics;
 pub(crate) mod notebook;
 mod plain_kueue;
 mod queue;
 mod review;
+mod routing;
 mod server;
+mod stack;
+mod steering;
 
 pub use certificate::CertificateSource;
 pub(crate) use metrics::Metrics;

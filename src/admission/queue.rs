@@ -56,7 +56,7 @@ async fn queue_state(kueue: &Kueue, namespace: &str, queue: &str) -> QueueState 
         Lookup::Found(_) | Lookup::Unknown(_) => QueueState::NotKnownToBeMissing,
         Lookup::KindMissing => QueueState::KueueNotInstalled,
         Lookup::Missing => {
-            QueueState::Missing { others: kueue.local_queues.names_in(namespace).await.ok() }
+            QueueState::Missing { others: kueue.local_queues.names_in(namespace, None).await.ok() }
         }
     }
 }

@@ -22,10 +22,13 @@ use super::{
     cache::with_deadline,
     certificate::{self, Certificate, CertificateSource},
     kueue::Kueue,
+    label::LabelJob,
     metrics::{Hook, Metrics, Outcome},
     notebook::MutateNotebook,
     queue,
     review::{Review, Verdict},
+    routing::Routing,
+    steering::SteerWorkload,
 };
 use crate::text::clipped;
 
@@ -57,8 +60,11 @@ pub struct Webhooks {
 }
 
 struct Hooks {
+    client: Client,
     notebook: MutateNotebook,
+    steering: SteerWorkload,
     kueue: Kueue,
+    routing: Routing,
     large_bodies: Semaphore,
     metrics: Metrics,
 }
@@ -77,7 +83,10 @@ impl Webhooks {
             .map_err(|error| Error::Listen(address, error))?;
         let hooks = Hooks {
             notebook: MutateNotebook::new(client.clone()),
-            kueue: Kueue::new(client),
+            steering: SteerWorkload::new(client.clone()),
+            kueue: Kueue::new(client.clone()),
+            routing: Routing::new(client.clone()),
+            client,
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
             metrics: Metrics::default(),
         };
@@ -94,13 +103,12 @@ impl Webhooks {
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         let Self { server, certificate, hooks } = self;
         let hooks = Arc::new(hooks);
-        let route = |hook| {
+        let mut routes = Router::new();
+        for hook in Hook::ALL {
             let hooks = hooks.clone();
-            post(move |body: Body| async move { hooks.answer(hook, body).await })
-        };
-        let routes = Router::new()
-            .route("/mutate-notebook", route(Hook::MutateNotebook))
-            .route("/warn-queue", route(Hook::WarnQueue));
+            let answer = move |body: Body| async move { hooks.answer(hook, body).await };
+            routes = routes.route(&format!("/{}", hook.name()), post(answer));
+        }
         let tls = RustlsAcceptor::new(certificate.config())
             .handshake_timeout(PATIENCE)
             .acceptor(NoDelayAcceptor::new());
@@ -121,6 +129,8 @@ impl Webhooks {
             never = drain => never,
             never = certificate.keep_fresh(&hooks.metrics) => never,
             never = hooks.notebook.keep_in_sync() => never,
+            never = hooks.steering.keep_in_sync() => never,
+            never = hooks.routing.keep_in_sync() => never,
             never = hooks.kueue.keep_in_sync() => never,
         }
     }
@@ -137,13 +147,17 @@ impl Hooks {
     async fn review(&self, hook: Hook, body: Body) -> Result<(Outcome, Value), Refusal> {
         let (body, _turn) = self.receive(body).await?;
         let Review { request } = serde_json::from_slice(&body).map_err(malformed)?;
+        let Self { client, kueue, routing, .. } = self;
         let verdict = match hook {
+            // It reads only the metadata.
+            Hook::LabelJob => LabelJob { client, kueue, routing }.review(&request).await,
             _ if request.is_too_intricate() => Verdict::unchanged([
                 "This object has too many fields for queue-steward, which left it alone."
                     .to_owned(),
             ]),
-            Hook::MutateNotebook => self.notebook.review(&request, &self.kueue).await,
-            Hook::WarnQueue => queue::review(&request, &self.kueue).await,
+            Hook::SteerWorkload => self.steering.review(&request, kueue, routing).await,
+            Hook::MutateNotebook => self.notebook.review(&request, kueue).await,
+            Hook::WarnQueue => queue::review(&request, kueue).await,
         };
         Ok((Outcome::of(&verdict), verdict.into_review(&request.uid).map_err(malformed)?))
     }

@@ -48,6 +48,9 @@ impl Feature {
     /// Without it, Kueue takes a job that names a queue in any namespace.
     pub const ONLY_SELECTED_NAMESPACES: Self =
         Self::behind(&[gate("ManagedJobsNamespaceSelectorAlwaysRespected", 13, Some(15))]);
+    /// A LocalQueue named `default` takes the jobs that name no queue.
+    pub(crate) const DEFAULT_QUEUE: Self =
+        Self::behind(&[gate("LocalQueueDefaulting", 10, Some(12))]);
     /// Without it, a LocalQueue named `default` labels new jobs even where Kueue manages none.
     pub const DEFAULT_QUEUE_ONLY_IF_SELECTED: Self = Self::since_patch(19, 1);
     /// A running StatefulSet may go from one priority class to another, and the requests of its pod

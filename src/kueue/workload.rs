@@ -48,6 +48,7 @@ fn one() -> i64 {
 pub struct TopologyRequest {
     pub required: Option<String>,
     pub preferred: Option<String>,
+    pub(crate) pod_set_group_name: Option<String>,
     unconstrained: Option<bool>,
     pod_set_slice_required_topology: Option<String>,
     pod_set_slice_size: Option<i64>,
@@ -69,6 +70,7 @@ impl TopologyRequest {
         Self {
             required: annotation("required-topology").map(str::to_owned),
             preferred: annotation("preferred-topology").map(str::to_owned),
+            pod_set_group_name: annotation("group-name").map(str::to_owned),
             unconstrained: annotation("unconstrained-topology").map(|value| value == "true"),
             pod_set_slice_required_topology: annotation("slice-required-topology")
                 .map(str::to_owned),

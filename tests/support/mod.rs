@@ -15,4 +15,5 @@ pub mod random;
 pub mod requests;
 pub mod rig;
 pub mod steward;
+pub mod volumes;
 pub mod wait;

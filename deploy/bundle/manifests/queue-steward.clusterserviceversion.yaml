@@ -292,6 +292,7 @@ spec:
           resources:
           - admissionchecks
           verbs:
+          - get
           - list
           - watch
         - apiGroups:
@@ -469,6 +470,13 @@ spec:
           verbs:
           - list
         - apiGroups:
+          - ''
+          resources:
+          - persistentvolumeclaims
+          - persistentvolumes
+          verbs:
+          - get
+        - apiGroups:
           - infrastructure.opendatahub.io
           resources:
           - hardwareprofiles
@@ -582,6 +590,121 @@ spec:
     containerPort: 443
     deploymentName: queue-steward
     failurePolicy: Ignore
+    generateName: 00-label-job.queue-steward.io
+    objectSelector:
+      matchExpressions:
+      - key: kueue.x-k8s.io/queue-name
+        operator: DoesNotExist
+      - key: app.kubernetes.io/name
+        operator: NotIn
+        values:
+        - queue-steward
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - deployments
+      - statefulsets
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - jobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - jaxjobs
+      - paddlejobs
+      - pytorchjobs
+      - tfjobs
+      - xgboostjobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v2beta1
+      operations:
+      - CREATE
+      resources:
+      - mpijobs
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      resources:
+      - trainjobs
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - rayclusters
+      - rayjobs
+      - rayservices
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      resources:
+      - sparkapplications
+    - apiGroups:
+      - workload.codeflare.dev
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      resources:
+      - appwrappers
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - v1alpha2
+      operations:
+      - CREATE
+      resources:
+      - jobsets
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - leaderworkersets
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 2
+    type: MutatingAdmissionWebhook
+    webhookPath: /label-job
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: queue-steward
+    failurePolicy: Ignore
     generateName: mutate-notebook.queue-steward.io
     reinvocationPolicy: IfNeeded
     rules:
@@ -599,6 +722,28 @@ spec:
     timeoutSeconds: 2
     type: MutatingAdmissionWebhook
     webhookPath: /mutate-notebook
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: queue-steward
+    failurePolicy: Ignore
+    generateName: steer-workload.queue-steward.io
+    rules:
+    - apiGroups:
+      - kueue.x-k8s.io
+      apiVersions:
+      - v1beta1
+      - v1beta2
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - workloads
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 2
+    type: MutatingAdmissionWebhook
+    webhookPath: /steer-workload
   - admissionReviewVersions:
     - v1
     containerPort: 443

@@ -5,7 +5,7 @@ PrometheusRule:
     rules:
     - alert: QueueStewardDown
       annotations:
-        description: Kueue and its workloads are unaffected, but its configuration no longer follows the cluster and new notebooks get no hardware profile. Look at the pods of the Deployment queue-steward.
+        description: Kueue still admits jobs, but its configuration no longer follows the cluster, new jobs are not steered and new notebooks get no hardware profile. Look at the pods of the Deployment queue-steward.
         summary: No replica of queue-steward answers.
       expr: absent(up{job="queue-steward-metrics"} == 1)
       for: 10m

@@ -135,6 +135,7 @@ cluster:
   resources:
   - admissionchecks
   verbs:
+  - get
   - list
   - watch
 - apiGroups:
@@ -311,6 +312,13 @@ cluster:
   - leaderworkersets
   verbs:
   - list
+- apiGroups:
+  - ''
+  resources:
+  - persistentvolumeclaims
+  - persistentvolumes
+  verbs:
+  - get
 - apiGroups:
   - infrastructure.opendatahub.io
   resources:

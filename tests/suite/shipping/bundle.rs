@@ -70,7 +70,7 @@ fn a_change_to_the_base_outdates_the_bundle() {
 fn what_olm_cannot_express_is_refused_rather_than_dropped() {
     let refusal = |base: Vec<Value>| olm::files(repository(), &base).unwrap_err().to_string();
     let webhook = |field: &str, value: Value| {
-        base_with("MutatingWebhookConfiguration", |object| object["webhooks"][0][field] = value)
+        base_with("ValidatingWebhookConfiguration", |object| object["webhooks"][0][field] = value)
     };
     let with = |object: Value| [base(), &[object]].concat();
 

@@ -3,11 +3,13 @@
 mod certificate;
 mod continuity;
 mod generated;
+mod labels;
 mod plain_kueue;
 mod profiles;
 mod releases;
 mod serving;
 mod shipped;
+mod steering;
 mod switching;
 mod warnings;
 

@@ -193,7 +193,7 @@ async fn bad_requests_get_an_error_and_the_server_stays_up(
     certificates: &CertificateDirectory,
 ) {
     let too_much = (4 << 20) + 1;
-    for path in ["/mutate-notebook", "/warn-queue"] {
+    for path in ["/mutate-notebook", "/steer-workload", "/warn-queue"] {
         let whole = |body: &str| post(path, &length(body.len()), body);
         let chunk = format!("{too_much:x}\r\n{}", " ".repeat(too_much));
         for (request, expected) in [

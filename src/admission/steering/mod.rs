@@ -1,0 +1,176 @@
+//! `/steer-workload`: adds required node affinity to a pending Workload, so that Kueue picks a pool
+//! that is right for it. Kueue never copies a Workload's affinity to the job or its pods.
+//!
+//! `demand` is what a pod set asks for, and `pool` what a flavor offers. `nodes` and `volumes` look
+//! up the rest. `decide` then chooses the pools, `affinity` spells that, and `record` writes it.
+
+mod affinity;
+mod decide;
+mod demand;
+mod nodes;
+mod pool;
+mod record;
+#[cfg(test)]
+mod tests;
+mod volumes;
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use kube::Client;
+use serde_json::value::RawValue;
+
+use self::{
+    affinity::Terms,
+    demand::Demand,
+    nodes::Nodes,
+    pool::{Flavor, Group, Pool},
+    record::Record,
+};
+use super::{
+    cache::{Cache, Lookup},
+    cluster_queue::ClusterQueue,
+    kueue::{Kueue, in_both_versions},
+    review::{Request, Verdict},
+    routing::Routing,
+};
+use crate::{
+    k8s::meta::Name,
+    kueue::{
+        queues::AdmissionCheck,
+        workload::{Stage, Workload},
+    },
+};
+
+const MULTIKUEUE_CONTROLLER: &str = "kueue.x-k8s.io/multikueue";
+/// MultiKueue deletes a copy that differs from the original.
+const MULTIKUEUE_ORIGIN_LABEL: &str = "kueue.x-k8s.io/multikueue-origin";
+/// An elastic job that grows must stay in the flavor that it has.
+const SLICE_REPLACEMENT_ANNOTATION: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
+
+pub struct SteerWorkload {
+    client: Client,
+    flavors: Cache<Flavor>,
+    checks: Cache<AdmissionCheck>,
+    nodes: Nodes,
+}
+
+impl SteerWorkload {
+    pub fn new(client: Client) -> Self {
+        Self {
+            flavors: Cache::new(client.clone(), in_both_versions("resourceflavors")),
+            checks: Cache::new(client.clone(), in_both_versions("admissionchecks")),
+            nodes: Nodes::new(client.clone()),
+            client,
+        }
+    }
+
+    pub async fn keep_in_sync(&self) -> ! {
+        tokio::select! {
+            never = self.flavors.keep_in_sync() => never,
+            never = self.checks.keep_in_sync() => never,
+        }
+    }
+
+    pub async fn review(&self, request: &Request<'_>, kueue: &Kueue, routing: &Routing) -> Verdict {
+        let patch = self.patch(request, kueue, routing).await;
+        Verdict::Allow { patch: patch.unwrap_or_default(), warnings: Vec::new() }
+    }
+
+    /// Nothing where a lookup failed, so that the Workload stays as it was sent.
+    async fn patch(
+        &self,
+        request: &Request<'_>,
+        kueue: &Kueue,
+        routing: &Routing,
+    ) -> Option<json_patch::Patch> {
+        let read = |object: &RawValue| serde_json::from_str::<Workload>(object.get()).ok();
+        if let Some(old) = request.old_object
+            && !may_change(&read(old)?)
+        {
+            return None;
+        }
+        let (namespace, object) = (&request.namespace, request.object?);
+        let workload = read(object).filter(may_change)?;
+        let groups = match routing.cluster_queue(kueue, namespace, &workload.spec.queue_name).await
+        {
+            Lookup::Found(queue) => self.groups(&queue, routing).await?,
+            Lookup::Missing | Lookup::KindMissing => Vec::new(),
+            Lookup::Unknown(_) => return None,
+        };
+        let record = Record::of(&workload);
+        let pod_sets = workload.spec.pod_sets.iter().map(async |pod_set| {
+            let own = record.own_terms(pod_set);
+            let demand = Demand::of(&workload, pod_set, own.clone());
+            let steered = self.steer(namespace, demand, &groups).await;
+            (own, steered)
+        });
+        record::patch(object, &workload, join_all(pod_sets).await)
+    }
+
+    /// None of them, for a queue in which nothing is to be steered.
+    async fn groups(&self, queue: &ClusterQueue, routing: &Routing) -> Option<Vec<Group>> {
+        if !queue.is_ours {
+            return Some(Vec::new());
+        }
+        for check in &queue.checks {
+            let check = self.checks.get(None, check).await.found()?;
+            if check.spec.controller_name == MULTIKUEUE_CONTROLLER {
+                return Some(Vec::new());
+            }
+        }
+        let mut flavors = Vec::new();
+        for group in queue.groups.iter() {
+            let found = join_all(group.flavors.iter().map(|name| self.flavors.get(None, name)));
+            let found = found.await.into_iter().map(Lookup::found);
+            flavors.push(found.collect::<Option<Vec<Arc<Flavor>>>>()?);
+        }
+        if flavors.iter().flatten().all(|it| it.labels.is_empty() && !it.has_topology) {
+            return Some(Vec::new());
+        }
+        // Without its cohort a queue seems to have less, and so fewer pod sets are steered.
+        let others = match queue.cohort {
+            Some(_) => routing.cluster_queues.all().await.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        let most = queue.max_quota(&others);
+        let groups = queue.groups.iter().zip(flavors).map(|(group, flavors)| {
+            let pool = |(name, flavor): (&Name, Arc<Flavor>)| {
+                let amounts = group.resources.iter().filter_map(|resource| {
+                    Some((resource.to_string(), *most.get(&(name.clone(), resource.clone()))?))
+                });
+                Pool { name: name.clone(), flavor, max_quota: amounts.collect() }
+            };
+            Group {
+                resources: group.resources.clone(),
+                pools: group.flavors.iter().zip(flavors).map(pool).collect(),
+            }
+        });
+        Some(groups.collect())
+    }
+
+    async fn steer(
+        &self,
+        namespace: &str,
+        demand: Option<Demand>,
+        groups: &[Group],
+    ) -> Option<Terms> {
+        let mut demand = demand.filter(|_| !groups.is_empty())?;
+        let volumes =
+            volumes::node_affinity(&self.client, namespace, &demand.volume_claims).await?;
+        demand.add_volumes(&volumes)?;
+        let doubtful = decide::pools_to_look_at(&demand, groups);
+        let matches = self.nodes.matches(&demand.constraints, &doubtful).await;
+        decide::steer(&demand, groups, &matches)
+    }
+}
+
+/// Kueue refuses a change to the pod sets of a Workload that has quota.
+fn may_change(workload: &Workload) -> bool {
+    let metadata = &workload.metadata;
+    matches!(workload.stage(), Stage::Pending | Stage::OnHold | Stage::Deactivated)
+        && workload.status.admission.is_none()
+        && metadata.deletion_timestamp.is_none()
+        && metadata.label(MULTIKUEUE_ORIGIN_LABEL).is_none()
+        && metadata.annotation(SLICE_REPLACEMENT_ANNOTATION).is_none()
+}
