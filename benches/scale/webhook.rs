@@ -1,18 +1,20 @@
-//! What the webhooks add to creating a Notebook.
+//! What the webhooks add to creating a Notebook, a Job and its Workload.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::{
     fleet,
     footprint::cpu_time,
-    results::{Results, p95_ratio},
+    results::{Figure, Results, p95_ratio},
     site::{Site, in_bulk},
     support::{
         notebooks::{NOTEBOOK, node_profile, notebook, queue_profile, webhook_configurations},
+        objects::{JOB, WORKLOAD, object, pod_template},
         operator::Operator,
-        requests::{kind_of, name_of},
+        requests::{Kind, kind_of, name_of},
+        rig::items,
         wait::eventually,
     },
 };
@@ -26,6 +28,10 @@ pub async fn warm_up(site: &Site) {
     plane.apply(&queue_profile(&format!("{team}/warm-up"), json!({"cpu": 2}), "default")).await;
     plane.register_webhooks(site.webhook_port, &site.certificates).await;
     assert!(plane.dry_run(&notebook(&format!("{team}/warm-up"), "warm-up")).await.accepted);
+    let job = job(&format!("{team}/warm-up"));
+    eventually("a Job to be labelled", async || is_queued(&plane.dry_run(&job).await.object)).await;
+    let job = plane.dry_run(&job).await.object;
+    assert!(plane.dry_run(&fleet::workload(&name_of(&job), &job)).await.accepted);
     plane.unregister_webhooks().await;
 }
 
@@ -39,38 +45,93 @@ pub async fn measure(site: &Site, operator: &Operator, results: &mut Results) {
     plane.register_webhooks(site.webhook_port, &site.certificates).await;
     let others =
         json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [without]});
-    let skip = json!([{"op": "add", "path": "/webhooks/0/namespaceSelector", "value": {"matchExpressions": [others]}}]);
     for configuration in webhook_configurations() {
-        plane.edit(kind_of(&configuration), &name_of(&configuration), &skip).await;
+        let skip = (0..items(&configuration["webhooks"]).len()).map(|index| {
+            let path = format!("/webhooks/{index}/namespaceSelector/matchExpressions");
+            json!({"op": "add", "path": path, "value": [others]})
+        });
+        plane.edit(kind_of(&configuration), &name_of(&configuration), &skip.collect()).await;
     }
     let probe = notebook(&format!("{without}/probe"), "no-such-profile");
     eventually("one namespace to be skipped", async || plane.dry_run(&probe).await.accepted).await;
 
+    let race = Race { site, operator, namespaces: [&with, &without] };
     for (profile, name) in [
         ("placed", "Creating a Notebook with the webhook, p95"),
         ("queued", "The same, with the queue warning too, p95"),
     ] {
-        let (mut times, cpu) = ([Vec::new(), Vec::new()], cpu_time(operator));
+        let has_limits = |created: &Value| {
+            created["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"].is_object()
+        };
+        let make = |name: &str| workbench(&format!("{name}-{profile}"), profile);
+        results.add(site.size, race.run(name, Some(1.5), make, Some(has_limits)).await);
+    }
+    // It names no queue, so it is labelled first and then checked for a warning.
+    let name = "Creating a Job through both of its webhooks, p95";
+    results.add(site.size, race.run(name, Some(2.0), job, Some(is_queued)).await);
+    let owner = plane.dry_run(&job(&format!("{with}/owner"))).await.object;
+    let name = "Creating its Workload through the steering webhook, p95";
+    results.add(site.size, race.run(name, None, |name| fleet::workload(name, &owner), None).await);
+
+    plane.unregister_webhooks().await;
+    for kind in [NOTEBOOK, JOB, WORKLOAD] {
+        delete_all(site, kind).await;
+    }
+}
+
+/// Creates in a namespace that has the webhooks, and in one that has not.
+struct Race<'a> {
+    site: &'a Site,
+    operator: &'a Operator,
+    namespaces: [&'a str; 2],
+}
+
+impl Race<'_> {
+    /// `was_changed` tells an object that has been through the webhooks, where any does.
+    async fn run<'n>(
+        &self,
+        name: &'n str,
+        at_most: Option<f64>,
+        make: impl Fn(&str) -> Value,
+        was_changed: Option<fn(&Value) -> bool>,
+    ) -> Figure<'n> {
+        let (mut times, cpu) = (<[Vec<Duration>; 2]>::default(), cpu_time(self.operator));
         for n in 0..WARM_UP + SAMPLES {
             for side in [n % 2, 1 - n % 2] {
-                let sent =
-                    workbench(&format!("{}/{profile}-{n}", [&with, &without][side]), profile);
+                let sent = make(&format!("{}/timed-{n}", self.namespaces[side]));
                 let started = Instant::now();
-                let created = site.create(&sent).await;
+                let created = self.site.create(&sent).await;
                 times[side].push(started.elapsed());
-                let resources = &created["spec"]["template"]["spec"]["containers"][0]["resources"];
-                assert_eq!(resources["limits"].is_object(), side == 0, "{created}");
+                assert!(was_changed.is_none_or(|it| it(&created) == (side == 0)), "{created}");
             }
         }
-        let cpu = cpu_time(operator).saturating_sub(cpu) / (WARM_UP + SAMPLES) as u32;
-        let mut figure = p95_ratio(name, &times[0][WARM_UP..], &times[1][WARM_UP..], Some(1.5));
+        let cpu = cpu_time(self.operator).saturating_sub(cpu) / (WARM_UP + SAMPLES) as u32;
+        let mut figure = p95_ratio(name, &times[0][WARM_UP..], &times[1][WARM_UP..], at_most);
         figure.detail += &format!("; {cpu:.0?} of our CPU each");
-        results.add(site.size, figure);
+        figure
     }
-    plane.unregister_webhooks().await;
-    // `explain` would count them. One call for a whole namespace can outlast its deadline.
-    let notebooks = plane.list(NOTEBOOK).await;
-    in_bulk(notebooks.len(), async |n| plane.delete(NOTEBOOK, &name_of(&notebooks[n])).await).await;
+}
+
+/// `explain` would count them. One call for a whole namespace can outlast its deadline.
+async fn delete_all(site: &Site, kind: Kind<'_>) {
+    let all = site.plane.list(kind).await;
+    in_bulk(all.len(), async |n| site.plane.delete(kind, &name_of(&all[n])).await).await;
+}
+
+/// A training Job that names no queue.
+fn job(name: &str) -> Value {
+    let mut template = pod_template();
+    let container = json!({
+        "command": ["python", "train.py", "--epochs=90"],
+        "env": [{"name": "OUTPUT", "value": format!("s3://checkpoints/{name}")}],
+        "resources": {"limits": {"cpu": "4", "memory": "16Gi", "nvidia.com/gpu": "1"}},
+    });
+    json_patch::merge(&mut template["spec"]["containers"][0], &container);
+    object(JOB, name, json!({"spec": {"template": template}}))
+}
+
+fn is_queued(job: &Value) -> bool {
+    job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "default"
 }
 
 /// A Notebook with the environment, probes and volumes that a dashboard gives one.

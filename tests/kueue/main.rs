@@ -16,3 +16,4 @@ mod queues;
 mod running_work;
 mod teams;
 mod waiting;
+mod webhooks;
