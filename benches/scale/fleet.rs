@@ -9,7 +9,7 @@ use crate::support::{
 
 const DRIVER: &str = "gpu.nvidia.com";
 const MODEL_LABEL: &str = "nvidia.com/gpu.product";
-const MODEL: &str = "NVIDIA-H100-80GB-HBM3";
+pub const MODEL: &str = "NVIDIA-H100-80GB-HBM3";
 pub const DEVICES_A_NODE: usize = 8;
 pub const POOLS: usize = 16;
 pub const POOL_LABEL: &str = "karpenter.sh/nodepool";

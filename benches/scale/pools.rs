@@ -33,9 +33,6 @@ pub fn by_pool() -> Value {
 fn every_option() -> Value {
     let mut settings = by_pool();
     settings["flavors"]["topology"] = json!(["kubernetes.io/hostname"]);
-    settings["capacity"] = json!({
-        "subtractDaemonSets": true, "subtractUnavailable": true, "followAutoscalers": true, "lossDelay": "10m",
-    });
     settings
 }
 
@@ -54,7 +51,10 @@ async fn build(size: Size) -> Site {
 pub async fn measure(size: Size, against_usual: bool, results: &mut Results) {
     let site = &build(size).await;
     let (plane, count) = (&site.plane, size.count());
-    let mut operator = site.start_with(json!({"autoCreateQueues": true})).await;
+    let capacity = json!({"subtractDaemonSets": false, "subtractUnavailable": false, "followAutoscalers": false});
+    let least =
+        json!({"autoCreateQueues": true, "flavors": {"by": "Vendor"}, "capacity": capacity});
+    let mut operator = site.start_with(least).await;
     let (plain, _) = through_heartbeats(site, &operator).await;
     operator.process.terminate().await;
 
@@ -64,7 +64,7 @@ pub async fn measure(size: Size, against_usual: bool, results: &mut Results) {
     let (writes, generation) = (plane.writes_by(OPERATOR).len(), plane.generation().await);
     let (cpu, _) = through_heartbeats(site, &operator).await;
     let figure = Figure {
-        name: "Pools: CPU through heartbeats, against no option",
+        name: "Pools: CPU through heartbeats, against every option off",
         value: cpu.div_duration_f64(plain),
         unit: "×",
         at_most: site.target(1.5),

@@ -105,9 +105,10 @@ fn conditions(types: &[&str]) -> Value {
 }
 
 fn admitted() -> Value {
+    let flavor = fleet::MODEL.to_lowercase();
     let assignment = json!({
         "name": "main", "count": PODS_A_JOB,
-        "flavors": {"cpu": "default-flavor", "memory": "default-flavor", GPU: "nvidia-gpu-flavor"},
+        "flavors": {"cpu": flavor, "memory": flavor, GPU: flavor},
         "resourceUsage": {"cpu": "64", "memory": "512Gi", GPU: "8"},
     });
     let admission = json!({"clusterQueue": "default", "podSetAssignments": [assignment]});

@@ -1,4 +1,4 @@
-# The recommended stack for a GPU cluster: whatever Kueue admits gets a node.
+# All that most GPU clusters need: a flavor for each pool of nodes, and quota that follows them.
 apiVersion: queue-steward.io/v1alpha1
 kind: DataScienceStack
 metadata:
@@ -8,11 +8,3 @@ spec:
     kueue:
       managementState: Managed
       autoCreateQueues: true
-      flavors:
-        by: Pool
-        # Leave this out if nodes autoscale, or if GPUs come from DRA.
-        topology: [kubernetes.io/hostname]
-      capacity:
-        subtractDaemonSets: true
-        subtractUnavailable: true
-        followAutoscalers: true

@@ -8,7 +8,7 @@ spec:
     kueue:
       managementState: Managed
       autoCreateQueues: true
-      # For a GPU pool that autoscales from zero.
+      # For a GPU pool that grows from zero under an autoscaler whose groups are not in the cluster.
       minimumQuota:
         nvidia.com/gpu: 8
       adminGroups: [ml-admins]

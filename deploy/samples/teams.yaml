@@ -8,8 +8,6 @@ spec:
     kueue:
       managementState: Managed
       autoCreateQueues: true
-      flavors:
-        by: Model
       sharing:
         # A team that needs its share back preempts whoever borrows it.
         reclaim: Any

@@ -53,7 +53,11 @@ pub async fn map_devices(plane: &ControlPlane) {
 pub async fn keep_queues(plane: &ControlPlane) {
     show::step("Two nodes and a network driver arrive");
     let offering = |gpus: u32| json!({"cpu": "15500m", "memory": "64Gi", "ephemeral-storage": "100Gi", "nvidia.com/gpu": gpus});
-    plane.apply_all(&[objects::node("a", offering(0)), objects::node("b", offering(4))]).await;
+    let models = [("a", 0, "Example"), ("b", 4, "Tesla-T4")];
+    let node = |(name, gpus, model)| {
+        fleet::labelled(objects::node(name, offering(gpus)), fleet::MODEL, model)
+    };
+    plane.apply_all(&models.map(node)).await;
     plane
         .apply_all(&[
             objects::partitioned_slice("a", "gpu.example.com"),

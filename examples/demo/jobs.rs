@@ -53,8 +53,7 @@ pub async fn submit(plane: &ControlPlane, Job { name, queue, gpus, place }: Job<
         workload["status"] = fleet::admitted(name, (cluster_queue, flavor), gpus)["status"].take();
         let assigned = &mut workload["status"]["admission"]["podSetAssignments"][0];
         assigned["resourceUsage"] = requests(gpus);
-        assigned["flavors"] =
-            json!({GPU: flavor, "cpu": "default-flavor", "memory": "default-flavor"});
+        assigned["flavors"] = json!({GPU: flavor, "cpu": flavor, "memory": flavor});
         let mut pod = owned(template.clone());
         pod["spec"]["nodeName"] = node.into();
         pod["status"] = json!({"phase": "Running"});

@@ -16,8 +16,7 @@ const A100: &str = "NVIDIA-A100";
 const H100: &str = "NVIDIA-H100";
 
 fn stack(sharing: Value) -> Value {
-    let capacity = json!({"subtractUnavailable": true, "lossDelay": "0s"});
-    fleet::stack(json!({"flavors": {"by": "Model"}, "capacity": capacity, "sharing": sharing}))
+    fleet::stack(json!({"sharing": sharing}))
 }
 
 /// Waits until the queue has that many A100s and H100s, and prints them.
@@ -29,7 +28,7 @@ async fn show_gpus(plane: &ControlPlane, queue: &str, [a100, h100]: [u32; 2]) {
 }
 
 pub async fn replace_the_fleet(plane: &ControlPlane) {
-    show::step("The nodes give way to A100s and H100s, and the stack asks for flavors by model");
+    show::step("The nodes give way to A100s and H100s, and each pool gets a flavor");
     for slice in ["a-gpu.example.com", "b-dra.net"] {
         plane.delete(RESOURCE_SLICE, slice).await;
     }

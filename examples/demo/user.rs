@@ -29,7 +29,7 @@ pub async fn ask_why(plane: &ControlPlane) {
     show::command(plane, "explain job/typo -n team");
 
     show::step("Two Jobs each ask for three of the four GPUs");
-    let place = ("default", "nvidia-gpu-flavor", "b");
+    let place = ("default", "tesla-t4", "b");
     jobs::submit(plane, job("team/first", "default", Some(place))).await;
     jobs::submit(plane, job("team/second", "default", None)).await;
     show::command(plane, "explain job/second -n team");

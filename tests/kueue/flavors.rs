@@ -66,7 +66,6 @@ async fn cluster_of(objects: &[Value], settings: Value) -> Cluster {
     cluster
 }
 
-/// Prints the figures of `docs/flavors.md`.
 async fn run_mixed_jobs(settings: Value) -> Snapshot {
     let cluster = cluster_of(&mixed_fleet(), settings.clone()).await;
     let now = cluster.submit_in_turn(mixed_jobs()).await;

@@ -9,6 +9,8 @@ mod support;
 
 mod capacity;
 mod cluster;
+mod defaults;
+mod edits;
 mod flavors;
 mod frameworks;
 mod notebooks;

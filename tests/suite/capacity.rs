@@ -1,7 +1,5 @@
 //! Capacity on a real API server: what changes it, when, and what is said of it.
 
-use std::time::{Duration, Instant};
-
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -10,7 +8,7 @@ use crate::support::{
         GPU, admitted, by_flavor, cordoned, daemon_set, kueue_crds, machine_crds, machine_set,
         node, pod_on, stack,
     },
-    objects::{self, CLUSTER_QUEUE, NODE, WORKLOAD},
+    objects::{self, CLUSTER_QUEUE, NODE, STACK, WORKLOAD},
     operator::Operator,
     proxy::{Fault, Proxy},
     rig::{condition, quota, text},
@@ -73,7 +71,7 @@ async fn a_change_of_quota_is_told_with_both_numbers_and_its_cause() {
 }
 
 #[tokio::test]
-async fn a_loss_counts_once_it_has_lasted_and_a_restart_does_not_shorten_that() {
+async fn a_loss_counts_once_it_has_lasted_and_a_restart_neither_shortens_nor_begins_that_again() {
     let plane = cluster().await;
     let mut operator = Operator::start(&plane, &[]).await;
     plane.set_stack(&by_model(json!({"lossDelay": "1h"}))).await;
@@ -94,11 +92,36 @@ async fn a_loss_counts_once_it_has_lasted_and_a_restart_does_not_shorten_that() 
     );
 
     operator.process.terminate().await;
-    plane.apply(&by_model(json!({"lossDelay": "2s"}))).await;
-    let restarted = Instant::now();
+    let mut status = plane.get(STACK, "default").await["status"].take();
+    for row in status["quota"].as_array_mut().unwrap() {
+        if row["delayedSince"].is_string() {
+            row["delayedSince"] = "2020-01-01T00:00:00Z".into();
+        }
+    }
+    plane.set_status(STACK, "default", &status).await;
+    plane.delete(NODE, "a").await;
     let _operator = Operator::start(&plane, &[]).await;
     wait_for_gpus(&plane, "a100=4 h100=0").await;
-    assert!(restarted.elapsed() >= Duration::from_secs(2));
+
+    plane.apply(&by_model(json!({"lossDelay": "2s"}))).await;
+    wait_for_gpus(&plane, "a100=0 h100=0").await;
+}
+
+#[tokio::test]
+async fn gpus_that_come_back_as_slices_are_not_counted_twice() {
+    let plane = cluster().await;
+    let operator = Operator::start(&plane, &[]).await;
+    plane.set_stack(&stack(json!({}))).await;
+    let offer = async |name: &str, allocatable: Value| {
+        operator.after(plane.set_status(NODE, name, &json!({"allocatable": allocatable}))).await
+    };
+
+    offer("a", json!({GPU: "0"})).await;
+    offer("h", json!({GPU: "0"})).await;
+    wait_for_gpus(&plane, "a100=4 h100=8").await;
+    offer("h", json!({GPU: "2", "nvidia.com/mig-1g.10gb": "42"})).await;
+
+    wait_for_gpus(&plane, "a100=4 h100=2").await;
 }
 
 #[tokio::test]
@@ -106,7 +129,7 @@ async fn an_autoscaler_that_is_absent_or_forbidden_costs_only_its_own_part() {
     let plane = cluster().await;
     let proxy = Proxy::start(&plane);
     let _operator = Operator::start_with(&plane, &proxy.kubeconfig, &[]).await;
-    plane.set_stack(&by_model(json!({"followAutoscalers": true}))).await;
+    plane.set_stack(&by_model(json!({"followAutoscalers": true, "lossDelay": "0s"}))).await;
     let absent =
         plane.wait_for_decision("capacity/followAutoscalers", "Fallback/DependencyMissing").await;
     assert!(absent.contains("OpenShift MachineSets"), "{absent}");
@@ -130,7 +153,8 @@ async fn an_autoscaler_that_is_absent_or_forbidden_costs_only_its_own_part() {
 async fn flavors_change_under_running_work_across_a_restart_and_back() {
     let plane = cluster().await;
     let mut operator = Operator::start(&plane, &[]).await;
-    plane.set_stack(&stack(json!({}))).await;
+    let by_vendor = stack(json!({"flavors": {"by": "Vendor"}}));
+    plane.set_stack(&by_vendor).await;
     run(&plane, "nvidia-gpu-flavor", 6).await;
 
     plane.set_stack(&by_model(json!({}))).await;
@@ -145,6 +169,6 @@ async fn flavors_change_under_running_work_across_a_restart_and_back() {
     plane.delete(WORKLOAD, "ml/train").await;
     wait_for_gpus(&plane, "a100=4 h100=8").await;
     run(&plane, "h100", 5).await;
-    plane.set_stack(&stack(json!({}))).await;
+    plane.set_stack(&by_vendor).await;
     wait_for_gpus(&plane, "nvidia-gpu-flavor=7 h100=0").await;
 }

@@ -82,7 +82,8 @@ async fn a_driver_restarts_kueue_once_and_its_nodes_and_reinstalls_never() {
     assert!(has_dra(), "{NEEDS_DRA}");
     plane.install_crds(&crds::queues("v1beta2")).await;
     plane.apply(&counters_gate(true)).await;
-    plane.set_stack(&stack(json!({"autoCreateQueues": true}))).await;
+    let capacity = json!({"subtractUnavailable": false});
+    plane.set_stack(&stack(json!({"autoCreateQueues": true, "capacity": capacity}))).await;
     let counted = async |resource: &str, amount: &str| {
         plane.wait_for(CLUSTER_QUEUE, "default", |queue| quota(queue, resource) == amount).await;
         operator.settled().await;

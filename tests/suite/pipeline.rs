@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{
     control_plane::{ControlPlane, Options, USER, has_dra, repository},
     crds,
+    fleet::{MODEL, labelled},
     objects::{self, CLUSTER_ROLE_BINDING, KUEUE, STACK, node, object, stack},
     operator::Operator,
     proxy::{Fault, Proxy},
@@ -18,7 +19,9 @@ use crate::support::{
 /// kueue-operator 1.4 and one node, with the shipped role bound to [`USER`].
 async fn cluster() -> ControlPlane {
     let plane = ControlPlane::with_kueue_operator(4).await;
-    plane.apply(&node("a", json!({"cpu": "4", "nvidia.com/gpu": "8"}))).await;
+    plane
+        .apply(&labelled(node("a", json!({"cpu": "4", "nvidia.com/gpu": "8"})), MODEL, "T4"))
+        .await;
     plane.apply_all(&crds::read_objects(&repository().join("deploy/pipeline/role.yaml"))).await;
     let of_rbac =
         |kind, name| json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});

@@ -89,7 +89,9 @@ async fn queues_outlive_the_moves_from_helm_to_kueue_operator_to_olm_v1() {
     );
     for request in plane.requests_by(OPERATOR) {
         let narrowed = match request.resource.as_str() {
-            "configmaps" => request.uri.contains("kueue-manager-config"),
+            "configmaps" => ["kueue-manager-config", "cluster-autoscaler-status"]
+                .iter()
+                .any(|name| request.uri.contains(name)),
             // The guard's one-off lists keep nothing.
             "deployments" => request.verb == "list" || request.uri.contains("controller-manager"),
             _ => continue,

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{
     control_plane::{ControlPlane, OPERATOR},
     crds,
+    fleet::{MODEL, labelled},
     objects::{
         self, CLUSTER_QUEUE, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DEPLOYMENT, FLAVOR, LOCAL_QUEUE,
         NAMESPACE, WORKLOAD, managed_namespace, node, object, stack,
@@ -41,7 +42,9 @@ async fn queues_follow_the_cluster_and_stay_the_same_objects_from_v1beta1_to_v1b
 
     plane.install_crds(&crds::queues("v1beta1")).await;
     plane.wait_for_condition("QueuesReady", "True/InStep").await;
-    plane.apply(&node("b", json!({"cpu": "500m", "nvidia.com/gpu": "4"}))).await;
+    plane
+        .apply(&labelled(node("b", json!({"cpu": "500m", "nvidia.com/gpu": "4"})), MODEL, "T4"))
+        .await;
     let old = "kueue.x-k8s.io/v1beta1";
     let queue = plane
         .wait_for((old, CLUSTER_QUEUE.1), "default", |queue| quota(queue, "nvidia.com/gpu") == "4")
@@ -177,6 +180,7 @@ async fn namespaces_opt_in_and_out_and_one_that_fails_holds_up_no_other() {
             &["ResourceFlavor", "ClusterQueue", "LocalQueue", "Workload"],
         ))
         .await;
+    plane.apply(&node("a", json!({"cpu": "4"}))).await;
     let older =
         object(NAMESPACE, "older", json!({"metadata": {"labels": {"kueue-managed": "true"}}}));
     let many: Vec<Value> =

@@ -58,7 +58,10 @@ async fn the_server_and_plan_refuse_the_same_mistakes_and_take_a_data_science_cl
         (stack(json!({"flavors": {"modelLabel": "no label"}})), "flavors.modelLabel"),
         (pool("labels", &["a/b/c"]), "flavors.labels[0]"),
         (pool("topology", &["kubernetes.io/hostname", "rack"]), "last level of topology"),
-        (stack(json!({"flavors": {"topology": ["rack"]}})), "topology needs by: Pool"),
+        (
+            stack(json!({"flavors": {"by": "Model", "topology": ["rack"]}})),
+            "topology needs by: Pool",
+        ),
         (stack(json!({"capacity": {"lossDelay": "-5m"}})), "capacity.lossDelay"),
         (stack(json!({"sharing": {"teams": []}})), "reclaim"),
         (stack(json!({"priorities": {"classes": []}})), "preempt"),

@@ -167,11 +167,11 @@ async fn a_namespace_moves_with_its_running_work_and_a_move_is_finished_after_a_
     let mut operator =
         Operator::start_with(&plane, &proxy.kubeconfig, &["--leader-elect=false"]).await;
     plane.set_stack(&shares("50%", "25%")).await;
-    admit(&plane, &admitted("ml/train", ("vision", "nvidia-gpu-flavor"), 3)).await;
+    admit(&plane, &admitted("ml/train", ("vision", "a100"), 5)).await;
 
     plane.apply(&namespace("ml", "nlp")).await;
     wait_for_move(&plane, "nlp").await;
-    assert_eq!(quota(&plane.get(CLUSTER_QUEUE, "nlp").await, GPU), "1", "quota moves first");
+    assert_eq!(quota(&plane.get(CLUSTER_QUEUE, "nlp").await, GPU), "3", "quota moves first");
     assert!(
         plane
             .wait_for_decision("clusterqueue/vision", "Enabled/Draining")
@@ -252,4 +252,44 @@ async fn teams_priorities_and_a_topology_work_on_both_queue_apis_and_then_write_
     let status = plane.set_stack(&settings(json!([]))).await;
     assert_eq!(verdict(&status, "priorityclass/urgent"), "/");
     assert!(plane.get(old(PRIORITY_CLASS), "urgent").await.is_null());
+}
+
+#[tokio::test]
+async fn the_advice_to_hand_over_mends_an_edited_policy_and_a_local_queue_that_feeds_another() {
+    let plane = cluster().await;
+    let _operator = Operator::start(&plane, &[]).await;
+    plane
+        .apply_all(&[
+            objects::cluster_queue("old", &[("cpu", "1")]),
+            objects::managed_namespace("plain"),
+        ])
+        .await;
+    for name in ["ml/default", "plain/default"] {
+        let theirs = objects::object(LOCAL_QUEUE, name, json!({"spec": {"clusterQueue": "old"}}));
+        plane.try_create_as("kubectl-create", &theirs).await.unwrap();
+    }
+    plane.set_stack(&shares("50%", "25%")).await;
+    let never = json!({"spec": {"preemption": {"reclaimWithinCohort": "Never"}}});
+    plane.edit(CLUSTER_QUEUE, "vision", &never).await;
+
+    plane.follow_advice(&plane.wait_for_decision("clusterqueue/vision", "Conflict/Drift").await);
+    plane
+        .wait_for(CLUSTER_QUEUE, "vision", |it| {
+            it["spec"]["preemption"]["reclaimWithinCohort"] == "Any"
+        })
+        .await;
+    plane.wait_for_decision("clusterqueue/vision", "Enabled/InStep").await;
+
+    for (name, queue) in [("ml/default", "vision"), ("plain/default", "default")] {
+        let subject = format!("localqueue/{name}");
+        plane.follow_advice(&plane.wait_for_decision(&subject, "Conflict/OwnedByOther").await);
+
+        let is_adopted =
+            |it: &Value| it["metadata"]["annotations"]["queue-steward.io/adopt"] == "done";
+        assert_eq!(
+            plane.wait_for(LOCAL_QUEUE, name, is_adopted).await["spec"]["clusterQueue"],
+            queue
+        );
+        plane.wait_for_decision(&subject, "/").await;
+    }
 }

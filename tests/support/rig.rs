@@ -194,8 +194,9 @@ pub fn quotas(queue: &Value) -> BTreeMap<(String, String), Quantity> {
     quotas.collect()
 }
 
-/// The quota of one resource on any flavor, in our own spelling. Empty if it is not covered.
+/// The quota of one resource over all flavors, in our own spelling. Empty if it is not covered.
 pub fn quota(queue: &Value, resource: &str) -> String {
-    let found = quotas(queue).into_iter().find(|((_, name), _)| name == resource);
-    found.map(|(_, amount)| amount.to_string()).unwrap_or_default()
+    let amounts = quotas(queue).into_iter().filter(|((_, name), _)| name == resource);
+    let sum = amounts.map(|(_, amount)| amount).reduce(|sum, more| sum + more);
+    sum.map(|sum| sum.to_string()).unwrap_or_default()
 }

@@ -125,9 +125,11 @@ impl Carried {
         created: &Value,
         ours: &Value,
     ) -> Result<String, CallError> {
+        let adoption = self.metadata.annotations.get(ADOPT_ANNOTATION).map(String::as_str);
+        let adoption = adoption.or(ours["metadata"]["annotations"][ADOPT_ANNOTATION].as_str());
         let patch = Patch::Merge(json!({"metadata": {
             "uid": created["metadata"]["uid"],
-            "annotations": {ADOPT_ANNOTATION: ours["metadata"]["annotations"][ADOPT_ANNOTATION]},
+            "annotations": {ADOPT_ANNOTATION: adoption},
             "managedFields": self.metadata.managed_fields,
         }}));
         call(client, local_queues.patch(&self.metadata.name, &as_steward(), &patch)?).await

@@ -65,7 +65,9 @@ pub fn report(
     let absent =
         sources.iter().filter(|(_, crds)| crds.iter().any(|it| cluster.crds.named(it).is_none()));
     let absent = some_of(absent.filter(|_| !cluster.offline).map(|(name, _)| name), sources.len());
+    let is_asked = context.asked.capacity.follow_autoscalers.is_some();
     let verdict = match groups.all.len() {
+        0 if !is_asked && groups.sign_of_autoscaler(cluster).is_none() => return,
         0 => Verdict::fallback(why!(
             DependencyMissing,
             "no group of nodes is seen to autoscale, so only live nodes count; minimumQuota serves for other autoscalers"

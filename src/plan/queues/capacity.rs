@@ -4,9 +4,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use foldhash::HashMap;
 
-use super::{
-    floors::Floors, hardware::Hardware, layout::Layout, members::Members, other_queues::OtherQueues,
-};
+use super::{floors::Floors, hardware::Hardware, layout::Layout, members::Members};
 use crate::{
     api::{
         quota::{Delay, FlavorsBy},
@@ -106,7 +104,6 @@ impl<'a> Capacity<'a> {
         }
         capacity.keep_what_is_uncounted(hardware, &previous, &unchecked);
         capacity.add_floors(layout, floors, report);
-        OtherQueues { context, hardware, members }.subtract(&mut capacity, report);
         capacity
     }
 

@@ -15,7 +15,9 @@ use super::{
     hardware::Hardware,
     layout::{self, Layout, Rules},
     members::{Member, Members, Role},
-    node_advice, policies,
+    node_advice,
+    other_queues::OtherQueues,
+    policies,
     reclaim_pause::{self, Pause, Step},
     routing::Routing,
     summary::{self, QuotaSummary},
@@ -91,6 +93,7 @@ impl<'a> Planner<'a> {
         let with_topology = Rules { by, flavors: asked, coverage: &coverage, required_labels };
         let (layout, topology) = topologies.plan(apis.flavors, &layouts, with_topology, report);
         let mut capacity = Capacity::count(context, &hardware, &layout, &floors, members, report);
+        OtherQueues { context, hardware: &hardware, members }.subtract(&mut capacity, report);
         summary.history = std::mem::take(&mut capacity.history);
         summary.changes_at = capacity.changes_at.into_iter().chain(choice.changes_at()).min();
 

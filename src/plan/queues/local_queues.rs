@@ -221,16 +221,14 @@ impl Planner<'_> {
             let why = why!(WouldDisrupt, "{harm}, which would apply to its running work at once");
             return stay(self.report, Verdict::withheld(why));
         }
-        let (old_marks, marks) = marks(queue.claim, handed_over);
-        let content = |marks, to: &Name| Content::LocalQueue {
-            api: self.api,
-            marks,
-            cluster_queue: to.clone(),
-        };
+        // One that is offered to us is made again with that offer, and adopted then.
+        let marks = marks(queue.claim, false).0;
+        let content =
+            |to: &Name| Content::LocalQueue { api: self.api, marks, cluster_queue: to.clone() };
         let after_quota_of = if runs_work { vec![from.clone(), to.clone()] } else { Vec::new() };
         let update = Update {
             replacement: Some(Replacement { after_quota_of }),
-            ..Update::new(&live.revision, false, Some(content(old_marks, from)))
+            ..Update::new(&live.revision, false, Some(content(from)))
         };
         let rests_on = match is_idle {
             true => vec![own],
@@ -238,7 +236,7 @@ impl Planner<'_> {
         };
         Some(Desired {
             key: key.clone(),
-            content: content(marks, to),
+            content: content(to),
             action: Action::Update(Box::new(update)),
             rests_on,
         })

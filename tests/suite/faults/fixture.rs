@@ -21,7 +21,9 @@ pub fn random() -> fastrand::Rng {
 }
 
 pub fn stack(enable: &[&str]) -> Value {
-    objects::stack(json!({"autoCreateQueues": true, "frameworks": {"enable": enable}}))
+    objects::stack(
+        json!({"autoCreateQueues": true, "frameworks": {"enable": enable}, "capacity": {"lossDelay": "0s"}}),
+    )
 }
 
 pub fn node(name: &str) -> Value {

@@ -72,12 +72,11 @@ async fn heartbeats_and_a_restart_write_nothing(plane: &ControlPlane, operator: 
     for second in 0..20 {
         let ready = json!({
             "type": "Ready",
-            "status": if random.bool() { "True" } else { "Unknown" },
+            "status": "True",
             "lastHeartbeatTime": format!("2026-01-01T00:00:{second:02}Z"),
         });
         let node = format!("node-{}", random.u8(0..2));
         plane.set_status(NODE, &node, &json!({"conditions": [ready]})).await;
-        plane.edit(NODE, &node, &json!({"spec": {"unschedulable": random.bool()}})).await;
     }
     // A node that offers nothing comes down the same watch, after every heartbeat.
     operator.after(plane.apply(&node("empty", json!({})))).await;
