@@ -15,17 +15,6 @@ metadata:
             "components": {
               "kueue": {
                 "autoCreateQueues": true,
-                "capacity": {
-                  "followAutoscalers": true,
-                  "subtractDaemonSets": true,
-                  "subtractUnavailable": true
-                },
-                "flavors": {
-                  "by": "Pool",
-                  "topology": [
-                    "kubernetes.io/hostname"
-                  ]
-                },
                 "managementState": "Managed"
               }
             }

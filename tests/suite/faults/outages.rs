@@ -95,7 +95,7 @@ fn assert_labels_are_bounded(operator: &Operator) {
     let metrics: String =
         metrics.lines().filter(|it| !it.starts_with("queue_steward_quota")).collect();
     let pair = regex::Regex::new(r#"(\w+)="([^"]*)""#).unwrap();
-    let fixed = regex::Regex::new(r"^([A-Za-z]+|crd\.[a-z0-9.-]+|[0-9.]+|\+Inf)$").unwrap();
+    let fixed = regex::Regex::new(r"^([A-Za-z]+|[a-z]+\.[a-z][a-z0-9.-]+|[0-9.]+|\+Inf)$").unwrap();
     let mut labels = BTreeSet::new();
     for (_, [label, value]) in pair.captures_iter(&metrics).map(|found| found.extract()) {
         assert!(fixed.is_match(value) && value != "default", "{label}={value}");

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use crate::support::{
     control_plane::{ControlPlane, OPERATOR},
     crds,
-    fleet::{GPU, node, stack, tainted},
+    fleet::{GPU, kueue_crds, namespace, node, sharing, stack, tainted},
     objects::{self, STACK},
     operator::Operator,
+    requests::{kind_of, name_of},
     rig::{condition, items},
 };
 
@@ -28,14 +29,21 @@ async fn cluster() -> ControlPlane {
     plane
 }
 
-#[tokio::test]
-async fn on_what_version_1_stored_nothing_is_written_but_the_status() {
-    let (plane, stored) = (cluster().await, include_str!("version-1.json"));
+/// Returns the objects as the API server then has them.
+async fn restore(plane: &ControlPlane, stored: &str) -> Vec<Value> {
     let stored: Value = serde_json::from_str(stored).unwrap();
+    let mut objects = Vec::new();
     for object in items(&stored["objects"]) {
-        plane.try_apply_as("queue-steward", "", object).await.unwrap();
+        objects.push(plane.try_apply_as("queue-steward", "", object).await.unwrap());
     }
     plane.set_status(STACK, "default", &stored["status"]).await;
+    objects
+}
+
+#[tokio::test]
+async fn on_what_version_1_stored_nothing_is_written_but_the_status() {
+    let plane = cluster().await;
+    restore(&plane, include_str!("version-1.json")).await;
 
     let operator = Operator::start(&plane, &[]).await;
     let status = plane.wait_for_status("the sums", |status| status["quota"].is_array()).await;
@@ -46,44 +54,31 @@ async fn on_what_version_1_stored_nothing_is_written_but_the_status() {
     assert_eq!(written.collect::<Vec<_>>(), ["datasciencestacks/status"]);
 }
 
-fn settings_of_version_2() -> Value {
-    let mut teams = crate::support::fleet::sharing(&[("vision", "50%"), ("nlp", "25%")]);
+#[tokio::test]
+async fn on_what_version_2_stored_no_spec_changes() {
+    let plane = cluster().await;
+    plane.install_crds(&kueue_crds("v1beta2")).await;
+    let mut teams = sharing(&[("vision", "50%"), ("nlp", "25%")]);
     (teams["teams"][0]["limit"], teams["teams"][1]["lend"]) = (json!("75%"), json!(false));
-    json!({
+    let settings = json!({
         "flavors": {"by": "Model"},
         "minimumQuota": {"amd.com/gpu": 4},
         "sharing": teams,
         "priorities": {"preempt": "LowerPriority", "classes": [{"name": "urgent", "value": 10}]},
-    })
-}
+    });
+    plane.apply_all(&[namespace("ml", "vision"), stack(settings)]).await;
+    let stored = restore(&plane, include_str!("version-2.json")).await;
 
-#[tokio::test]
-#[ignore]
-async fn record() {
-    let plane = cluster().await;
-    plane.install_crds(&crate::support::fleet::kueue_crds("v1beta2")).await;
-    plane.apply(&crate::support::fleet::namespace("ml", "vision")).await;
-    plane.apply(&stack(settings_of_version_2())).await;
-    let op = Operator::start_from(
-        std::path::Path::new("/tmp/b/old/queue-steward"),
-        &plane,
-        &plane.kubeconfig(OPERATOR),
-        &[],
-    )
-    .await;
-    let status = plane.wait_for_status("x", |s| condition(s, "Ready") == "True/InStep").await;
-    op.settled().await;
-    let kc = plane.kubeconfig("admin");
-    let out = std::process::Command::new("/tmp/b/old/queue-steward")
-        .args(["plan", "-o", "json", "--kubeconfig"])
-        .arg(kc)
-        .output()
-        .unwrap();
-    let plan: Value = serde_json::from_slice(&out.stdout).unwrap();
-    std::fs::write(
-        "/tmp/b/v2.json",
-        json!({"objects": plan["objects"], "status": status, "changes": plan["changes"]})
-            .to_string(),
-    )
-    .unwrap();
+    let operator = Operator::start(&plane, &[]).await;
+    let status = plane.wait_for_status("our status", |it| !it["lastGoodSettings"].is_null()).await;
+    operator.settled().await;
+
+    assert_eq!(condition(&status, "Ready"), "True/InStep");
+    for before in stored {
+        let after = plane.get(kind_of(&before), &name_of(&before)).await;
+        let identity =
+            |it: &Value| ["uid", "generation"].map(|field| it["metadata"][field].clone());
+        assert_eq!(identity(&after), identity(&before), "{after}");
+    }
+    assert_eq!(plane.plan(&["--check"]).code, Some(0));
 }

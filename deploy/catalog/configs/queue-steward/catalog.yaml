@@ -41,17 +41,6 @@ properties:
               "components": {
                 "kueue": {
                   "autoCreateQueues": true,
-                  "capacity": {
-                    "followAutoscalers": true,
-                    "subtractDaemonSets": true,
-                    "subtractUnavailable": true
-                  },
-                  "flavors": {
-                    "by": "Pool",
-                    "topology": [
-                      "kubernetes.io/hostname"
-                    ]
-                  },
                   "managementState": "Managed"
                 }
               }
