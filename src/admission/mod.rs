@@ -7,6 +7,7 @@
 mod cache;
 mod certificate;
 mod cluster_queue;
+mod default_queue;
 mod kueue;
 mod label;
 mod metrics;

@@ -2,6 +2,7 @@
 
 use super::{
     cache::Lookup,
+    default_queue::DefaultQueue,
     kueue::{Installation, Kueue},
     review::{GroupKind, Request, Verdict},
 };
@@ -10,7 +11,7 @@ use crate::{
     kueue::{
         capabilities::Build,
         integrations::{JobKind, NotQueued},
-        names::{MANAGED_LABEL, QUEUE_NAME_LABEL},
+        names::{CATCH_ALL_QUEUE, MANAGED_LABEL, QUEUE_NAME_LABEL},
     },
     text::{clipped, shell_word, some_of},
 };
@@ -34,7 +35,11 @@ enum QueueState {
     KueueNotInstalled,
 }
 
-pub async fn review(request: &Request<'_>, kueue: &Kueue) -> Verdict {
+pub async fn review(
+    request: &Request<'_>,
+    kueue: &Kueue,
+    default_queue: &DefaultQueue<'_>,
+) -> Verdict {
     let Request { kind, namespace, object, .. } = request;
     let object = object.and_then(|object| serde_json::from_str::<Resource>(object.get()).ok());
     let Some(queue) = object.as_ref().and_then(queue_to_check) else {
@@ -46,15 +51,24 @@ pub async fn review(request: &Request<'_>, kueue: &Kueue) -> Verdict {
         (unmanaged, not_queued(kueue, &installation, namespace, kind).await)
     };
     let ((namespace_unmanaged, not_queued), queue_state) =
-        tokio::join!(of_kueue, queue_state(kueue, namespace, queue));
+        tokio::join!(of_kueue, queue_state(kueue, default_queue, namespace, queue));
     let obstacles = Obstacles { namespace_unmanaged, queue: queue_state, not_queued };
     Verdict::unchanged(warnings(&kind.kind, namespace, queue, &obstacles))
 }
 
-async fn queue_state(kueue: &Kueue, namespace: &str, queue: &str) -> QueueState {
+async fn queue_state(
+    kueue: &Kueue,
+    default_queue: &DefaultQueue<'_>,
+    namespace: &str,
+    queue: &str,
+) -> QueueState {
     match kueue.local_queues.get(Some(namespace), queue).await {
         Lookup::Found(_) | Lookup::Unknown(_) => QueueState::NotKnownToBeMissing,
         Lookup::KindMissing => QueueState::KueueNotInstalled,
+        // The label webhook may have named it a moment ago, and the user has nothing to fix.
+        Lookup::Missing if queue == CATCH_ALL_QUEUE && default_queue.is_coming(namespace).await => {
+            QueueState::NotKnownToBeMissing
+        }
         Lookup::Missing => {
             QueueState::Missing { others: kueue.local_queues.names_in(namespace, None).await.ok() }
         }

@@ -21,8 +21,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::{
     cache::with_deadline,
     certificate::{self, Certificate, CertificateSource},
+    default_queue::DefaultQueue,
     kueue::Kueue,
-    label::LabelJob,
+    label,
     metrics::{Hook, Metrics, Outcome},
     notebook::MutateNotebook,
     queue,
@@ -148,16 +149,17 @@ impl Hooks {
         let (body, _turn) = self.receive(body).await?;
         let Review { request } = serde_json::from_slice(&body).map_err(malformed)?;
         let Self { client, kueue, routing, .. } = self;
+        let default_queue = DefaultQueue { client, kueue, routing };
         let verdict = match hook {
             // It reads only the metadata.
-            Hook::LabelJob => LabelJob { client, kueue, routing }.review(&request).await,
+            Hook::LabelJob => label::review(&request, &default_queue).await,
             _ if request.is_too_intricate() => Verdict::unchanged([
                 "This object has too many fields for queue-steward, which left it alone."
                     .to_owned(),
             ]),
             Hook::SteerWorkload => self.steering.review(&request, kueue, routing).await,
             Hook::MutateNotebook => self.notebook.review(&request, kueue).await,
-            Hook::WarnQueue => queue::review(&request, kueue).await,
+            Hook::WarnQueue => queue::review(&request, kueue, &default_queue).await,
         };
         Ok((Outcome::of(&verdict), verdict.into_review(&request.uid).map_err(malformed)?))
     }

@@ -50,10 +50,14 @@ async fn standby_as_under_olm(plane: &ControlPlane) -> Replica {
     let [bind, directory] = certificates.flags(port);
     let flags = ["--leader-elect", "--lease-duration=1h", &bind, &directory];
     let operator = Operator::start(plane, &flags).await;
-    let mut configuration = webhooks_on_loopback(port, Some(&certificates.authority)).remove(0);
+    let mut configurations = webhooks_on_loopback(port, Some(&certificates.authority));
     let filters = json!({"namespaceSelector": null, "matchConditions": null});
-    json_patch::merge(&mut configuration["webhooks"][0], &filters);
-    plane.apply(&configuration).await;
+    json_patch::merge(&mut configurations[0]["webhooks"][0], &filters);
+    plane.apply_all(&configurations).await;
+    let named = objects::running_job("busy/named");
+    let look = async || plane.dry_run(&named).await;
+    until("a warning of the withheld queue", look, |answer| answer.warns_of(&["does not exist"]))
+        .await;
     wait_for_queue(plane, "old", "default").await;
     Replica { operator, port }
 }
@@ -74,7 +78,9 @@ async fn queue_of(plane: &ControlPlane, object: &Value) -> Value {
 
 async fn wait_for_queue(plane: &ControlPlane, namespace: &str, expected: impl Into<Value>) {
     let (probe, expected) = (job(&format!("{namespace}/probe")), expected.into());
-    until(namespace, async || queue_of(plane, &probe).await, |queue| *queue == expected).await;
+    // The stack may change between the two webhooks, so a warning proves nothing here.
+    let look = async || labels(&plane.dry_run(&probe).await.object)[QUEUE].clone();
+    until(namespace, look, |queue| *queue == expected).await;
 }
 
 async fn a_namespace_that_was_made_a_moment_ago_counts(plane: &ControlPlane) {
@@ -96,7 +102,6 @@ async fn only_what_kueue_would_take_is_labelled(plane: &ControlPlane) {
         (pod("new/bare"), json!("default")),
         (labelled(objects::deployment("new/web", 1), json!({"app": "web"})), json!("default")),
         (owned_by(("batch/v1", "CronJob"), job("new/nightly")), json!("default")),
-        (labelled(job("new/own"), json!({QUEUE: "other"})), json!("other")),
         (owned_by(("apps/v1", "DaemonSet"), pod("new/agent")), Value::Null),
         (owned_by(("kubeflow.org/v1", "TFJob"), job("new/part")), Value::Null),
         (set, Value::Null),
@@ -105,6 +110,8 @@ async fn only_what_kueue_would_take_is_labelled(plane: &ControlPlane) {
     ] {
         assert_eq!(queue_of(plane, &sent).await, expected, "{sent}");
     }
+    let own = plane.dry_run(&labelled(job("new/own"), json!({QUEUE: "other"}))).await;
+    assert_eq!(labels(&own.warning_of(&["does not exist"]))[QUEUE], "other");
 }
 
 async fn none_is_given_while_the_queue_is_withheld(plane: &ControlPlane) {
