@@ -38,12 +38,18 @@ async fn a_move_keeps_others_fields_theirs_wherever_the_operator_dies() {
     let plane = ControlPlane::with_kueue_operator(4).await;
     plane.install_crds(&kueue_crds("v1beta2")).await;
     plane.apply_all(&[node("a", "A100", 8), namespace("ml", "vision")]).await;
+    // Its first move is the one that adopts it.
+    let mut theirs = with_their_fields("2");
+    theirs["spec"]["clusterQueue"] = "elsewhere".into();
+    plane.try_apply_as("gitops", "", &theirs).await.unwrap();
+    let offer = json!({"metadata": {"annotations": {"queue-steward.io/adopt": "true"}}});
+    plane.edit(LOCAL_QUEUE, QUEUE, &offer).await;
     let proxy = Proxy::start(&plane);
     let mut operator = Operator::start_with(&plane, &proxy.kubeconfig, &[]).await;
     plane
         .set_stack(&stack(json!({"sharing": sharing(&[("vision", "50%"), ("nlp", "50%")])})))
         .await;
-    plane.try_apply_as("gitops", "", &with_their_fields("2")).await.unwrap();
+    assert_moved(&plane, "vision", "2").await;
 
     plane.apply(&namespace("ml", "nlp")).await;
     assert_moved(&plane, "nlp", "2").await;
