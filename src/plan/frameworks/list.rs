@@ -76,7 +76,7 @@ impl List<'_> {
                 LimitExceeded,
                 "the list is full at {most} frameworks; add one that you do not use to frameworks.disable"
             ))
-        } else if self.draft.exists && !matches!(candidate.request, Request::Named(_)) {
+        } else if self.is_guarded() && !matches!(candidate.request, Request::Named(_)) {
             self.disruption(framework, report)
         } else {
             None
@@ -87,10 +87,25 @@ impl List<'_> {
         }
     }
 
+    /// A `Kueue` resource that takes over from an earlier Kueue is not: what runs has its Workload,
+    /// and would be left with nobody to finish it.
+    fn is_guarded(&self) -> bool {
+        let cluster = self.draft.context.cluster;
+        let had_kueue =
+            cluster.cluster_queue_crd.only().is_some() || cluster.assumed.queue_api.is_some();
+        self.draft.exists || !had_kueue
+    }
+
     fn disruption(&mut self, framework: Framework, report: &mut Report) -> Option<Why> {
         let live = self.draft.live.spec.frameworks.iter().filter_map(|name| Framework::named(name));
         let guard = Guard::new(self.draft.context, live, self.unlabelled);
-        let checked = guard.check(Change::TurnOn(framework), report);
+        let mut asked = Report::default();
+        let checked = guard.check(Change::TurnOn(framework), &mut asked);
+        // The first `Kueue` turns on a dozen frameworks, and files would get a note for each.
+        if !self.draft.exists && !std::mem::take(&mut asked.notes).is_empty() {
+            asked.note("Not checked: whether starting Kueue would disturb running jobs of the kinds that the input lacks.");
+        }
+        report.absorb(asked);
         let objection = checked.map(|asked| self.rests_on.extend(asked)).err()?;
         Some(why!(
             WouldDisrupt,

@@ -395,3 +395,14 @@ fn a_crd_without_the_version_that_kueue_queues_is_not_reported_as_enabled() {
     assert_eq!(verdict(&theirs, "framework/MPIJob"), "Conflict/OwnedByOther");
     assert_ne!(condition(&theirs, "Ready"), "False/OwnedByOther");
 }
+
+#[test]
+fn a_clusters_first_kueue_suspends_no_running_job_and_a_later_one_abandons_none() {
+    let first =
+        world(4).with_all([objects::managed_namespace("ml"), objects::running_job("ml/job")]);
+    let later = first.clone().with_all(crds::queues("v1beta2"));
+
+    assert_eq!(verdict(&first.report(), "framework/BatchJob"), "Withheld/WouldDisrupt");
+    assert_eq!(verdict(&first.report(), "framework/Deployment"), "Enabled/Default");
+    assert_eq!(verdict(&later.report(), "framework/BatchJob"), "Enabled/Default");
+}
