@@ -7,6 +7,7 @@ mod support;
 
 mod access;
 mod adoption;
+mod advice;
 mod agreement;
 mod capacity;
 mod cases;
