@@ -3,7 +3,7 @@
 //! Every team has jobs waiting throughout. So quota that is promised twice for a moment admits one
 //! for good, and quota that exposes a job for a moment evicts it.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -11,12 +11,14 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{
         Cluster,
-        objects::{A100, Build, H100, MODEL_LABEL, daemon_set, gpu_job, gpu_node, node},
+        objects::{A100, Build, GPU, H100, MODEL_LABEL, daemon_set, gpu_job, gpu_node, node},
         snapshot::Snapshot,
     },
     support::{
         fleet::{HOSTNAME, TEAM, namespace, sharing},
         objects::{NAMESPACE, NODE, stack},
+        requests::name_of,
+        rig::find,
     },
 };
 
@@ -184,6 +186,25 @@ async fn random_edit(cluster: &mut Cluster, random: &mut Rng) -> String {
     }
 }
 
+/// The jobs that have been admitted since `before` on borrowed GPUs. Where several GPUs are free at
+/// once, Kueue lends one before their owner's next job has its turn, and that then reclaims it.
+async fn new_borrowers(cluster: &Cluster, before: &Snapshot, now: &Snapshot) -> Vec<String> {
+    let queues = cluster.list(cluster.kind("ClusterQueue")).await;
+    let borrows = |name: &str, flavor: &str| {
+        let queue = queues.iter().find(|queue| name_of(queue) == name).unwrap();
+        let usage = find(&queue["status"]["flavorsReservation"], "name", flavor);
+        find(&usage["resources"], "name", GPU)["borrowed"].as_str().is_some_and(|it| it != "0")
+    };
+    let earlier = before.admitted();
+    let new = now.workloads.iter().filter(|job| !earlier.contains_key(job.owner.as_str()));
+    let borrowing = new.filter(|job| {
+        job.admitted_by
+            .as_ref()
+            .is_some_and(|queue| job.flavors.iter().any(|it| borrows(queue, it)))
+    });
+    borrowing.map(|job| job.owner.clone()).collect()
+}
+
 #[tokio::test]
 #[ignore = "needs Kueue, and the last release in QUEUE_STEWARD_RELEASED"]
 async fn random_edits_after_an_upgrade_evict_nothing_and_promise_no_gpu_twice() {
@@ -210,6 +231,11 @@ async fn random_edits_after_an_upgrade_evict_nothing_and_promise_no_gpu_twice() 
         let mut before = cluster.at_rest().await;
         assert_eq!(before.busy_gpus(), GPUS, "seed {seed}");
 
+        let mut borrowers = BTreeSet::new();
+        let stopped = |before: &Snapshot, now: &Snapshot, borrowers: &BTreeSet<String>| {
+            let all = now.stopped_since(before).into_iter().map(str::to_owned);
+            Vec::from_iter(all.filter(|job| !borrowers.contains(job)))
+        };
         for step in 0..=EDITS {
             let edit = if step == 0 {
                 cluster.restart_steward().await;
@@ -225,8 +251,13 @@ async fn random_edits_after_an_upgrade_evict_nothing_and_promise_no_gpu_twice() 
 
             let now = settled(&cluster).await;
             let admitted = now.gpus(|_| true);
-            println!("seed {seed}: {edit}: {admitted} GPUs admitted, {} busy", now.busy_gpus());
-            assert_eq!(now.stopped_since(&before), [&ended], "seed {seed}, after {edit}");
+            let (busy, exempt) = (now.busy_gpus(), borrowers.len());
+            println!(
+                "seed {seed}: {edit}: {admitted} GPUs admitted, {busy} busy, {exempt} borrowers so far"
+            );
+            borrowers.remove(&ended);
+            assert_eq!(stopped(&before, &now, &borrowers), [ended], "seed {seed}, after {edit}");
+            borrowers.extend(new_borrowers(&cluster, &before, &now).await);
             assert!(admitted <= GPUS, "seed {seed}, after {edit}: {now:?}");
             before = now;
         }
@@ -235,6 +266,6 @@ async fn random_edits_after_an_upgrade_evict_nothing_and_promise_no_gpu_twice() 
         cluster.apply_all(&GPU_NODES.map(|(name, model, gpus)| gpu_node(name, model, gpus))).await;
         cluster.configure(settings(json!({"by": "Vendor"}), &TEAMS)).await;
         cluster.wait_until("every GPU to be given out", |now| now.gpus(|_| true) == GPUS).await;
-        assert_eq!(settled(&cluster).await.stopped_since(&before), [""; 0], "seed {seed}");
+        assert_eq!(stopped(&before, &settled(&cluster).await, &borrowers), [""; 0], "seed {seed}");
     }
 }

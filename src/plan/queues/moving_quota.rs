@@ -38,7 +38,12 @@ impl<'a> RowQuota<'a> {
         let live: Vec<Quantity> = live.collect();
         let held = (0..nominal.len()).map(|member| held.and_then(|it| it.get(&member)));
         let held: Vec<Quantity> = held.map(|it| it.copied().unwrap_or_default()).collect();
-        let used = live.iter().zip(&held).map(|(live, held)| *live.min(held)).collect();
+        // Nothing is borrowed in a retired flavor, and all of it is in use when that comes back.
+        let was_retired = live.iter().all(|amount| amount.is_zero());
+        let used = |(live, held): (&Quantity, &Quantity)| {
+            if was_retired { *held } else { *live.min(held) }
+        };
+        let used = live.iter().zip(&held).map(used).collect();
         Self { nominal, live, held, used, unit: unit_of(&row.resource) }
     }
 
@@ -51,7 +56,9 @@ impl<'a> RowQuota<'a> {
             taken += take_one(&mut self.nominal[member], self.used[member], amount);
         }
         // First what would be a gain, then what lies idle, and only then what is in use.
-        for floors in [&self.live, &self.used, &vec![Quantity::ZERO; self.live.len()]] {
+        let kept =
+            Vec::from_iter(self.live.iter().zip(&self.used).map(|(live, used)| *live.max(used)));
+        for floors in [&kept, &self.used, &vec![Quantity::ZERO; self.live.len()]] {
             taken += take_above(self.nominal, floors, wanted - taken, self.unit);
         }
         taken

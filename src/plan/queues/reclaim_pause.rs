@@ -11,7 +11,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    capacity::Capacity,
+    capacity::{Capacity, Totals, totals},
     members::{Member, Members},
     policies,
     teams::Nominal,
@@ -70,7 +70,7 @@ impl<'a> Planner<'a> {
         // The first `sharing` is meant to expose what is above a share.
         let has_teams = members.live().any(|queue| queue.origins.team.is_some());
         let is_at_risk = reclaims || has_begun || (will_reclaim && has_teams);
-        let begins = begins && is_at_risk && self.lowers_what_is_held();
+        let begins = begins && is_at_risk && self.could_expose_work();
         if !context.is_managed() || !(begins || has_begun) {
             return Pause::default();
         }
@@ -109,6 +109,14 @@ impl<'a> Planner<'a> {
         members.filter_map(|(index, member)| Some((index, member.queue()?)))
     }
 
+    /// In a flavor that counts no hardware, nobody has quota to reclaim with.
+    fn reclaimable_row(&self, flavor: &str, resource: &str) -> Option<usize> {
+        let row = self.capacity.row(flavor, resource)?;
+        (self.capacity.rows[row].sum() + self.capacity.rows[row].draining)
+            .is_positive()
+            .then_some(row)
+    }
+
     fn target(&self, member: usize, flavor: &str, resource: &str) -> Quantity {
         self.capacity.row(flavor, resource).map_or(Quantity::ZERO, |row| self.nominal[row][member])
     }
@@ -126,12 +134,34 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn lowers_what_is_held(&self) -> bool {
+    /// Each flavor and resource in which a queue holds more than it is to get, and no other has quota
+    /// to reclaim that with, as in a retired flavor that comes back. With what it holds.
+    fn unclaimed(
+        &self,
+        member: usize,
+        queue: &'a ClusterQueue,
+    ) -> Vec<(&'a str, &'a str, Quantity)> {
+        let name = self.members.ours[member].name();
+        let own = self.holdings.all.iter().filter(|it| *it.of.cluster_queue == name);
+        let mut held = BTreeMap::<(&str, &str), Quantity>::new();
+        for (flavor, resource, amount) in own.flat_map(Holding::usage) {
+            *held.entry((flavor, resource)).or_default() += amount;
+        }
+        let live = totals([queue].into_iter());
+        held.retain(|pair, amount| {
+            let of = |totals: &Totals<'_>| totals.get(pair).copied().unwrap_or_default();
+            of(&self.capacity.live) == of(&live) && *amount > self.target(member, pair.0, pair.1)
+        });
+        held.into_iter().map(|((flavor, resource), amount)| (flavor, resource, amount)).collect()
+    }
+
+    fn could_expose_work(&self) -> bool {
         let usage = self.holdings.all.iter().flat_map(Holding::usage);
         let held: BTreeSet<(&str, &str)> =
             usage.map(|(flavor, resource, _)| (flavor, resource)).collect();
         let mut lowered = self.queues().flat_map(|(member, queue)| self.lowered(member, queue));
         lowered.any(|(flavor, resource, _)| held.contains(&(flavor, resource)))
+            || self.queues().any(|(member, queue)| !self.unclaimed(member, queue).is_empty())
     }
 
     /// With nothing left to lower, equal sums mean that every raise has landed too.
@@ -148,20 +178,19 @@ impl<'a> Planner<'a> {
         let mut former = queue.origins.former_quota.clone().unwrap_or_default();
         if is_moving {
             former.last_admission = None;
-            // In a flavor that has no quota left, nobody can reclaim.
-            let lowered =
-                self.lowered(member, queue).filter(|it| self.capacity.row(it.0, it.1).is_some());
-            for (flavor, resource, live) in lowered {
+            let at_risk = self.lowered(member, queue).chain(self.unclaimed(member, queue));
+            for (flavor, resource, safe) in
+                at_risk.filter(|it| self.reclaimable_row(it.0, it.1).is_some())
+            {
                 let of_flavor = former.amounts.entry(flavor.to_owned()).or_default();
                 let amount = of_flavor.entry(resource.to_owned()).or_default();
-                *amount = live.max(*amount);
+                *amount = safe.max(*amount);
             }
         }
         former
     }
 
-    /// Leaves the amounts under which the queue admitted more than it now has, and where another
-    /// queue could reclaim that. Adds some of that work to `workloads`.
+    /// Leaves the amounts under which the queue admitted more than it now has. Adds some of that work to `workloads`.
     fn keep_what_is_exceeded(
         &self,
         member: usize,
@@ -183,17 +212,13 @@ impl<'a> Planner<'a> {
         let earlier = || own.iter().filter(|it| it.of.admitted_at.is_none_or(|at| at <= last));
         for (flavor, amounts) in &mut former.amounts {
             amounts.retain(|resource, before| {
-                let Some(row) = self.capacity.row(flavor, resource) else { return false };
+                let Some(row) = self.reclaimable_row(flavor, resource) else { return false };
                 let amount = |it: &Holding| {
                     let usage = it.usage().filter(|used| (used.0, used.1) == (flavor, resource));
                     usage.map(|used| used.2).sum::<Quantity>()
                 };
                 let held: Quantity = earlier().map(|it| amount(it)).sum();
-                let (own, all) = (
-                    self.nominal[row][member],
-                    self.nominal[row].iter().copied().sum::<Quantity>(),
-                );
-                let is_exceeded = held.min(*before) > own && all > own;
+                let is_exceeded = held.min(*before) > self.nominal[row][member];
                 if is_exceeded {
                     workloads.extend(
                         earlier().filter(|it| amount(it).is_positive()).flat_map(|it| it.names()),

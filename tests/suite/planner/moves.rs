@@ -72,6 +72,20 @@ fn no_queue_reclaims_while_quota_moves_between_flavors() {
     assert_eq!(resumed.step_at(SystemTime::now()).changes().count(), 0);
 }
 
+#[test]
+fn work_in_a_retired_flavor_is_not_exposed_when_that_flavor_comes_back() {
+    let by = |layout: &str| json!({"flavors": {"by": layout}, "sharing": halves()});
+    let work = [
+        running("a/one", "nvidia-gpu-flavor", 8, "n1"),
+        running("a/two", "nvidia-gpu-flavor", 4, "n2"),
+    ];
+    let retired = cluster(by("Vendor")).with_all(work.concat()).setting(by("Model")).applied();
+
+    let back = (0..4).fold(retired.setting(by("Vendor")), |world, _| stepped(world));
+
+    assert_eq!(state(&back), ["nvidia-gpu-flavor=8 Never"; 2]);
+}
+
 fn with_a_node_relabelled() -> World {
     let work = [running("a/one", "a100", 4, "n1"), running("a/two", "a100", 4, "n2")].concat();
     cluster(json!({"sharing": halves()})).with_all(work).with(node("n2", "H100", 8))
