@@ -232,6 +232,7 @@ pub fn crd() -> CustomResourceDefinition {
     let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
     for root in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
         unknown_fields::preserve(root);
+        drop_null_choices(root);
         if let Some(spec) = root.properties.as_mut().and_then(|fields| fields.get_mut("spec")) {
             allow_emptying(spec);
         }
@@ -242,6 +243,17 @@ pub fn crd() -> CustomResourceDefinition {
         }]);
     }
     crd
+}
+
+/// An optional enum is generated with a choice of null, which many readers of a CRD refuse.
+fn drop_null_choices(schema: &mut JSONSchemaProps) {
+    if let Some(choices) = &mut schema.enum_ {
+        choices.retain(|choice| !choice.0.is_null());
+    }
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        drop_null_choices(item);
+    }
+    schema.properties.iter_mut().flatten().for_each(|(_, field)| drop_null_choices(field));
 }
 
 /// Lets a block, and each optional one within it, be null. YAML's bare `key:` is a null, and

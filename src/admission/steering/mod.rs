@@ -25,7 +25,7 @@ use self::{
     demand::Demand,
     nodes::Nodes,
     pool::{Flavor, Group, Pool},
-    record::Record,
+    record::{PodSetPatch, Record},
 };
 use super::{
     cache::{Cache, Lookup},
@@ -35,14 +35,13 @@ use super::{
     routing::Routing,
 };
 use crate::{
-    k8s::meta::Name,
+    k8s::{meta::Name, pod::Requirements},
     kueue::{
         queues::AdmissionCheck,
-        workload::{Stage, Workload},
+        workload::{PodSet, Stage, Workload},
     },
 };
 
-const MULTIKUEUE_CONTROLLER: &str = "kueue.x-k8s.io/multikueue";
 /// MultiKueue deletes a copy that differs from the original.
 const MULTIKUEUE_ORIGIN_LABEL: &str = "kueue.x-k8s.io/multikueue-origin";
 /// An elastic job that grows must stay in the flavor that it has.
@@ -103,7 +102,7 @@ impl SteerWorkload {
             let own = record.own_terms(pod_set);
             let demand = Demand::of(&workload, pod_set, own.clone());
             let steered = self.steer(namespace, demand, &groups).await;
-            (own, steered)
+            PodSetPatch { own, steered, needs_overhead: needs_overhead(pod_set, &groups) }
         });
         record::patch(object, &workload, join_all(pod_sets).await)
     }
@@ -115,7 +114,7 @@ impl SteerWorkload {
         }
         for check in &queue.checks {
             let check = self.checks.get(None, check).await.found()?;
-            if check.spec.controller_name == MULTIKUEUE_CONTROLLER {
+            if check.is_multikueue() {
                 return Some(Vec::new());
             }
         }
@@ -163,6 +162,16 @@ impl SteerWorkload {
         let matches = self.nodes.matches(&demand.constraints, &doubtful).await;
         decide::steer(&demand, groups, &matches)
     }
+}
+
+/// Kueue 0.19 finds room in a topology for no pod of a set that requests nothing. An overhead of
+/// zero is a request, but it would hide that of a RuntimeClass.
+fn needs_overhead(pod_set: &PodSet, groups: &[Group]) -> bool {
+    let pod = &pod_set.template.spec;
+    groups.iter().flat_map(|group| &group.pools).any(|pool| pool.flavor.has_topology)
+        && pod.runtime_class_name.is_none()
+        && pod.overhead.is_empty()
+        && pod.requests(&Requirements::default(), None).is_empty()
 }
 
 /// Kueue refuses a change to the pod sets of a Workload that has quota.

@@ -41,17 +41,31 @@ impl Record {
     }
 }
 
-/// `terms` has each pod set's own, and those that it is steered by. Nothing if nothing changes.
+pub struct PodSetPatch {
+    /// Its affinity as the job has it.
+    pub own: Terms,
+    /// The affinity that takes the place of that.
+    pub steered: Option<Terms>,
+    pub needs_overhead: bool,
+}
+
+/// `patches` has one for each pod set. Nothing if nothing changes.
 pub fn patch(
     object: &RawValue,
     workload: &Workload,
-    terms: Vec<(Terms, Option<Terms>)>,
+    patches: Vec<PodSetPatch>,
 ) -> Option<json_patch::Patch> {
     let (mut record, mut changed) = (Record::default(), Vec::new());
-    for (index, (pod_set, (own, steered))) in workload.spec.pod_sets.iter().zip(terms).enumerate() {
-        let wanted = steered.as_ref().unwrap_or(&own);
-        if wanted != pod_set.template.spec.required_node_terms() {
-            changed.push((index, wanted.clone()));
+    for (index, (pod_set, patch)) in workload.spec.pod_sets.iter().zip(patches).enumerate() {
+        let PodSetPatch { own, steered, needs_overhead } = patch;
+        let terms = steered.as_ref().unwrap_or(&own);
+        if terms != pod_set.template.spec.required_node_terms() {
+            let required = (!terms.is_empty()).then(|| json!({"nodeSelectorTerms": terms}));
+            let affinity = json!({"requiredDuringSchedulingIgnoredDuringExecution": required});
+            changed.push((index, json!({"affinity": {"nodeAffinity": affinity}})));
+        }
+        if needs_overhead {
+            changed.push((index, json!({"overhead": {"cpu": "0"}})));
         }
         if let Some(to) = steered {
             record.0.insert(pod_set.name.clone(), Change { from: own, to });
@@ -63,11 +77,9 @@ pub fn patch(
     }
     let sent: Value = serde_json::from_str(object.get()).ok()?;
     let mut wanted = sent.clone();
-    for (index, terms) in changed {
-        let required = (!terms.is_empty()).then(|| json!({"nodeSelectorTerms": terms}));
-        let affinity = json!({"requiredDuringSchedulingIgnoredDuringExecution": required});
+    for (index, spec) in changed {
         let template = wanted.pointer_mut(&format!("/spec/podSets/{index}/template"))?;
-        json_patch::merge(template, &json!({"spec": {"affinity": {"nodeAffinity": affinity}}}));
+        json_patch::merge(template, &json!({"spec": spec}));
     }
     let text = (!record.0.is_empty()).then_some(text);
     json_patch::merge(

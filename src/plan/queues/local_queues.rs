@@ -259,7 +259,7 @@ impl Planner<'_> {
                 Err(objection) => {
                     let why = why!(
                         WouldDisrupt,
-                        "{objection}. Scale those to zero and label them {QUEUE_NAME_LABEL}, or choose another defaultLocalQueueName"
+                        "{objection}. Let Jobs finish, and scale the others to zero and label them {QUEUE_NAME_LABEL}, or choose another defaultLocalQueueName"
                     );
                     self.say(&key, Verdict::withheld(why));
                     return None;
