@@ -234,7 +234,6 @@ spec:
                             - Vendor
                             - Model
                             - Pool
-                            - null
                             nullable: true
                             type: string
                           labels:

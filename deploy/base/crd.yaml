@@ -235,7 +235,6 @@ spec:
                             - Vendor
                             - Model
                             - Pool
-                            - null
                             nullable: true
                             type: string
                           labels:

@@ -41,6 +41,23 @@ fn every_field_has_a_description() {
     assert!(check("", &json!(crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]) > 50);
 }
 
+#[test]
+fn no_enum_offers_null() {
+    fn choices(schema: &Value) -> Vec<&Value> {
+        let below = match schema {
+            Value::Object(fields) => Vec::from_iter(fields.values()),
+            _ => Vec::from_iter(items(schema)),
+        };
+        items(&schema["enum"]).iter().chain(below.into_iter().flat_map(choices)).collect()
+    }
+    let crd = json!(crd());
+
+    let choices = choices(&crd);
+
+    assert!(choices.contains(&&json!("Pool")), "an optional enum is among them");
+    assert!(!choices.contains(&&Value::Null));
+}
+
 #[tokio::test]
 async fn the_server_and_plan_refuse_the_same_mistakes_and_take_a_data_science_cluster() {
     let plane = ControlPlane::with_kueue_operator(2).await;

@@ -237,7 +237,6 @@ spec:
                             - Vendor
                             - Model
                             - Pool
-                            - null
                             nullable: true
                             type: string
                           labels:
