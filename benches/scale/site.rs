@@ -19,7 +19,7 @@ use crate::{
     support::{
         control_plane::{ControlPlane, OPERATOR, Options},
         crds,
-        notebooks::{CertificateDirectory, hardware_profile_crd, notebook_crd},
+        notebooks::{hardware_profile_crd, notebook_crd},
         objects::{self, LOCAL_QUEUE, STACK},
         operator::Operator,
         process::free_port,
@@ -55,7 +55,6 @@ impl fmt::Display for Size {
 pub struct Site {
     pub size: Size,
     pub plane: ControlPlane,
-    pub certificates: CertificateDirectory,
     pub webhook_port: u16,
     /// As the operator, so that it pays for the same authorisation, fairness and audit.
     bare: Client,
@@ -78,8 +77,7 @@ impl Site {
         plane.apply_all(&fleet::device_classes()).await;
         plane.apply(&objects::stack(json!({"autoCreateQueues": true}))).await;
         let bare = connect(Some(&plane.kubeconfig(OPERATOR)), None).await.unwrap();
-        let (certificates, webhook_port) = (CertificateDirectory::create(), free_port());
-        let site = Self { size, plane, certificates, webhook_port, bare };
+        let site = Self { size, plane, webhook_port: free_port(), bare };
         in_bulk(size.count(), async |number| {
             site.create(&fleet::node(number)).await;
             site.create(&fleet::slice(number)).await;
@@ -133,10 +131,11 @@ impl Site {
         operator
     }
 
-    /// As it is deployed: with leader election, the webhooks and the default settling time.
+    /// As it is deployed: with leader election, its own certificate and the default settling time.
     pub async fn start_operator(&self) -> Operator {
-        let [bind, directory] = self.certificates.flags(self.webhook_port);
-        Operator::start(&self.plane, &["--leader-elect", "--settle=2s", &bind, &directory]).await
+        let bind = format!("--webhook-bind=127.0.0.1:{}", self.webhook_port);
+        let secret = "--webhook-cert-secret=queue-steward-webhook-tls";
+        Operator::start(&self.plane, &["--leader-elect", "--settle=2s", &bind, secret]).await
     }
 
     /// Waits until this process has written `count` LocalQueues.

@@ -26,7 +26,7 @@ const SAMPLES: usize = 1000;
 pub async fn warm_up(site: &Site) {
     let (plane, team) = (&site.plane, fleet::team(0));
     plane.apply(&queue_profile(&format!("{team}/warm-up"), json!({"cpu": 2}), "default")).await;
-    plane.register_webhooks(site.webhook_port, &site.certificates).await;
+    plane.register_webhooks_trusting(site.webhook_port, None).await;
     assert!(plane.dry_run(&notebook(&format!("{team}/warm-up"), "warm-up")).await.accepted);
     let job = job(&format!("{team}/warm-up"));
     eventually("a Job to be labelled", async || is_queued(&plane.dry_run(&job).await.object)).await;
@@ -42,7 +42,7 @@ pub async fn measure(site: &Site, operator: &Operator, results: &mut Results) {
     let placement = json!({"nodeSelector": {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}});
     plane.apply(&node_profile(&format!("{with}/placed"), counts.clone(), placement)).await;
     plane.apply(&queue_profile(&format!("{with}/queued"), counts, "default")).await;
-    plane.register_webhooks(site.webhook_port, &site.certificates).await;
+    plane.register_webhooks_trusting(site.webhook_port, None).await;
     let others =
         json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [without]});
     for configuration in webhook_configurations() {

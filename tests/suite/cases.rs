@@ -30,6 +30,12 @@ fn with_queues() -> Value {
     stack(json!({"autoCreateQueues": true}))
 }
 
+/// The shared cases give quota by vendor, and count a cordoned node.
+fn with_queues_by_vendor() -> Value {
+    let capacity = json!({"subtractUnavailable": false});
+    stack(json!({"autoCreateQueues": true, "flavors": {"by": "Vendor"}, "capacity": capacity}))
+}
+
 fn own_cases() -> Vec<Case> {
     let quota = json!({"default-flavor": {"cpu": 4, "memory": "1Gi", "ephemeral-storage": 0}, "amd-gpu-flavor": {"amd.com/gpu": 2}});
     let node = objects::node("a", json!({"cpu": "4", "memory": "1Gi", "amd.com/gpu": "2"}));
@@ -50,7 +56,7 @@ fn shared_cases() -> Vec<Case> {
             let mut objects =
                 crds::read_objects(&shared.join("devices").join(text(&expected["file"])));
             objects.push(counters_gate(on));
-            cases.push(Case { objects, stack: with_queues(), expected: expected.clone() });
+            cases.push(Case { objects, stack: with_queues_by_vendor(), expected: expected.clone() });
         }
     }
     let mut objects = vec![

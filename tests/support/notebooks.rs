@@ -151,7 +151,12 @@ impl ControlPlane {
     /// Applies the shipped configurations, and waits until the API server calls them. It needs the
     /// Notebook CRD.
     pub async fn register_webhooks(&self, port: u16, certificates: &CertificateDirectory) {
-        self.apply_all(&webhooks_on_loopback(port, Some(&certificates.authority))).await;
+        self.register_webhooks_trusting(port, Some(&certificates.authority)).await;
+    }
+
+    /// With no authority, an operator that keeps its own certificate sets each `caBundle`.
+    pub async fn register_webhooks_trusting(&self, port: u16, authority: Option<&str>) {
+        self.apply_all(&webhooks_on_loopback(port, authority)).await;
         eventually("both webhooks to answer", async || self.answering().await == [true; 2]).await;
     }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::fixture::{self, converged};
 use crate::support::{
     control_plane::{ControlPlane, Options},
-    objects::{CLUSTER_QUEUE, FLAVOR, KUEUE, LOCAL_QUEUE, stack},
+    objects::{CLUSTER_QUEUE, FLAVOR, KUEUE, LOCAL_QUEUE, STACK, stack},
     operator::Operator,
     rig::{condition, frameworks, items, verdict},
     wait::eventually,
@@ -37,11 +37,16 @@ async fn ready_waits_for_kueue_to_start_and_to_restart() {
     let statuses = r#"writes_total{kind="DataScienceStack"}"#;
     let before = operator.metric(statuses).unwrap();
     plane.apply(&stack(json!({"frameworks": {"disable": ["RayJob"]}}))).await;
+    // The new settings are stored at once, in a write that leaves the rest of the status as it was.
+    let has_settings =
+        |stack: &Value| stack["status"]["lastGoodSettings"] != status["lastGoodSettings"];
+    let edited = plane.wait_for(STACK, "default", has_settings).await;
+    assert_eq!(edited["status"]["observedGeneration"], status["observedGeneration"]);
     operator.wait_for_metric("kueue_restarts_total", 1.0).await;
     plane.report_kueue(&ROLLING).await;
     plane.wait_for_condition("Ready", "False/KueueDegraded").await;
     operator.settled().await;
-    assert_eq!(operator.metric(statuses), Some(before + 1.0), "the old pods counted as the new");
+    assert_eq!(operator.metric(statuses), Some(before + 2.0), "the old pods counted as the new");
     plane.report_kueue(&RUNNING).await;
     plane.wait_for_condition("Ready", "True/InStep").await;
 }

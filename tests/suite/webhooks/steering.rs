@@ -32,6 +32,7 @@ async fn a_pending_workload_of_our_queue_is_kept_off_the_wrong_pools() {
     a_bound_volume_counts_as_a_selector(plane).await;
     an_update_starts_again_from_the_jobs_own_affinity(plane).await;
     what_is_not_ours_to_steer_is_left_alone(plane).await;
+    under_a_topology_a_pod_set_without_requests_gets_an_overhead(plane).await;
 
     assert_eq!(plane.writes_by(OPERATOR), []);
 }
@@ -184,4 +185,26 @@ async fn what_is_not_ours_to_steer_is_left_alone(plane: &ControlPlane) {
     let after =
         plane.edit(WORKLOAD, "default/running", &labelled(json!({}), json!({"a": "b"}))).await;
     assert_eq!(after["spec"], before["spec"]);
+}
+
+async fn under_a_topology_a_pod_set_without_requests_gets_an_overhead(plane: &ControlPlane) {
+    let overhead = async |sent: Value| {
+        let created = plane.dry_run(&sent).await.quietly();
+        created["spec"]["podSets"][0]["template"]["spec"]["overhead"].clone()
+    };
+    let bare = |mut pod: Value| {
+        pod["containers"] = json!([{"name": "main", "image": "busybox"}]);
+        let mut sent = workload("any", "ours", 0, json!({}));
+        json_patch::merge(&mut sent["spec"]["podSets"][0]["template"]["spec"], &pod);
+        sent
+    };
+    assert_eq!(overhead(bare(json!({}))).await, Value::Null);
+
+    let placed = json!({"topologyName": "hosts", "nodeLabels": {"kubernetes.io/os": "linux"}});
+    plane.edit(FLAVOR, "cpu", &json!({"spec": placed})).await;
+
+    let zero = json!({"cpu": "0"});
+    until("an overhead", async || overhead(bare(json!({}))).await, |given| *given == zero).await;
+    assert_eq!(overhead(bare(json!({"runtimeClassName": "kata"}))).await, Value::Null);
+    assert_eq!(overhead(workload("any", "ours", 0, json!({}))).await, Value::Null);
 }
