@@ -2,7 +2,7 @@
 //!
 //! Imports point one way: [`text`] ← [`k8s`] ← [`kueue`] ← [`api`] ← [`client`] ← [`cluster`] ←
 //! [`quota`] ← [`plan`] ← [`operator`] ← [`cli`]. [`admission`] and [`explain`] stand beside
-//! [`plan`], and decide in pure functions as it does.
+//! [`plan`], and decide in pure functions as it does. [`terminal`] uses only [`text`].
 
 pub mod admission;
 pub mod api;
@@ -16,4 +16,5 @@ pub mod operator;
 pub mod plan;
 pub mod quota;
 mod released;
+pub mod terminal;
 pub mod text;

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
+
 /// One shell word that stands for exactly `text`.
 pub fn shell_word(text: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@+".contains(c);
@@ -12,11 +14,20 @@ pub fn shell_word(text: &str) -> String {
     }
 }
 
-/// `text` with control characters escaped, so that it can neither forge a line nor drive a terminal.
+/// Whether a character could drive a terminal, forge a line, or hide or reorder the text around it.
+pub fn is_unprintable(character: char) -> bool {
+    use GeneralCategory::{Control, Format, LineSeparator, ParagraphSeparator};
+    if character.is_ascii() {
+        return character.is_ascii_control();
+    }
+    matches!(character.general_category(), Control | Format | LineSeparator | ParagraphSeparator)
+}
+
+/// `text` with its [unprintable](is_unprintable) characters escaped.
 pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() {
+        if is_unprintable(c) {
             out.extend(c.escape_default());
         } else {
             out.push(c);
@@ -87,6 +98,18 @@ mod tests {
     #[test]
     fn control_characters_are_escaped() {
         assert_eq!(printable("a\n\u{1b}[2Jé"), "a\\n\\u{1b}[2Jé");
+    }
+
+    #[test]
+    fn characters_that_hide_or_reorder_text_are_escaped() {
+        let bidi = ['\u{202a}', '\u{202e}', '\u{2066}', '\u{2069}', '\u{200f}', '\u{61c}'];
+        let invisible = ['\u{200b}', '\u{200d}', '\u{2060}', '\u{feff}', '\u{ad}', '\u{e0041}'];
+        let line_breaks = ['\u{85}', '\u{2028}', '\u{2029}'];
+        for character in bidi.into_iter().chain(invisible).chain(line_breaks) {
+            let escaped = format!("a\\u{{{:x}}}b", u32::from(character));
+            assert_eq!(printable(&format!("a{character}b")), escaped);
+        }
+        assert_eq!(printable("队列 שלום e\u{301} █…"), "队列 שלום e\u{301} █…");
     }
 
     #[test]

@@ -49,7 +49,7 @@ impl UsageCommand {
         let usage = Usage::of(&explainer, namespace.as_deref(), SystemTime::now());
         print(&match output {
             Output::Text => text::of(&explainer, &usage, has_colour()),
-            Output::Json => serde_json::to_string_pretty(&usage)? + "\n",
+            Output::Json => crate::terminal::json(&usage)?,
             Output::Csv => csv::of(&usage),
         })?;
         Ok(ExitCode::SUCCESS)

@@ -1,21 +1,18 @@
 //! What `explain`, `usage` and `check` share: their flags, colour, and progress.
 
-use std::{
-    io::{self, IsTerminal},
-    path::PathBuf,
-    sync::{
-        Arc,
-        mpsc::{self, RecvTimeoutError, Sender},
-    },
-    thread::{self, JoinHandle},
-    time::Duration,
-};
+use std::{fmt::Write, io, path::PathBuf, sync::Arc, time::Duration};
+
+use anstream::{AutoStream, ColorChoice};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use crate::{
     client::files,
     explain::{Snapshot, progress::Progress},
     k8s::names::is_dns_label,
 };
+
+const PROGRESS_DELAY: Duration = Duration::from_secs(1);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, clap::Args)]
 pub struct Scope {
@@ -41,35 +38,28 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn has_colour() -> bool {
-    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    AutoStream::choice(&io::stdout()) != ColorChoice::Never
 }
 
 /// Counts the objects read on a terminal, once reading has taken a second. Dropping it clears that.
 pub struct Meter {
     pub progress: Arc<Progress>,
-    shown: Option<(Sender<()>, JoinHandle<()>)>,
+    _line: ProgressBar,
 }
 
 impl Meter {
     pub fn start() -> Self {
         let progress = Arc::new(Progress::default());
-        let shown = io::stderr().is_terminal().then(|| {
-            let ((stop, stopped), progress) = (mpsc::channel(), progress.clone());
-            let thread = thread::spawn(move || {
-                let goes_on = |millis| {
-                    stopped.recv_timeout(Duration::from_millis(millis))
-                        == Err(RecvTimeoutError::Timeout)
-                };
-                if goes_on(900) {
-                    while goes_on(100) {
-                        eprint!("\rReading: {} objects", progress.objects());
-                    }
-                    eprint!("\r{:40}\r", "");
-                }
-            });
-            (stop, thread)
-        });
-        Self { progress, shown }
+        let counted = progress.clone();
+        let count = move |state: &ProgressState, line: &mut dyn Write| {
+            if state.elapsed() >= PROGRESS_DELAY {
+                let _ = write!(line, "Reading: {} objects", counted.objects());
+            }
+        };
+        let style = ProgressStyle::with_template("{count}").expect("the template is valid");
+        let line = ProgressBar::no_length().with_style(style.with_key("count", count));
+        line.enable_steady_tick(PROGRESS_INTERVAL);
+        Self { progress, _line: line }
     }
 
     /// As with kubectl, a manifest without a namespace is in `namespace`, or else in `default`.
@@ -79,14 +69,5 @@ impl Meter {
         namespace: Option<&str>,
     ) -> Result<Snapshot, files::Error> {
         Snapshot::from_files_counting(inputs, namespace.unwrap_or("default"), &self.progress)
-    }
-}
-
-impl Drop for Meter {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.shown.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
     }
 }

@@ -8,8 +8,9 @@ use super::Plan;
 use crate::{
     api::status::QuotaStatus,
     k8s::quantity::Quantity,
-    kueue::resource_groups::quotas,
-    text::{printable, some_of},
+    kueue::resource_groups::{ResourceGroup, quotas},
+    terminal::{Page, Style, Table},
+    text::some_of,
 };
 
 /// One ClusterQueue's nominal quota for one resource in one flavor.
@@ -26,118 +27,121 @@ pub struct QueueQuota<'a> {
 pub fn queue_quotas(plan: &Plan) -> Vec<QueueQuota<'_>> {
     let mut all = Vec::new();
     for desired in &plan.objects {
-        let mut amounts = BTreeMap::<_, [Quantity; 2]>::new();
-        for (side, groups) in desired.quota().into_iter().flat_map(<[_; 2]>::from).enumerate() {
-            for (flavor, quota) in quotas(groups).filter(|it| !it.1.nominal_quota.is_zero()) {
-                amounts.entry((flavor, &*quota.name)).or_default()[side] = quota.nominal_quota;
-            }
-        }
-        all.extend(amounts.into_iter().map(|((flavor, resource), [before, after])| QueueQuota {
+        let Some((before, after)) = desired.quota() else { continue };
+        let (before, after) = (nonzero_quotas(before), nonzero_quotas(after));
+        let keys: BTreeSet<_> = before.keys().chain(after.keys()).copied().collect();
+        all.extend(keys.into_iter().map(|key @ (flavor, resource)| QueueQuota {
             queue: &desired.key.name,
             flavor,
             resource,
-            before,
-            after,
+            before: before.get(&key).copied().unwrap_or_default(),
+            after: after.get(&key).copied().unwrap_or_default(),
         }));
     }
     all
 }
 
-pub fn text(plan: &Plan) -> String {
+/// By flavor and resource.
+fn nonzero_quotas(groups: &[ResourceGroup]) -> BTreeMap<(&str, &str), Quantity> {
+    quotas(groups)
+        .filter(|(_, quota)| !quota.nominal_quota.is_zero())
+        .map(|(flavor, quota)| ((flavor, &*quota.name), quota.nominal_quota))
+        .collect()
+}
+
+pub fn write(page: &mut Page, plan: &Plan) {
     // Without queues of its own the plan has only the sums that the status last gave.
-    if plan.quota.queues.is_empty() {
-        return String::new();
+    if !plan.quota.queues.is_empty() && !plan.quota.sums.is_empty() {
+        write_table(page, "Quota once applied", &sums_table(&plan.quota.sums));
     }
-    let teams = if plan.quota.queues.len() > 1 { teams(plan) } else { String::new() };
-    sums(&plan.quota.sums) + &teams
+    if plan.quota.queues.len() > 1 {
+        let quotas = queue_quotas(plan);
+        for resource in team_resources(plan, &quotas) {
+            let heading = format!("Teams' {resource}, before -> after");
+            write_table(page, &heading, &teams_table(plan, &quotas, resource));
+        }
+    }
 }
 
-/// A term that is zero in every row has no column.
-fn sums(sums: &[QuotaStatus]) -> String {
-    let is_used = |index: usize| index == 0 || sums.iter().any(|it| !it.terms()[index].2.is_zero());
-    let terms = |sum: &QuotaStatus| {
-        sum.terms()
-            .into_iter()
-            .enumerate()
-            .filter(|it| is_used(it.0))
-            .map(|it| it.1)
-            .collect::<Vec<_>>()
-    };
-    let titles =
-        terms(&QuotaStatus::default()).into_iter().enumerate().map(|(index, (name, adds, _))| {
-            let sign = if index == 0 {
-                ""
-            } else if adds {
-                "+ "
-            } else {
-                "- "
-            };
-            format!("{sign}{name}")
-        });
-    let row = |flavor: &str, resource: &str, terms: Vec<String>, quota: String| {
-        [flavor.to_owned(), resource.to_owned()].into_iter().chain(terms).chain([quota]).collect()
-    };
-    let mut rows = vec![row("flavor", "resource", titles.collect(), "= quota".to_owned())];
+fn write_table(page: &mut Page, heading: &str, table: &Table) {
+    page.line(0, heading, Style::Bold);
+    table.write_in_full(page, 2);
+    page.gap();
+}
+
+/// But for the first, a term that is zero in every row has no column.
+fn sums_table(sums: &[QuotaStatus]) -> Table {
+    let mut titles = vec!["flavor".to_owned(), "resource".to_owned()];
+    let mut shown_terms = Vec::new();
+    for (term, (name, adds, _)) in QuotaStatus::default().terms().into_iter().enumerate() {
+        if term == 0 {
+            titles.push(name.to_owned());
+        } else if sums.iter().any(|sum| !amount_of(sum, term).is_zero()) {
+            titles.push(format!("{} {name}", if adds { '+' } else { '-' }));
+        } else {
+            continue;
+        }
+        shown_terms.push(term);
+    }
+    titles.push("= quota".to_owned());
+
+    let mut table = Table::new(titles);
     for sum in sums {
-        let amounts = terms(sum).into_iter().map(|it| it.2.to_string()).collect();
-        rows.push(row(&sum.flavor, &sum.resource, amounts, sum.quota.to_string()));
+        let mut cells = vec![sum.flavor.clone(), sum.resource.clone()];
+        cells.extend(shown_terms.iter().map(|term| amount_of(sum, *term).to_string()));
+        cells.push(sum.quota.to_string());
+        table.row(cells);
     }
-    table("Quota once applied", &rows)
+    table
 }
 
-/// One table for each resource that the teams' status shows, accelerators first.
-fn teams(plan: &Plan) -> String {
-    let all = queue_quotas(plan);
-    let shown =
-        |name: &&str| plan.quota.teams.first().is_none_or(|team| team.quota.contains_key(*name));
-    let resources = all.iter().map(|it| it.resource).filter(shown);
-    let resources: BTreeSet<_> =
-        resources.map(|it| (["cpu", "memory"].contains(&it), it)).collect();
-    let tables = resources.into_iter().map(|(_, resource)| {
-        let cells = all.iter().filter(|it| it.resource == resource);
-        let cells: BTreeMap<_, _> = cells.map(|it| ((it.queue, it.flavor), it)).collect();
-        let flavors: BTreeSet<&str> = cells.keys().map(|(_, flavor)| *flavor).collect();
-        let titles = ["queue"].iter().chain(&flavors).map(|it| (*it).to_owned()).collect();
-        let queues = plan.objects.iter().filter(|it| it.quota().is_some()).map(|desired| {
-            let queue = desired.key.name.as_str();
-            let amounts = flavors.iter().map(|flavor| match cells.get(&(queue, flavor)) {
-                Some(it) if it.before != it.after => format!("{} -> {}", it.before, it.after),
-                Some(it) => it.after.to_string(),
-                None => "0".to_owned(),
-            });
-            [queue.to_owned()].into_iter().chain(amounts).collect()
-        });
-        let rows: Vec<Vec<String>> = [titles].into_iter().chain(queues).collect();
-        table(&format!("Teams' {resource}, before -> after"), &rows)
-    });
-    tables.collect()
+fn amount_of(sum: &QuotaStatus, term: usize) -> Quantity {
+    let (_, _, amount) = sum.terms()[term];
+    amount
+}
+
+/// The resources that the teams' status shows, accelerators first.
+fn team_resources<'a>(plan: &Plan, quotas: &[QueueQuota<'a>]) -> Vec<&'a str> {
+    let is_in_status = |resource: &&str| {
+        plan.quota.teams.first().is_none_or(|team| team.quota.contains_key(*resource))
+    };
+    let resources = quotas.iter().map(|quota| quota.resource).filter(is_in_status);
+    let mut resources = Vec::from_iter(resources.collect::<BTreeSet<_>>());
+    resources.sort_by_key(|resource| ["cpu", "memory"].contains(resource));
+    resources
+}
+
+fn teams_table(plan: &Plan, quotas: &[QueueQuota<'_>], resource: &str) -> Table {
+    let by_queue_and_flavor: BTreeMap<_, _> = quotas
+        .iter()
+        .filter(|quota| quota.resource == resource)
+        .map(|quota| ((quota.queue, quota.flavor), quota))
+        .collect();
+    let flavors: BTreeSet<&str> = by_queue_and_flavor.keys().map(|(_, flavor)| *flavor).collect();
+    let mut table = Table::new(["queue"].iter().chain(&flavors));
+    for desired in plan.objects.iter().filter(|desired| desired.quota().is_some()) {
+        let queue = desired.key.name.as_str();
+        let cell = |flavor: &&str| match by_queue_and_flavor.get(&(queue, *flavor)) {
+            Some(quota) if quota.before == quota.after => quota.after.to_string(),
+            Some(quota) => format!("{} -> {}", quota.before, quota.after),
+            None => "0".to_owned(),
+        };
+        table.row([queue.to_owned()].into_iter().chain(flavors.iter().map(cell)));
+    }
+    table
 }
 
 /// A line for each queue, flavor and resource in which running work would be above the quota.
 pub fn exposed(plan: &Plan) -> impl Iterator<Item = String> {
-    plan.quota.exposed.iter().map(|it| {
-        printable(&format!(
+    plan.quota.exposed.iter().map(|exposed| {
+        format!(
             "May be preempted: ClusterQueue {} holds {} {} in {}, and its quota would be {}. Among the holders: {}",
-            it.queue,
-            it.held,
-            it.resource,
-            it.flavor,
-            it.quota,
-            some_of(&it.workloads, 12)
-        ))
+            exposed.queue,
+            exposed.held,
+            exposed.resource,
+            exposed.flavor,
+            exposed.quota,
+            some_of(&exposed.workloads, 12)
+        )
     })
-}
-
-/// The first row has the titles. Without any other there is no table.
-fn table(heading: &str, rows: &[Vec<String>]) -> String {
-    if rows.len() < 2 {
-        return String::new();
-    }
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: Vec<usize> = (0..rows[0].len()).filter_map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("  {cell:width$}"));
-        printable(cells.collect::<String>().trim_end()) + "\n"
-    };
-    format!("{}\n{}\n", printable(heading), rows.iter().map(line).collect::<String>())
 }

@@ -1,7 +1,5 @@
 //! A plan as text, YAML and JSON.
 
-use std::fmt::Write;
-
 use serde_json::{Value, json};
 use similar::TextDiff;
 
@@ -15,11 +13,13 @@ use super::{
 use crate::{
     api::status::{Decision, Truth},
     client::yaml,
-    text::printable,
+    terminal::{self, Page, Style, Table},
 };
 
 /// Diffs shown for one kind: those of thousands of LocalQueues would all be alike.
-const MOST_DIFFS: usize = 10;
+const MAX_DIFFS: usize = 10;
+/// A longer subject, outcome or reason would push every other row's message to the right.
+const MAX_ALIGNED_WIDTH: usize = 40;
 const RESTART: &str = "Applying this would restart Kueue.";
 
 fn manifests(plan: &Plan) -> impl Iterator<Item = Value> {
@@ -30,12 +30,7 @@ fn manifests(plan: &Plan) -> impl Iterator<Item = Value> {
 }
 
 fn title(desired: &Desired) -> String {
-    printable(&format!(
-        "{} {} {}",
-        desired.verb(),
-        desired.content.source().kind().kind,
-        desired.key
-    ))
+    format!("{} {} {}", desired.verb(), desired.content.source().kind().kind, desired.key)
 }
 
 pub fn json(plan: &Plan) -> serde_json::Result<String> {
@@ -65,7 +60,7 @@ pub(crate) fn json_against(plan: &Plan, stored: &[Decision]) -> serde_json::Resu
         "restartsKueue": plan.restarts_kueue(),
         "notes": plan.notes,
     });
-    Ok(serde_json::to_string_pretty(&document)? + "\n")
+    terminal::json(&document)
 }
 
 pub fn yaml(plan: &Plan) -> Result<String, yaml::Error> {
@@ -100,24 +95,30 @@ pub fn remarks_on_yaml(plan: &Plan) -> String {
         .chain(by_hand)
         .chain(quota_tables::exposed(plan))
         .chain(plan.restarts_kueue().then(|| RESTART.to_owned()));
-    lines.map(|line| printable(&line) + "\n").collect()
+    plain_lines(lines)
 }
 
 /// What to do with the file, and what was left out of it.
 pub(crate) fn remarks_on_kueue_config(plan: &Plan, config: &KueueConfig) -> String {
-    let of_file = |one: &&Decision| {
-        ["framework/", "mapping/", "deviceclass/"].iter().any(|it| one.subject.starts_with(it))
+    let is_of_file = |decision: &&Decision| {
+        let topics = ["framework/", "mapping/", "deviceclass/"];
+        topics.iter().any(|topic| decision.subject.starts_with(topic))
     };
-    let left_out = plan.decisions.iter().filter(of_file);
-    let left_out = left_out.filter(|one| one.outcome == "Withheld" && !plan.is_expected(one));
-    let last = match config.changed {
-        true => format!("Save this as {}. {}", commands::CONFIG_FILE, config.command),
-        false => "Nothing was added: Kueue has this configuration already.".to_owned(),
+    let left_out = (plan.decisions.iter().filter(is_of_file))
+        .filter(|decision| decision.outcome == "Withheld" && !plan.is_expected(decision))
+        .map(|decision| format!("Left out: {}: {}", decision.subject, decision.message));
+    let last = if config.changed {
+        format!("Save this as {}. {}", commands::CONFIG_FILE, config.command)
+    } else {
+        "Nothing was added: Kueue has this configuration already.".to_owned()
     };
-    let lines = (plan.notes.iter().cloned())
-        .chain(left_out.map(|one| format!("Left out: {}: {}", one.subject, one.message)))
-        .chain([last]);
-    lines.map(|line| printable(&line) + "\n").collect()
+    plain_lines(plan.notes.iter().cloned().chain(left_out).chain([last]))
+}
+
+fn plain_lines(lines: impl Iterator<Item = String>) -> String {
+    let mut page = Page::new(false);
+    lines.for_each(|line| page.line(0, &line, Style::Plain));
+    page.finish()
 }
 
 pub fn text(plan: &Plan) -> Result<String, yaml::Error> {
@@ -131,85 +132,64 @@ pub(crate) fn text_against(
     stored: &[Decision],
     verbose: bool,
 ) -> Result<String, yaml::Error> {
-    let mut out = String::new();
+    let mut page = Page::new(false);
     let changes: Vec<&Desired> = plan.changes().collect();
-    for alike in changes.chunk_by(|a, b| a.content.source() == b.content.source()) {
-        let mut abridged = false;
-        for (index, desired) in alike.iter().enumerate() {
-            out += &(title(desired) + "\n");
-            abridged = index >= MOST_DIFFS && desired.is_one_of_many();
-            if !abridged {
-                out += &(diff(desired)? + "\n");
-            }
-        }
-        out += if abridged { "\n" } else { "" };
+    for of_one_kind in changes.chunk_by(|a, b| a.content.source() == b.content.source()) {
+        write_changes(&mut page, of_one_kind)?;
     }
 
     let in_full = verbose || !changes.is_empty();
-    out.extend(in_full.then(|| quota_tables::text(plan)));
-    let (decisions, left_out) = decision_rows(plan, stored, in_full);
-    table(&mut out, "Decisions", &decisions);
-    let conditions = plan.conditions.iter();
-    let conditions = conditions.filter(|one| in_full || one.status != Truth::True).map(|one| {
-        let cells =
-            [one.r#type.clone(), one.status.to_string(), one.reason.clone(), one.message.clone()];
-        (' ', cells)
-    });
-    table(&mut out, "Conditions once applied", &conditions.collect::<Vec<_>>());
-    for note in &plan.notes {
-        out += &(printable(note) + "\n");
+    if in_full {
+        quota_tables::write(&mut page, plan);
     }
-    out += if plan.notes.is_empty() { "" } else { "\n" };
+    let (decisions, left_out) = decision_rows(plan, stored, in_full);
+    write_rows(&mut page, "Decisions", decisions);
+    write_rows(&mut page, "Conditions once applied", condition_rows(plan, in_full));
+    for note in &plan.notes {
+        page.line(0, note, Style::Plain);
+    }
+    if !plan.notes.is_empty() {
+        page.gap();
+    }
 
     if left_out > 0 {
-        out += &format!("Left out: {left_out} decisions that need no attention; -v lists them.\n");
+        let line = format!("Left out: {left_out} decisions that need no attention; -v lists them.");
+        page.line(0, &line, Style::Dim);
     }
-
-    let count = |verb: &str| changes.iter().filter(|desired| desired.verb() == verb).count();
-    out += &match changes.len() {
-        0 => "No changes.\n".to_owned(),
-        _ => format!(
-            "{} to create, {} to update, {} to delete.\n",
-            count("create"),
-            count("update"),
-            count("delete")
-        ),
-    };
-    out.extend(quota_tables::exposed(plan).map(|line| line + "\n"));
+    page.line(0, &count_of_changes(&changes), Style::Bold);
+    for line in quota_tables::exposed(plan) {
+        page.line(0, &line, Style::Notable);
+    }
     if plan.restarts_kueue() {
-        out += &format!("{RESTART}\n");
+        page.line(0, RESTART, Style::Notable);
     }
-    Ok(out)
+    Ok(page.finish())
 }
 
-/// A mark, and four cells.
-type Row = (char, [String; 4]);
-
-/// With the number of decisions that were left out.
-fn decision_rows(plan: &Plan, stored: &[Decision], in_full: bool) -> (Vec<Row>, usize) {
-    // The status is anybody's text.
-    let row = |mark: char, one: &Decision, message: &str| {
-        (mark, [&*one.subject, &*one.outcome, &*one.reason, message].map(printable))
-    };
-    let changed = changed::decisions(stored, &plan.decisions);
-    let mut rows = Vec::new();
-    for one in &plan.decisions {
-        rows.push(match changed.get(one.subject.as_str()) {
-            Some(Changed { before: Some(old), .. }) => {
-                row('~', one, &format!("{} (was {}, {})", one.message, old.outcome, old.reason))
-            }
-            Some(_) => row('+', one, &one.message),
-            None if in_full || !plan.is_expected(one) => row(' ', one, &one.message),
-            None => continue,
-        });
+fn count_of_changes(changes: &[&Desired]) -> String {
+    if changes.is_empty() {
+        return "No changes.".to_owned();
     }
-    let left_out = plan.decisions.len() - rows.len();
-    let gone = changed.values().filter(|it| it.after.is_none()).filter_map(|it| it.before);
-    rows.extend(gone.map(|old| row('-', old, "it no longer applies")));
-    (rows, left_out)
+    let [create, update, delete] = ["create", "update", "delete"]
+        .map(|verb| changes.iter().filter(|desired| desired.verb() == verb).count());
+    format!("{create} to create, {update} to update, {delete} to delete.")
 }
 
-fn diff(desired: &Desired) -> Result<String, yaml::Error> {
+fn write_changes(page: &mut Page, of_one_kind: &[&Desired]) -> Result<(), yaml::Error> {
+    for (index, desired) in of_one_kind.iter().enumerate() {
+        page.line(0, &title(desired), Style::Bold);
+        let has_diff = index < MAX_DIFFS || !desired.is_one_of_many();
+        if has_diff {
+            write_diff(page, desired)?;
+        }
+        if has_diff || index + 1 == of_one_kind.len() {
+            page.gap();
+        }
+    }
+    Ok(())
+}
+
+fn write_diff(page: &mut Page, desired: &Desired) -> Result<(), yaml::Error> {
     let manifest = |content: &Content| Some(content.manifest(&desired.key));
     let (before, after) = match &desired.action {
         Action::Update(update) => (
@@ -222,31 +202,91 @@ fn diff(desired: &Desired) -> Result<String, yaml::Error> {
     let show = |object: Option<Value>| object.as_ref().map_or(Ok(String::new()), yaml::to_string);
     let (before, after) = (show(before)?, show(after)?);
     let diff = TextDiff::from_lines(&before, &after);
-    let hunks = diff.grouped_ops(4).into_iter().map(|hunk| {
-        let lines = hunk.iter().flat_map(|operation| diff.iter_changes(operation));
-        lines
-            .map(|line| format!("  {} {}\n", line.tag(), printable(line.value().trim_end())))
-            .collect::<String>()
-    });
-    Ok(hunks.collect::<Vec<_>>().join("    ...\n"))
+    for (index, hunk) in diff.grouped_ops(4).iter().enumerate() {
+        if index > 0 {
+            page.line(4, "...", Style::Dim);
+        }
+        for line in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+            page.line(2, &format!("{} {}", line.tag(), line.value().trim_end()), Style::Plain);
+        }
+    }
+    Ok(())
 }
 
-fn table(out: &mut String, heading: &str, rows: &[Row]) {
+/// A decision or a condition.
+struct Row<'a> {
+    /// `+` if it is new, `-` if it goes, `~` if it changes, and otherwise a space.
+    mark: char,
+    subject: &'a str,
+    outcome: String,
+    reason: &'a str,
+    message: String,
+}
+
+impl<'a> Row<'a> {
+    fn of_decision(mark: char, decision: &'a Decision, message: String) -> Self {
+        let Decision { subject, outcome, reason, .. } = decision;
+        Self { mark, subject, outcome: outcome.clone(), reason, message }
+    }
+}
+
+/// With the number of decisions that were left out.
+fn decision_rows<'a>(
+    plan: &'a Plan,
+    stored: &'a [Decision],
+    in_full: bool,
+) -> (Vec<Row<'a>>, usize) {
+    let changed = changed::decisions(stored, &plan.decisions);
+    let mut rows = Vec::new();
+    for decision in &plan.decisions {
+        let message = decision.message.clone();
+        let (mark, message) = match changed.get(decision.subject.as_str()) {
+            Some(Changed { before: Some(old), .. }) => {
+                ('~', format!("{message} (was {}, {})", old.outcome, old.reason))
+            }
+            Some(_) => ('+', message),
+            None if in_full || !plan.is_expected(decision) => (' ', message),
+            None => continue,
+        };
+        rows.push(Row::of_decision(mark, decision, message));
+    }
+    let left_out = plan.decisions.len() - rows.len();
+    for change in changed.values() {
+        if let (Some(old), None) = (change.before, change.after) {
+            rows.push(Row::of_decision('-', old, "it no longer applies".to_owned()));
+        }
+    }
+    (rows, left_out)
+}
+
+fn condition_rows(plan: &Plan, in_full: bool) -> Vec<Row<'_>> {
+    (plan.conditions.iter())
+        .filter(|condition| in_full || condition.status != Truth::True)
+        .map(|condition| Row {
+            mark: ' ',
+            subject: &condition.r#type,
+            outcome: condition.status.to_string(),
+            reason: &condition.reason,
+            message: condition.message.clone(),
+        })
+        .collect()
+}
+
+fn write_rows(page: &mut Page, heading: &str, rows: Vec<Row<'_>>) {
     if rows.is_empty() {
         return;
     }
-    let width = |column: usize| {
-        rows.iter()
-            .map(|(_, cells)| cells[column].chars().count())
-            .filter(|width| *width <= 40)
-            .max()
-            .unwrap_or(0)
-    };
-    let (first, second, third) = (width(0), width(1), width(2));
-    let _ = writeln!(out, "{heading}");
-    for (mark, [subject, outcome, reason, message]) in rows {
-        let _ =
-            writeln!(out, "{mark} {subject:first$}  {outcome:second$}  {reason:third$}  {message}");
+    let mut table = Table::default();
+    for Row { mark, subject, outcome, reason, message } in rows {
+        let aligns = [subject, &outcome, reason].iter().all(|cell| cell.len() <= MAX_ALIGNED_WIDTH);
+        let cells = [format!("{mark} {subject}"), outcome, reason.to_owned(), message];
+        if aligns {
+            table.row(cells);
+        } else {
+            table.unaligned_row(&cells);
+        }
     }
-    out.push('\n');
+    page.line(0, heading, Style::Bold);
+    table.write_in_full(page, 0);
+    page.gap();
 }

@@ -13,7 +13,7 @@ use regex::Regex;
 /// Each may use those on earlier lines.
 const LAYERS: [&[&str]; 10] = [
     &["text"],
-    &["k8s"],
+    &["k8s", "terminal"],
     &["kueue"],
     &["api"],
     &["client"],

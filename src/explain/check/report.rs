@@ -9,12 +9,9 @@ use crate::{
     explain::{
         Explainer,
         line::Place,
-        report::{
-            self,
-            json::Entry,
-            page::{Page, Style},
-        },
+        report::{self, json::Entry},
     },
+    terminal::{Page, Style},
     text::some_of,
 };
 
@@ -101,5 +98,5 @@ pub fn json(explainer: &Explainer<'_>, judgements: &[Judgement<'_>]) -> serde_js
         findings: it.findings.iter().map(|finding| Entry::new(it.id, finding)).collect(),
     });
     let report = Report { verdicts: verdicts.collect(), unseen: &explainer.snapshot.sight.unread };
-    Ok(serde_json::to_string_pretty(&report)? + "\n")
+    crate::terminal::json(&report)
 }

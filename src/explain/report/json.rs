@@ -60,5 +60,5 @@ pub fn json(
         .iter()
         .flat_map(|it| it.findings.iter().map(|finding| Entry::new(it.id, finding)));
     let report = Report { findings: findings.collect(), unseen: &explainer.snapshot.sight.unread };
-    Ok(serde_json::to_string_pretty(&report)? + "\n")
+    crate::terminal::json(&report)
 }

@@ -1,22 +1,22 @@
 //! Explanations as text for people, and as JSON for programs.
 
 pub(super) mod json;
-pub(super) mod page;
-pub(super) mod table;
 mod tree;
 
 use std::collections::BTreeMap;
 
 pub use json::json;
-use page::{Page, Style};
-use table::Table;
 
 use super::{
     Explainer, Explanation,
     finding::{Finding, Outlook, Reason},
     snapshot::Visibility,
 };
-use crate::{k8s::meta::Id, text::some_of};
+use crate::{
+    k8s::meta::Id,
+    terminal::{Page, Style, Table},
+    text::some_of,
+};
 
 const FINDINGS_SHOWN: usize = 8;
 const CAUSES_SHOWN: usize = 5;
@@ -73,7 +73,7 @@ fn list(page: &mut Page, waiting: &[Explanation<'_>]) {
     let mut rows: Vec<_> =
         waiting.iter().filter_map(|it| Some((place(it), it.id, it.obstacle()?))).collect();
     rows.sort_by_key(|(place, id, _)| (place.map(|it| it.ahead), *id));
-    let mut table = Table::new(&["NAME", "WHY", "WAITING HELPS", ">AHEAD OF IT"]);
+    let mut table = Table::new(["NAME", "WHY", "WAITING HELPS", ">AHEAD OF IT"]);
     for (place, id, finding) in rows {
         let helps = finding
             .outlook

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::page::{Page, Style};
 use crate::{
     explain::{
         Explainer,
@@ -14,6 +13,7 @@ use crate::{
         queues::StopPolicy,
         workload::{Stage, Workload},
     },
+    terminal::{Page, Style},
 };
 
 const BRANCHES_SHOWN: usize = 3;

@@ -4,15 +4,9 @@ use std::cmp::Reverse;
 
 use super::{Figure, FlavorRow, OnNodes, Usage};
 use crate::{
-    explain::{
-        Explainer,
-        report::{
-            self,
-            page::{Page, Style},
-            table::Table,
-        },
-    },
+    explain::{Explainer, report},
     k8s::quantity::Quantity,
+    terminal::{Page, Style, Table},
     text::some_of,
 };
 
@@ -84,7 +78,7 @@ fn flavors(page: &mut Page, usage: &Usage<'_>) {
     if rows.iter().all(|it| it.quota.is_none() && it.on_nodes.hardware.is_none()) {
         return;
     }
-    let mut table = Table::new(&[
+    let mut table = Table::new([
         "FLAVOR",
         ">TOTAL",
         ">QUOTA",
@@ -154,7 +148,7 @@ fn queues(page: &mut Page, usage: &Usage<'_>) {
     rows.truncate(ROWS_SHOWN);
     rows.sort_by_key(|it| (!accelerators.contains(&it.resource), it.queue, it.resource, it.flavor));
     let mut table =
-        Table::new(&["QUEUE", "FLAVOR", "RESOURCE", ">QUOTA", ">RESERVED", ">BORROWED", ""]);
+        Table::new(["QUEUE", "FLAVOR", "RESOURCE", ">QUOTA", ">RESERVED", ">BORROWED", ""]);
     for row in &rows {
         let name =
             row.share.map_or(row.queue.to_owned(), |share| format!("{} ({share})", row.queue));
@@ -214,7 +208,7 @@ pub fn of(explainer: &Explainer<'_>, usage: &Usage<'_>, colour: bool) -> String 
     flavors(&mut page, usage);
     queues(&mut page, usage);
     if let Some(holders) = usage.holders.as_ref().filter(|it| !it.is_empty()) {
-        let mut table = Table::new(&["HELD BY", "QUEUE", "RESERVED"]);
+        let mut table = Table::new(["HELD BY", "QUEUE", "RESERVED"]);
         for it in holders.iter().take(ROWS_SHOWN) {
             table.row([
                 it.object.clone(),
@@ -227,7 +221,7 @@ pub fn of(explainer: &Explainer<'_>, usage: &Usage<'_>, colour: bool) -> String 
         more(&mut page, holders.len(), ROWS_SHOWN, "json");
     }
     page.gap();
-    let mut table = Table::new(&["WAITING IN", ">JOBS", "THEY ASK FOR", ">LONGEST", ""]);
+    let mut table = Table::new(["WAITING IN", ">JOBS", "THEY ASK FOR", ">LONGEST", ""]);
     for it in usage.waiting.iter().take(ROWS_SHOWN / 2) {
         let count = if it.seen == Some(it.workloads) {
             format!("{}+", it.workloads)

@@ -15,6 +15,7 @@ use super::world::{World, cpu};
 use crate::support::{steward, wait::PATIENCE};
 
 const COLOUR: &str = "\x1b[";
+const WIPE_LINE: &str = "\r\x1b[2K";
 const COMMANDS: [&[&str]; 2] = [&["usage"], &["explain", "-A"]];
 
 fn dump() -> String {
@@ -28,7 +29,7 @@ fn start(args: &[&str], no_color: &str) -> (Child, BufReader<File>) {
     unlockpt(&terminal).unwrap();
     let peer = || -> OwnedFd { ioctl_tiocgptpeer(&terminal, flags).unwrap() };
     let mut command = steward::command();
-    command.args(args).args(["-f", "-"]).env("NO_COLOR", no_color);
+    command.args(args).args(["-f", "-"]).env("TERM", "xterm").env("NO_COLOR", no_color);
     let child = command.stdin(Stdio::piped()).stdout(peer()).stderr(peer()).spawn().unwrap();
     (child, BufReader::new(terminal.into()))
 }
@@ -69,8 +70,8 @@ fn slow_reading_shows_progress_which_is_wiped_before_the_answer() {
         let (before, terminal) = shown.recv_timeout(PATIENCE).expect("progress");
         let after = finish((child, terminal));
 
-        assert_eq!(before, b"\rReading:");
-        let (_, answer) = after.split_once(&format!("\r{:40}\r", "")).expect("a wiped line");
+        assert_eq!(before, b"Reading:");
+        let (_, answer) = after.rsplit_once(WIPE_LINE).expect("a wiped line");
         assert!(!answer.trim().is_empty() && !answer.contains("Reading"), "{after:?}");
     }
 }
