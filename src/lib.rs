@@ -15,6 +15,5 @@ pub mod kueue;
 pub mod operator;
 pub mod plan;
 pub mod quota;
-mod released;
 pub mod terminal;
 pub mod text;

@@ -7,6 +7,3 @@ pub mod quota;
 pub mod stack;
 pub mod status;
 mod unknown_fields;
-
-#[doc(hidden)]
-pub use crate::released::api::*;

@@ -84,6 +84,3 @@ pub const ADMIN_BINDING: &str = "queue-steward-batch-admins";
 pub const VIEWER_BINDING: &str = "queue-steward-viewers";
 /// The ClusterRole that we ship for `viewerGroups`.
 pub const VIEWER_ROLE: &str = "queue-steward-viewer";
-
-#[doc(hidden)]
-pub use crate::released::names::*;

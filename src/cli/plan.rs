@@ -144,7 +144,7 @@ impl PlanCommand {
             if is_of_recommended {
                 read_recommended(&mut |stack| overlay.add(stack))?;
             }
-            let cluster = live::read_under(&client, &overlay).await;
+            let cluster = live::read(&client, &overlay).await;
             if is_of_recommended || !self.falls_back_to_recommended(&cluster) {
                 break cluster;
             }

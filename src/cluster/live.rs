@@ -16,11 +16,7 @@ use super::{
 const STACK_CRD: &str = "datasciencestacks.queue-steward.io";
 
 /// A source that cannot be read is marked as failed, as it would be in the operator.
-pub async fn read(client: &Client) -> Cluster {
-    read_under(client, &Overlay::default()).await
-}
-
-pub(crate) async fn read_under(client: &Client, overlay: &Overlay) -> Cluster {
+pub(crate) async fn read(client: &Client, overlay: &Overlay) -> Cluster {
     let mut cluster = Cluster { now: Some(SystemTime::now()), ..Cluster::default() };
     // Each source comes after those that say where it is.
     for &source in Source::ALL {

@@ -192,6 +192,3 @@ impl Cluster {
         Source::ALL.iter().filter_map(|&source| Some((source, self.table(source).failure()?)))
     }
 }
-
-#[doc(hidden)]
-pub use crate::released::cluster::*;

@@ -294,9 +294,6 @@ impl<F: Fact> AnyTable for Table<F> {
     }
 }
 
-#[doc(hidden)]
-pub use crate::released::Key;
-
 #[cfg(test)]
 mod tests {
     use serde_json::{json, value::to_raw_value};

@@ -282,6 +282,3 @@ fn condense(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
     findings.sort_by_key(|it| (it.outlook == Outlook::Aside, may_pass(it), it.reason));
     findings
 }
-
-#[doc(hidden)]
-pub use crate::released::Scene;

@@ -60,7 +60,7 @@ fn collect(path: &Path, module: &[String], into: &mut BTreeMap<Module, Vec<Modul
         let own = [module, &[name.to_owned()][..usize::from(name != "mod")]].concat();
         if entry.is_dir() {
             collect(&entry, &own, into);
-        } else if !["lib", "main", "released", "tests"].contains(&name) {
+        } else if !["lib", "main", "tests"].contains(&name) {
             into.insert(own.clone(), paths(&fs::read_to_string(&entry).unwrap(), &own));
         }
     }

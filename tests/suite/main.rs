@@ -23,7 +23,6 @@ mod plan_files;
 mod planner;
 mod quantities;
 mod queues;
-mod released;
 mod reported_plans;
 mod running_work;
 mod shipping;

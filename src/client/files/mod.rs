@@ -8,7 +8,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::yaml;
-use crate::{k8s::names::group_of, text::clipped};
+use crate::{
+    k8s::{json::parse_object, names::group_of},
+    text::clipped,
+};
 
 /// For all the inputs of one command together.
 pub const LIMIT_BYTES: u64 = 1 << 30;
@@ -198,6 +201,3 @@ fn open(
     let namespace = metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty());
     visit(&Document { place, api_version, kind, name, namespace, json })
 }
-
-#[doc(hidden)]
-pub use crate::released::parse_object;

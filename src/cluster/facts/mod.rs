@@ -306,6 +306,3 @@ impl Fact for ViewerRole {
         Ok(Self { batch_user_label: metadata.labels.remove(BATCH_USER_LABEL) })
     }
 }
-
-#[doc(hidden)]
-pub use crate::released::facts::*;

@@ -143,10 +143,6 @@ impl Sample {
         self.0.is_empty()
     }
 
-    pub fn has_namespace(&self, namespace: &str) -> bool {
-        self.0.contains_key(namespace)
-    }
-
     pub fn of_namespace(&self, namespace: &str) -> Self {
         let found = self.0.get_key_value(namespace);
         Self(found.into_iter().map(|(name, objects)| (name.clone(), objects.clone())).collect())
@@ -306,6 +302,3 @@ pub(crate) fn could_be_on(
         listed == Some(true) || !disabled.contains(&framework)
     }
 }
-
-#[doc(hidden)]
-pub use crate::released::SERVERS;

@@ -17,7 +17,7 @@ use evaluate::evaluate;
 use internment::ArcIntern;
 use kube_cel::cel::IdedExpr;
 
-use super::slices::{Device, Property, Slice};
+use super::slices::{Device, Property, Selection, Slice};
 use crate::k8s::meta::Name;
 
 /// Far more selectors than a cluster has at once. Edited ones would otherwise pile up.
@@ -105,9 +105,6 @@ impl Selector {
 fn or_unsupported<T>(result: std::thread::Result<Result<T, String>>) -> Result<T, String> {
     result.unwrap_or_else(|_| Err("it uses CEL that cannot be evaluated here".to_owned()))
 }
-
-#[doc(hidden)]
-pub use crate::released::Selection;
 
 #[cfg(test)]
 mod tests {

@@ -78,14 +78,6 @@ impl Error {
 }
 
 /// Reads what is needed to explain `target`, or everything in `namespace`, or in all of them.
-pub async fn read(
-    client: &Client,
-    namespace: Option<&str>,
-    target: Option<&Target>,
-) -> Result<Snapshot, Error> {
-    read_to_explain(client, namespace, target, &Progress::default()).await
-}
-
 pub(crate) async fn read_to_explain(
     client: &Client,
     namespace: Option<&str>,
