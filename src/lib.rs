@@ -1,10 +1,9 @@
 //! Keeps Kueue on OpenShift in step with the cluster.
 //!
 //! Imports point one way: [`text`] ← [`k8s`] ← [`kueue`] ← [`api`] ← [`client`] ← [`cluster`] ←
-//! [`quota`] ← [`plan`] ← [`operator`] ← [`cli`]. [`admission`] and [`explain`] stand beside
+//! [`quota`] ← [`plan`] ← [`operator`] ← [`cli`]. [`webhooks`] and [`explain`] stand beside
 //! [`plan`], and decide in pure functions as it does. [`terminal`] uses only [`text`].
 
-pub mod admission;
 pub mod api;
 pub mod cli;
 pub mod client;
@@ -17,3 +16,4 @@ pub mod plan;
 pub mod quota;
 pub mod terminal;
 pub mod text;
+pub mod webhooks;

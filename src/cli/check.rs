@@ -7,12 +7,12 @@ use super::{
     view::{self, Meter, Output, has_colour},
 };
 use crate::{
-    admission::notebook::with_profile,
     explain::{
         Explainer, Snapshot,
         check::{Verdict, judge, manifest::Manifests, report},
         live,
     },
+    webhooks::notebook::with_profile,
 };
 
 #[derive(Debug, clap::Args)]

@@ -16,12 +16,12 @@ use tracing_subscriber::EnvFilter;
 
 use super::{Connection, Failure};
 use crate::{
-    admission::{CertificateSource, Webhooks},
     k8s::{
         meta::Key,
         names::{is_dns_label, is_dns_subdomain},
     },
     operator::{self, Options, leader::Elector, metrics::Metrics, probes},
+    webhooks::{CertificateSource, Webhooks},
 };
 
 const LONGEST_DURATION: Duration = Duration::from_secs(3600);

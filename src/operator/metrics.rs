@@ -14,12 +14,12 @@ use prometheus_client::{
 };
 
 use crate::{
-    admission,
     api::status::{Condition, Decision, Outcome, QuotaStatus, TeamStatus, Truth},
     cluster::{
         source::Source,
         table::{AnyTable, Health},
     },
+    webhooks,
 };
 
 type By<const N: usize, M> = Family<[(&'static str, String); N], M>;
@@ -43,7 +43,7 @@ pub struct Metrics {
     team_namespaces: By<1, Amount>,
     leader: Gauge,
     settled: Gauge,
-    pub(crate) webhooks: admission::Metrics,
+    pub(crate) webhooks: webhooks::Metrics,
 }
 
 impl Default for Metrics {
@@ -73,7 +73,7 @@ impl Default for Metrics {
             team_namespaces: add(to, "team_namespaces", "A team's managed namespaces"),
             leader: add(to, "leader", "1 on the replica that writes"),
             settled: add(to, "settled", "1 while the leader has nothing under way"),
-            webhooks: admission::Metrics::register(to),
+            webhooks: webhooks::Metrics::register(to),
             registry,
         };
         // A counter that first appears at 1 hides that increase from Prometheus.

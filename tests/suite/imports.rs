@@ -19,7 +19,7 @@ const LAYERS: [&[&str]; 10] = [
     &["client"],
     &["cluster"],
     &["quota"],
-    &["plan", "admission", "explain"],
+    &["plan", "webhooks", "explain"],
     &["operator"],
     &["cli"],
 ];

@@ -9,7 +9,7 @@ use std::{
 use axum_server::tls_rustls::RustlsConfig;
 
 use super::pair::{CHAIN, Error, KEY, Pair};
-use crate::{admission::metrics::Metrics, text::with_causes};
+use crate::{text::with_causes, webhooks::metrics::Metrics};
 
 /// Comparing contents sees a swapped symlink and a rewrite alike, which inotify does not.
 const POLL: Duration = Duration::from_secs(1);

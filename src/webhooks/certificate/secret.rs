@@ -24,7 +24,6 @@ use super::{
     renewal::{self, Bundle, Certificates, Situation, TIME_TO_TRUST},
 };
 use crate::{
-    admission::metrics::Metrics,
     api::names::{MANAGED_BY_LABEL, STEWARD},
     client::{
         backoff::Backoff,
@@ -33,6 +32,7 @@ use crate::{
     },
     k8s::{managed_fields::CREATE_ONLY, meta::Key},
     text::with_causes,
+    webhooks::metrics::Metrics,
 };
 
 /// Those of `deploy/base/webhooks.yaml`, by resource and name.

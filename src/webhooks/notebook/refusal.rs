@@ -4,12 +4,12 @@
 
 use super::model::{Notebook, Placement};
 use crate::{
-    admission::kueue::Kueue,
     kueue::{
         capabilities::Feature, config::takes_unlabelled, framework::Framework,
         names::CATCH_ALL_QUEUE, pod_shape::PodShape,
     },
     text::shell_word,
+    webhooks::kueue::Kueue,
 };
 
 /// An update of a Notebook, as far as Kueue's StatefulSet webhook has a say in it.

@@ -10,10 +10,10 @@ use super::{
     resources,
 };
 use crate::{
-    admission::cache::Lookup,
     api::names::{HARDWARE_PROFILE_ANNOTATION, INJECTED_ANNOTATION},
     kueue::names::CATCH_ALL_QUEUE,
     text::{clipped, some_of},
+    webhooks::cache::Lookup,
 };
 
 #[derive(Debug)]

@@ -10,11 +10,11 @@ use super::{
     refusal::{Change, Policy},
 };
 use crate::{
-    admission::cache::Lookup,
     api::names::{
         HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION, INJECTED_ANNOTATION,
     },
     kueue::names::QUEUE_NAME_LABEL,
+    webhooks::cache::Lookup,
 };
 
 struct Admitted {

@@ -6,9 +6,9 @@ use kube::Client;
 
 use super::affinity::Terms;
 use crate::{
-    admission::cache::in_time,
     client::requests::{CallError, Collection},
     k8s::names::is_dns_subdomain,
+    webhooks::cache::in_time,
 };
 
 const MAX_CLAIMS: usize = 32;

@@ -27,13 +27,13 @@ use super::{
     pool::{Group, NodeMatch, Pool},
 };
 use crate::{
-    admission::cache::in_time,
     client::requests::{CallError, Collection, timely},
     k8s::{
         meta::{InternedLabels, Resource},
         names::{is_dns_subdomain, is_label_value, is_qualified_name},
         selector::{NodeConstraints, satisfies},
     },
+    webhooks::cache::in_time,
 };
 
 const KEPT_FOR: Duration = Duration::from_secs(10);
