@@ -12,16 +12,12 @@ use crate::{
     },
     client::files::{self, Document},
     cluster::{
-        Assumptions, Cluster,
-        facts::PACKAGES,
-        live,
-        offline::Snapshot,
-        overlay::Overlay,
+        Assumptions, Cluster, facts::PACKAGES, live, offline::Snapshot, overlay::Overlay,
         source::Source,
-        table::{AnyTable, Health},
     },
     k8s::release::Release,
     plan::{KueueConfig, Plan, plan, render},
+    store::{AnyTable, Health},
 };
 
 const RECOMMENDED: &str = include_str!("../../deploy/samples/gpu-cluster.yaml");

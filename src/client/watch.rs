@@ -30,7 +30,7 @@ const BRIEFEST: Duration = Duration::from_secs(1);
 /// Expiry, a lost connection and a 429 from a cache that is warming up are routine this often in a row.
 const ROUTINE_FAILURES: u32 = 3;
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     /// A full list begins. What it does not mention before `Synced` is gone.
     Listing,

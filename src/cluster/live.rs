@@ -10,8 +10,8 @@ use super::{
     overlay::Overlay,
     questions::{Question, live::Batch},
     source::{Location, Source},
-    table::Health,
 };
+use crate::store::{self, Health};
 
 const STACK_CRD: &str = "datasciencestacks.queue-steward.io";
 
@@ -22,33 +22,24 @@ pub(crate) async fn read(client: &Client, overlay: &Overlay) -> Cluster {
     for &source in Source::ALL {
         // A user who may read all that the cluster serves is still forbidden a kind that it lacks.
         let location = match source {
-            Source::Stack if cluster.crds.is_known() && cluster.crds.named(STACK_CRD).is_none() => {
-                Location::Absent
-            }
+            Source::Stack if cluster.crds.named(STACK_CRD).is_absent() => Location::Absent,
             _ => source.locate(&cluster),
         };
         let may_be_unserved = source.may_be_unserved() || overlay.has_crds();
         let kept = source.kept(&cluster);
         let table = cluster.table_mut(source);
         table.keep(kept);
-        let health = match location {
-            Location::Unneeded => Health::Unread,
-            Location::Absent => Health::Absent,
+        match location {
+            Location::Unneeded => continue,
+            Location::Absent => _ = table.set_health(Health::Absent),
             Location::At(collection, _) => {
-                let listed = collection.list(client, |json| {
-                    table.listed(json);
-                    Ok(())
-                });
-                match listed.await {
-                    Ok(_) => Health::Ready,
-                    Err(error) if error.is_not_found() && may_be_unserved => Health::Absent,
-                    Err(error) => Health::Failed(error.to_string()),
+                let listed = store::list(client, &collection, table).await;
+                if may_be_unserved && listed.is_err_and(|error| error.is_not_found()) {
+                    table.set_health(Health::Absent);
                 }
             }
-        };
-        let is_needed = health != Health::Unread;
-        table.set_health(health);
-        if is_needed && let Err(problem) = overlay.lay_over(source, &mut cluster) {
+        }
+        if let Err(problem) = overlay.lay_over(source, &mut cluster) {
             cluster.table_mut(source).set_health(Health::Failed(problem));
         }
     }

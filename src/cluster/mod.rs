@@ -1,11 +1,10 @@
 //! Facts about a cluster, from watches and from files.
 //!
-//! A [`Cluster`] is one [`Table`] for each [`Source`], holding a small fact for each object. What
+//! A [`Cluster`] is one table for each [`Source`], holding a small fact for each object. What
 //! is too costly to keep watching is asked as a [`Question`] when a plan depends on it.
 
 pub mod facts;
 pub(crate) mod history;
-pub(crate) mod kept;
 pub mod live;
 pub mod offline;
 pub(crate) mod overlay;
@@ -14,7 +13,6 @@ pub mod questions;
 pub mod selector;
 pub(crate) mod slices;
 pub mod source;
-pub mod table;
 
 use std::{collections::BTreeMap, time::SystemTime};
 
@@ -33,7 +31,6 @@ use plain_kueue::PlainKueue;
 use questions::{Answer, Question};
 use serde_json::value::RawValue;
 use slices::Slice;
-use table::{AnyTable, Table};
 
 use crate::{
     api::{
@@ -42,6 +39,7 @@ use crate::{
     },
     k8s::{daemon_set::DaemonSet, meta::Key, release::Release},
     kueue::{config::KueueSpec, framework::JobOperator, queues::QueueApi},
+    store::{AnyTable, FactTable},
 };
 
 macro_rules! cluster {
@@ -51,7 +49,7 @@ macro_rules! cluster {
 
         #[derive(Debug, Default)]
         pub struct Cluster {
-            $(pub $field: Table<$fact>,)*
+            $(pub $field: FactTable<$fact>,)*
             pub answers: BTreeMap<Question, Answer>,
             /// Our own writes that fail, or are paused.
             pub setbacks: BTreeMap<(Source, Key), Setback>,
@@ -148,17 +146,18 @@ pub struct Assumptions {
 
 impl Cluster {
     pub fn stack(&self) -> Option<&Stack> {
-        self.stacks.named(STACK_NAME).map(|entry| &entry.fact)
+        self.stacks.named(STACK_NAME).found().map(|entry| &entry.fact)
     }
 
     /// Takes an object from a file. As on the API server, a stack's manifest leaves its status alone.
     fn load(&mut self, source: Source, json: &RawValue) -> Result<(), String> {
         let stored = self.stack().filter(|_| source == Source::Stack).map(|it| it.status.clone());
         self.table_mut(source).load(json)?;
-        if let (Some(stored), Some(stack)) = (stored, self.stacks.only_mut())
-            && stack.status == StackStatus::default()
+        if let Some(stored) = stored
+            && let Some(stack) = self.stacks.by_key_mut(&Key::named(STACK_NAME))
+            && stack.fact.status == StackStatus::default()
         {
-            stack.status = stored;
+            stack.fact.status = stored;
         }
         Ok(())
     }
@@ -178,7 +177,7 @@ impl Cluster {
     }
 
     /// The table that holds a job operator's `cluster` resource, with its source.
-    pub fn job_operator(&self, operator: JobOperator) -> (Source, &Table<Exists>) {
+    pub fn job_operator(&self, operator: JobOperator) -> (Source, &FactTable<Exists>) {
         match operator {
             JobOperator::JobSet => (Source::JobSetOperator, &self.jobset_operator),
             JobOperator::LeaderWorkerSet => {

@@ -4,14 +4,12 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
     Cluster,
-    kept::Kept,
     questions::{
         Answer, CrdSpec, HARMED_BY_DEFAULT_QUEUE, Job, Question, Sample, class_of_unfinished,
         holdings::AdmittedWork,
     },
     selector::Selector,
     source::Source,
-    table::Health,
 };
 use crate::{
     api::stack,
@@ -22,6 +20,7 @@ use crate::{
         names::{CATCH_ALL_QUEUE, QUEUE_GROUP},
         queues::QueueApi,
     },
+    store::{Health, Kept},
 };
 
 #[derive(Debug)]

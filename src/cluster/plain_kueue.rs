@@ -5,10 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Expression, Selector, SelectorExt};
 
-use super::{
-    facts::plain_kueue::{ConfigFile, KueueConfigMap, KueueDeployment},
-    table::{AnyTable, Table},
-};
+use super::facts::plain_kueue::{ConfigFile, KueueConfigMap, KueueDeployment};
 use crate::{
     client::requests::Collection,
     k8s::{
@@ -22,6 +19,7 @@ use crate::{
         deployment::{ConfigSource, Deployment, SELECTOR, State},
         framework::Framework,
     },
+    store::{AnyTable, FactTable},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +60,7 @@ pub fn config_map(key: &Key) -> Collection {
 }
 
 /// Those that run or, if none does, those that are scaled to zero.
-pub fn candidates(deployments: &Table<KueueDeployment>) -> Vec<(&Key, &Deployment)> {
+pub fn candidates(deployments: &FactTable<KueueDeployment>) -> Vec<(&Key, &Deployment)> {
     let lasting = deployments.iter().filter(|(_, entry)| !entry.terminating);
     let all = lasting.filter_map(|(key, entry)| Some((key, entry.fact.0.as_deref()?)));
     let (stopped, running): (Vec<_>, Vec<_>) =
@@ -73,8 +71,8 @@ pub fn candidates(deployments: &Table<KueueDeployment>) -> Vec<(&Key, &Deploymen
 impl PlainKueue {
     /// Nothing unless there is exactly one.
     pub fn find(
-        deployments: &Table<KueueDeployment>,
-        config_maps: &Table<KueueConfigMap>,
+        deployments: &FactTable<KueueDeployment>,
+        config_maps: &FactTable<KueueConfigMap>,
     ) -> Option<Self> {
         let [(key, deployment)] = candidates(deployments)[..] else { return None };
         let file = match &deployment.config {
@@ -187,11 +185,11 @@ impl std::fmt::Display for ConfigFault {
 }
 
 fn read(
-    maps: &Table<KueueConfigMap>,
+    maps: &FactTable<KueueConfigMap>,
     map: Key,
     file: &str,
 ) -> Result<Arc<ConfigFile>, ConfigFault> {
-    match maps.get(&map).map(|entry| entry.fact.0.get(file)) {
+    match maps.by_key(&map).map(|entry| entry.fact.0.get(file)) {
         _ if maps.failure().is_some() => Err(ConfigFault::Unreadable(map)),
         None if maps.is_known() => Err(ConfigFault::Missing(map)),
         None => Err(ConfigFault::Unreadable(map)),

@@ -6,11 +6,13 @@ use internment::ArcIntern;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::table::Fact;
-use crate::k8s::{
-    json::parse_object,
-    meta::{Name, Resource},
-    quantity::Quantity,
+use crate::{
+    k8s::{
+        json::parse_object,
+        meta::{Name, Resource},
+        quantity::Quantity,
+    },
+    store::Fact,
 };
 
 #[derive(Debug, PartialEq)]

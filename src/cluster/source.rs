@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use kube::core::Version;
 
 pub use super::Source;
-use super::{Cluster, facts::Definition, kept::Kept, plain_kueue, table::Table};
+use super::{Cluster, facts::Definition, plain_kueue};
 use crate::{
     api::{
         names::{
@@ -18,6 +18,7 @@ use crate::{
     client::requests::Collection,
     k8s::{meta::Key, node::OS_LABEL},
     kueue::{config, names::QUEUE_GROUP, queues::QueueApi},
+    store::{FactTable, Kept},
 };
 
 const CLUSTER_API: &str = "cluster.x-k8s.io/v1beta2";
@@ -198,14 +199,14 @@ impl Source {
         let kind = self.kind();
         let all = Collection::new(kind.api_version, kind.plural);
         let collection = kind.name.map_or(all.clone(), |name| all.named(name));
-        let crd = cluster.crds.named(&format!("{}.{}", kind.plural, kind.group()));
+        let crd = cluster.crds.named(&format!("{}.{}", kind.plural, kind.group())).found();
         let crd_uid = crd.map(|crd| crd.revision.uid.clone());
         let custom = |collection| match crd_uid.clone() {
             Some(uid) => Location::At(collection, uid),
             None if cluster.crds.is_known() => Location::Absent,
             None => Location::Unneeded,
         };
-        let defined = |definition: &Table<Definition>, api_version: Option<String>| match (
+        let defined = |definition: &FactTable<Definition>, api_version: Option<String>| match (
             definition.only(),
             api_version,
         ) {
@@ -246,7 +247,7 @@ impl Source {
             Self::FeatureGate | Self::MachineSets | Self::NodePools => custom(collection),
             Self::Machines => custom(collection.metadata_only()),
             Self::ClusterApiSetCrd | Self::ClusterApiDeploymentCrd => {
-                match kind.name.and_then(|name| cluster.crds.named(name)) {
+                match kind.name.and_then(|name| cluster.crds.named(name).found()) {
                     Some(_) => built_in(collection),
                     None => Location::Absent,
                 }
@@ -303,7 +304,7 @@ impl Source {
         }
     }
 
-    fn queue_definition(self, cluster: &Cluster) -> &Table<Definition> {
+    fn queue_definition(self, cluster: &Cluster) -> &FactTable<Definition> {
         match self {
             Self::Flavors => &cluster.flavor_crd,
             Self::LocalQueues => &cluster.local_queue_crd,

@@ -47,6 +47,18 @@ impl Events {
         }
     }
 
+    /// Leaves a later event of the same reason about the same object.
+    pub fn remove(&mut self, namespace: &str, event: &Event) {
+        let Some(events) = self.0.get_mut(namespace) else { return };
+        let key = key(&event.reason, &event.involved_object.kind, &event.involved_object.name);
+        if events.get(&key).is_some_and(|known| known.time() <= event.time()) {
+            events.remove(&key);
+        }
+        if events.is_empty() {
+            self.0.remove(namespace);
+        }
+    }
+
     /// Nothing if it is about an earlier object of that name. An empty `uid` stands for any.
     pub fn latest(&self, reason: &str, id: Id<'_>, uid: &str) -> Option<&Event> {
         let event = self.0.get(id.namespace)?.get(&key(reason, id.kind, id.name))?;

@@ -68,7 +68,7 @@ pub struct Unit<'a> {
 impl<'a> Graph<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut graph = Self::default();
-        for object in &snapshot.objects {
+        for object in snapshot.objects() {
             let index = graph.intern(object.id());
             graph.nodes[index].object = Some(object);
         }

@@ -6,34 +6,46 @@ use kube::Client;
 use serde_json::value::RawValue;
 
 use crate::{
-    client::requests::{CallError, Collection},
+    client::requests::CallError,
     cluster::{
         facts::plain_kueue::{KueueConfigMap, KueueDeployment},
         plain_kueue::{PlainKueue, candidates, config_map, deployments},
-        table::{AnyTable, Health, Table},
     },
     kueue::config::Kueue,
+    store::{self, AnyTable, FactTable},
 };
 
-/// The objects of a Kueue that kueue-operator does not run. Add them all before asking anything.
+/// The objects of a Kueue that kueue-operator does not run.
 #[derive(Debug, Default)]
 pub struct Installation {
-    deployments: Table<KueueDeployment>,
-    config_maps: Table<KueueConfigMap>,
+    deployments: FactTable<KueueDeployment>,
+    config_maps: FactTable<KueueConfigMap>,
     /// The server has no `Kueue` kind, so whichever Kueue runs is not kueue-operator's.
     without_operator: bool,
     found: OnceLock<(Option<PlainKueue>, Option<Kueue>)>,
 }
 
 impl Installation {
+    pub(crate) fn deployments_mut(&mut self) -> &mut dyn AnyTable {
+        self.found.take();
+        &mut self.deployments
+    }
+
+    pub(crate) fn config_maps_mut(&mut self) -> &mut dyn AnyTable {
+        self.found.take();
+        &mut self.config_maps
+    }
+
     /// Takes an object from a file, if it is one of these.
     pub(crate) fn add(&mut self, kind: (&str, &str), json: &RawValue) -> Result<(), String> {
-        let table: &mut dyn AnyTable = match kind {
-            ("apps", "Deployment") if json.get().contains("control-plane") => &mut self.deployments,
-            ("", "ConfigMap") => &mut self.config_maps,
+        let table = match kind {
+            ("apps", "Deployment") if json.get().contains("control-plane") => {
+                self.deployments_mut()
+            }
+            ("", "ConfigMap") => self.config_maps_mut(),
             _ => return Ok(()),
         };
-        table.set_health(Health::Ready);
+        table.mark_listed(None);
         table.load(json)
     }
 
@@ -44,11 +56,10 @@ impl Installation {
         without_operator: bool,
     ) -> Result<(), (&'static str, CallError)> {
         self.without_operator = without_operator;
-        let listed = list(client, deployments(), &mut self.deployments).await;
+        let listed = store::list(client, &deployments(), self.deployments_mut()).await;
         listed.map_err(|error| ("Kueue's Deployment", error))?;
-        let found = PlainKueue::find(&self.deployments, &self.config_maps);
-        let Some(key) = found.and_then(|kueue| kueue.config_map()) else { return Ok(()) };
-        let listed = list(client, config_map(&key), &mut self.config_maps).await;
+        let Some(key) = self.plain().and_then(PlainKueue::config_map) else { return Ok(()) };
+        let listed = store::list(client, &config_map(&key), self.config_maps_mut()).await;
         listed.map_err(|error| ("Kueue's ConfigMap", error))
     }
 
@@ -74,14 +85,4 @@ impl Installation {
             (plain, spec.map(|spec| Kueue { spec, ..Kueue::default() }))
         })
     }
-}
-
-async fn list(client: &Client, what: Collection, into: &mut dyn AnyTable) -> Result<(), CallError> {
-    let listed = what.list(client, |json| {
-        into.listed(json);
-        Ok(())
-    });
-    let version = listed.await?;
-    into.end_list(&version);
-    Ok(())
 }

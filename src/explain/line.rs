@@ -125,8 +125,8 @@ impl<'a> Lines<'a> {
         }
         let ahead = line.partition_point(|other| rank(other) < rank(workload));
         let mut peers = line[ahead..].iter().take_while(|other| rank(other) == rank(workload));
-        let is_whole = snapshot.workloads.coverage.is_total()
-            && snapshot.local_queues.coverage.is_total()
+        let is_whole = snapshot.workloads.is_total()
+            && snapshot.local_queues.is_total()
             && queue.is_some_and(|it| it.status.pending_workloads <= line.len());
         Place { ahead, exact: is_whole && peers.all(|other| other.id() == id) }
     }

@@ -19,6 +19,7 @@ mod line;
 pub mod live;
 mod memo;
 mod node;
+mod objects;
 mod placement;
 mod preemption;
 mod profile;
@@ -26,7 +27,6 @@ pub(crate) mod progress;
 pub mod report;
 mod rules;
 mod snapshot;
-mod table;
 mod target;
 pub(crate) mod usage;
 mod wanted;
@@ -95,7 +95,7 @@ impl<'a> Explainer<'a> {
     fn fleet(&self) -> Option<&Fleet<'a>> {
         self.wanted.add(Want::Nodes);
         let nodes = &self.snapshot.nodes;
-        (nodes.complete && nodes.all().next().is_some())
+        (nodes.is_listed() && nodes.all().next().is_some())
             .then(|| self.fleet.get_or_init(|| Fleet::new(self.snapshot, &self.graph)))
     }
 

@@ -7,15 +7,11 @@ use std::{
 
 use serde_json::value::RawValue;
 
-pub use super::table::Lookup;
 use super::{
-    events::Events,
-    installation::Installation,
-    node::Node,
-    profile::HardwareProfile,
-    progress::Progress,
-    table::{Coverage, Store, Table},
+    events::Events, installation::Installation, node::Node, objects::Objects,
+    profile::HardwareProfile, progress::Progress,
 };
+pub use crate::store::Lookup;
 use crate::{
     api::{
         names::{SINGLETON_NAME, STACK_NAME},
@@ -24,16 +20,13 @@ use crate::{
         status::StackStatus,
     },
     client::files,
-    cluster::{
-        Cluster, facts::ownership::has_our_quota, plain_kueue::PlainKueue, source::Source,
-        table::Health,
-    },
+    cluster::{Cluster, facts::ownership::has_our_quota, plain_kueue::PlainKueue, source::Source},
     k8s::{
         daemon_set::DaemonSet,
         dra::{Claim, ClaimTemplate, DeviceClass},
         json::parse_object,
         limit_range::LimitRange,
-        meta::{Id, Resource, Unread},
+        meta::{Id, Key, Resource, Unread},
         pod::{PodSpec, RuntimeClass},
         resource_quota::ResourceQuota,
     },
@@ -49,6 +42,7 @@ use crate::{
         },
         workload::Workload,
     },
+    store::{AnyTable, Coverage, Health, RawObject, Table},
 };
 
 /// What the reader could and could not see.
@@ -79,8 +73,8 @@ pub struct Snapshot {
     pub device_classes: Table<DeviceClass>,
     pub claim_templates: Table<ClaimTemplate>,
     pub profiles: Table<HardwareProfile>,
-    /// Of every other kind. A later one replaces an earlier one of the same name.
-    pub objects: Vec<Object>,
+    /// Of every other kind.
+    objects: Objects,
     /// Kueue's API is `v1beta1`.
     pub old_queue_api: bool,
     /// The server has no `kueue.x-k8s.io` at all.
@@ -103,6 +97,9 @@ pub struct Snapshot {
     /// By namespace and Workload: how many are ahead of it, from Kueue's visibility API.
     pub(super) positions: BTreeMap<String, BTreeMap<String, usize>>,
 }
+
+const POD: (&str, &str) = ("", "Pod");
+const PROFILE: (&str, &str) = ("infrastructure.opendatahub.io", "HardwareProfile");
 
 /// The kinds whose absence from a set of files is worth a word.
 const EXPECTED_IN_FILES: [&str; 8] = [
@@ -172,7 +169,12 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// An error names the field.
+    /// The jobs, pods and owners.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter()
+    }
+
+    /// Replaces any object of the same name. An error names the field.
     pub fn add(&mut self, id: Id<'_>, api_version: &str, json: &RawValue) -> Result<(), String> {
         let Id { namespace, group, kind, name } = id;
         if group == QUEUE_GROUP && ["Workload", "LocalQueue", "ClusterQueue"].contains(&kind) {
@@ -182,30 +184,64 @@ impl Snapshot {
         if let Some(source) = source.filter(|_| is_countable(group, api_version)) {
             self.hardware.table_mut(source).load(json)?;
         }
-        if id.is("infrastructure.opendatahub.io", "HardwareProfile") {
-            self.profile_documents.put(namespace, name, Some(json.to_owned()));
+        let key = || Key::new(namespace, name);
+        if (group, kind) == PROFILE {
+            self.profile_documents.put(RawObject::at(key(), json))?;
+        }
+        if let Some(table) = self.table(group, kind) {
+            table.put(RawObject::at(key(), json))?;
         }
         if is_event(group, kind) {
             self.events.add(namespace, parse_object(json)?);
         } else if id.is(QUEUE_GROUP, "Workload") {
-            let mut workload: Workload = parse_object(json)?;
-            namespace.clone_into(&mut workload.metadata.namespace);
-            workload.compact();
-            self.workloads.put(namespace, name, Some(workload));
-        } else if let Some(table) = self.table(group, kind) {
-            table.add(namespace, name, json)?;
-        }
-        // A DaemonSet is both a load on nodes and something that a user may ask about.
-        if !self.is_context(group, kind) && !id.is(QUEUE_GROUP, "Workload") {
-            let mut object = Object::parse(group, kind, json)?;
+            if let Some(workload) = self.workloads.by_key_mut(&key()) {
+                namespace.clone_into(&mut workload.metadata.namespace);
+                workload.compact();
+            }
+        } else if !self.is_context(group, kind) {
+            let object = Object::parse(group, kind, json);
+            if (group, kind) == POD {
+                match &object {
+                    Ok(_) => self.pods.unreadable.remove(&key()),
+                    Err(problem) => self.pods.unreadable.insert(key(), problem.clone()),
+                };
+            }
+            let mut object = object?;
             namespace.clone_into(&mut object.metadata.namespace);
-            self.objects.push(object);
+            self.objects.put(object);
         }
         Ok(())
     }
 
+    /// `json` is its last state. Events are kept by what they say, and not by name.
+    pub fn remove(&mut self, id: Id<'_>, json: &RawValue) -> Result<(), String> {
+        let key = Key::new(id.namespace, id.name);
+        self.for_each_table(id.group, id.kind, |table| _ = table.remove(&key));
+        self.objects.remove(id);
+        if (id.group, id.kind) == POD {
+            self.pods.unreadable.remove(&key);
+        } else if is_event(id.group, id.kind) {
+            self.events.remove(id.namespace, &parse_object(json)?);
+        }
+        Ok(())
+    }
+
+    /// Removes every object of a kind, and notes why the kind is now unknown.
+    pub(super) fn forget_kind(&mut self, group: &str, kind: &str, why: String) {
+        self.for_each_table(group, kind, |table| _ = table.set_health(Health::Unread));
+        self.objects.remove_kind(group, kind);
+        if (group, kind) == POD {
+            self.pods = Coverage::default();
+        } else if is_event(group, kind) {
+            self.events = Events::default();
+        }
+        self.sight.read.remove(kind);
+        self.sight.unread.insert(kind.to_owned(), why);
+    }
+
     /// Whether the kind is only looked up, and is never what runs pods.
     pub(super) fn is_context(&mut self, group: &str, kind: &str) -> bool {
+        // A DaemonSet is both a load on nodes and something that a user may ask about.
         let runs_pods = [(QUEUE_GROUP, "Workload"), ("apps", "DaemonSet")].contains(&(group, kind));
         (self.table(group, kind).is_some() && !runs_pods)
             || is_event(group, kind)
@@ -214,17 +250,25 @@ impl Snapshot {
 
     /// Notes that every object of a kind was added, of one namespace or of all.
     pub(super) fn mark_listed(&mut self, group: &str, kind: &str, namespace: Option<&str>) {
-        if let Some(source) = hardware_source(group, kind) {
-            self.hardware.table_mut(source).set_health(Health::Ready);
-        }
-        if (group, kind) == ("", "Pod") {
+        self.for_each_table(group, kind, |table| table.mark_listed(namespace));
+        if (group, kind) == POD {
             self.pods.add(namespace);
-        } else if let Some(table) = self.table(group, kind) {
-            table.mark_listed(namespace);
         }
     }
 
-    pub fn table(&mut self, group: &str, kind: &str) -> Option<&mut dyn Store> {
+    fn for_each_table(&mut self, group: &str, kind: &str, change: impl Fn(&mut dyn AnyTable)) {
+        if let Some(source) = hardware_source(group, kind) {
+            change(self.hardware.table_mut(source));
+        }
+        if (group, kind) == PROFILE {
+            change(&mut self.profile_documents);
+        }
+        if let Some(table) = self.table(group, kind) {
+            change(table);
+        }
+    }
+
+    pub fn table(&mut self, group: &str, kind: &str) -> Option<&mut dyn AnyTable> {
         Some(match (group, kind) {
             ("", "Namespace") => &mut self.namespaces,
             ("", "LimitRange") => &mut self.limit_ranges,
@@ -248,7 +292,7 @@ impl Snapshot {
             ("node.k8s.io", "RuntimeClass") => &mut self.runtime_classes,
             ("resource.k8s.io", "DeviceClass") => &mut self.device_classes,
             ("resource.k8s.io", "ResourceClaimTemplate") => &mut self.claim_templates,
-            ("infrastructure.opendatahub.io", "HardwareProfile") => &mut self.profiles,
+            PROFILE => &mut self.profiles,
             _ => return None,
         })
     }

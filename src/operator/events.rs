@@ -17,7 +17,8 @@ use crate::{
         status::{Decision, Reason},
     },
     client::requests::{CallError, Collection, call},
-    cluster::{source::Source, table::Revision},
+    cluster::source::Source,
+    store::Revision,
     text::clipped,
 };
 

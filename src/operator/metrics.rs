@@ -15,10 +15,8 @@ use prometheus_client::{
 
 use crate::{
     api::status::{Condition, Decision, Outcome, QuotaStatus, TeamStatus, Truth},
-    cluster::{
-        source::Source,
-        table::{AnyTable, Health},
-    },
+    cluster::source::Source,
+    store::{AnyTable, Health},
     webhooks,
 };
 

@@ -162,7 +162,7 @@ impl Operator {
             self.questions.stack_edited(cluster);
             self.writes.scheduler.stack_edited();
         }
-        let active = cluster.stacks.named(STACK_NAME).filter(|stack| !stack.terminating);
+        let active = cluster.stacks.named(STACK_NAME).found().filter(|stack| !stack.terminating);
         let mut plan: Plan = active.map(|stack| plan(&stack.fact, cluster)).unwrap_or_default();
         let mut changes = std::mem::take(&mut plan.objects);
         changes.retain(|desired| desired.is_change());

@@ -29,13 +29,9 @@ use crate::{
         backoff::Backoff,
         requests::{CallError, Collection, DEADLINE, call},
     },
-    cluster::{
-        Cluster,
-        facts::Stack,
-        source::Source,
-        table::{AnyTable, Entry, Revision},
-    },
+    cluster::{Cluster, facts::Stack, source::Source},
     plan::{Plan, observed::is_kueue_available},
+    store::{AnyTable, Entry, Revision},
 };
 
 const MOST_ALIKE: usize = 32;
@@ -99,7 +95,8 @@ impl Publisher {
         let now = Instant::now();
         self.alarm = None;
         let held_since = self.held_since.take().unwrap_or(now);
-        let Some(stack) = cluster.stacks.named(STACK_NAME).filter(|stack| !stack.terminating)
+        let Some(stack) =
+            cluster.stacks.named(STACK_NAME).found().filter(|stack| !stack.terminating)
         else {
             self.metrics.set_quota(&[], &[]);
             return self.metrics.set_status(&[], &[]);

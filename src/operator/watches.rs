@@ -27,10 +27,10 @@ use crate::{
     cluster::{
         Cluster,
         source::{Location, Source},
-        table::Health,
     },
     k8s::meta::Key,
     kueue::framework::Framework,
+    store::Health,
 };
 
 /// A new CRD is served a moment after it is created, and a restarting server briefly serves none.
@@ -146,21 +146,13 @@ impl Watch {
     fn take(&mut self, event: Event<'_>, cluster: &mut Cluster) -> bool {
         let table = cluster.table_mut(self.source);
         match event {
+            Event::Listing | Event::Listed(_) | Event::Deleted(_) => table.apply(event),
             Event::Changed(json) => {
-                table.changed(json) || (self.source == Source::Crds && is_of_a_framework(json))
+                table.apply(event) || (self.source == Source::Crds && is_of_a_framework(json))
             }
-            Event::Deleted(json) => table.deleted(json),
-            Event::Listed(json) => {
-                table.listed(json);
-                false
-            }
-            Event::Listing => {
-                table.begin_list();
-                *table.health() == Health::Ready && table.set_health(Health::Syncing)
-            }
-            Event::Synced { version } => {
+            Event::Synced { .. } => {
                 let recovered = matches!(table.health(), Health::Failed(_));
-                table.end_list(version);
+                table.apply(event);
                 self.retries = NOT_FOUND_RETRIES;
                 if recovered {
                     tracing::info!(watch = self.source.label(), "watch recovered");

@@ -10,12 +10,10 @@ use super::{
 };
 use crate::{
     api::names::{ADMIN_BINDING, BATCH_ADMIN_ROLE, QUEUE_VIEWER_ROLE, VIEWER_BINDING, VIEWER_ROLE},
-    cluster::{
-        facts::{AdminBinding, Subject},
-        table::{Entry, Table},
-    },
+    cluster::facts::{AdminBinding, Subject},
     k8s::meta::Key,
     kueue::names::BATCH_USER_LABEL,
+    store::{Entry, FactTable},
     text::shell_word,
 };
 
@@ -32,7 +30,7 @@ struct Grant<'a> {
     /// The name that the role has in this cluster. We may bind it only if that is `role`.
     actual_role: &'a str,
     binding: &'a str,
-    live: &'a Table<AdminBinding>,
+    live: &'a FactTable<AdminBinding>,
     content: fn(Vec<Subject>) -> Content,
     /// Groups that are never bound, and what binding one would do.
     too_wide: (&'a [&'a str], &'a str),

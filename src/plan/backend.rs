@@ -17,9 +17,10 @@ use super::{
 };
 use crate::{
     api::names::{LEGACY_ANNOTATION, ORIGINS_ANNOTATION, SINGLETON_NAME},
-    cluster::{facts::LiveKueue, questions::Question, source::Source, table::Revision},
+    cluster::{facts::LiveKueue, questions::Question, source::Source},
     k8s::{managed_fields::dotted, meta::Key},
     kueue::config::{KueueSpec, takes_unlabelled},
+    store::Revision,
     text::some_of,
 };
 

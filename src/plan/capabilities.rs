@@ -10,18 +10,14 @@ use super::{
 };
 use crate::{
     api::names::KUEUE_OPERATOR,
-    cluster::{
-        Cluster,
-        plain_kueue::PlainKueue,
-        source::Source,
-        table::{AnyTable, Health},
-    },
+    cluster::{Cluster, plain_kueue::PlainKueue, source::Source},
     k8s::{release::Release, schema::Schema},
     kueue::{
         capabilities::{Availability, Feature},
         config::{FRAMEWORKS, KueueSpec, MAPPINGS},
         framework::{Framework, OnWhen},
     },
+    store::{AnyTable, Health},
 };
 
 const FIRST_RELEASE: Release = Release::new(1, 0);

@@ -178,11 +178,11 @@ fn namespaces_losing_their_team(stack: &Stack, cluster: &Cluster) -> Option<Stri
         }
     }
     let is_a_teams = |name: &str| {
-        let queue = cluster.cluster_queues.named(name);
+        let queue = cluster.cluster_queues.named(name).found();
         name != asked.cluster_queue_name() && queue.is_some_and(|it| it.fact.origins.team.is_some())
     };
     let has_no_team = |name: &str| {
-        cluster.namespaces.named(name).is_some_and(|namespace| {
+        cluster.namespaces.named(name).found().is_some_and(|namespace| {
             namespace.fact != Namespace::Unmanaged
                 && label.and_then(|label| namespace.label(label)).is_none()
         })

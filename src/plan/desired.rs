@@ -25,7 +25,6 @@ use crate::{
         },
         questions::Question,
         source::Source,
-        table::Revision,
     },
     k8s::{
         meta::{Key, Labels, Name},
@@ -37,6 +36,7 @@ use crate::{
         queues::{QueueApi, managed_namespaces},
         resource_groups::{ResourceGroup, quotas},
     },
+    store::Revision,
 };
 
 #[derive(Clone, Debug, PartialEq)]

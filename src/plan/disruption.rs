@@ -186,7 +186,8 @@ impl<'a> Guard<'a> {
         };
         // Files may hold a job and leave out its CRD.
         let installed = |framework: &Framework| {
-            cluster.offline || framework.crd().is_none_or(|crd| cluster.crds.named(&crd).is_some())
+            cluster.offline
+                || framework.crd().is_none_or(|crd| cluster.crds.named(&crd).found().is_some())
         };
         let frameworks = || Framework::ALL.iter().copied().filter(at_risk).filter(installed);
 
@@ -282,21 +283,21 @@ impl<'a> Guard<'a> {
 
     /// A namespace that is about to be migrated counts, because that write may land first.
     fn is_managed(&self, namespace: &str) -> bool {
-        let found = self.context.cluster.namespaces.named(namespace);
+        let found = self.context.cluster.namespaces.named(namespace).found();
         let migrating = found.is_some_and(|found| found.fact == Namespace::ToMigrate);
         if self.context.capabilities.plain().is_some() {
             return self.is_selected(namespace, false) != Some(false)
                 || (migrating && self.is_selected(namespace, true) != Some(false));
         }
         let namespaces = &self.context.cluster.namespaces;
-        let found = namespaces.get(&Key::named(namespace));
+        let found = namespaces.named(namespace).found();
         !namespaces.is_known() || found.is_none_or(|found| found.fact != Namespace::Unmanaged)
     }
 
     /// By the selector of a Kueue without kueue-operator, if that is known. `migrated` adds our label.
     fn is_selected(&self, namespace: &str, migrated: bool) -> Option<bool> {
         let known = &self.context.cluster.namespace_labels;
-        let found = known.named(namespace).filter(|_| known.is_known());
+        let found = known.named(namespace).found().filter(|_| known.is_known());
         let mut labels = found.map(|found| found.fact.0.to_map());
         if let (true, Some(labels)) = (migrated, &mut labels) {
             labels.insert(MANAGED_LABEL.to_owned(), "true".to_owned());

@@ -68,7 +68,7 @@ fn report_unselected(context: &Context<'_>, report: &mut Report) {
     let Ok(config) = &kueue.config else { return };
     let labelled = cluster.namespaces.iter().filter(|(_, it)| it.fact == Namespace::Managed);
     for (key, _) in labelled {
-        let labels = cluster.namespace_labels.get(key).map(|entry| entry.fact.0.to_map());
+        let labels = cluster.namespace_labels.by_key(key).map(|entry| entry.fact.0.to_map());
         if kueue.manages(&key.name, labels) == Some(false) {
             let why = why!(
                 NamespaceNotSelected,

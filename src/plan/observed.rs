@@ -27,7 +27,7 @@ use crate::{
 /// Objects that we should keep, and that no write can bring back until their deletion has ended.
 pub(super) fn report_terminating(asked: &KueueComponent, cluster: &Cluster, report: &mut Report) {
     for (key, queue) in cluster.local_queues.iter().filter(|(_, queue)| queue.terminating) {
-        let namespace = cluster.namespaces.named(&key.namespace);
+        let namespace = cluster.namespaces.named(&key.namespace).found();
         let managed =
             namespace.is_some_and(|it| it.fact != Namespace::Unmanaged && !it.terminating);
         let kept = key.name == asked.local_queue_name() || queue.fact.claim.seems_ours();

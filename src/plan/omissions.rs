@@ -3,8 +3,9 @@
 use super::report::Report;
 use crate::{
     api::stack::KueueComponent,
-    cluster::{Cluster, plain_kueue::PlainKueue, table::AnyTable},
+    cluster::{Cluster, plain_kueue::PlainKueue},
     kueue::framework::{Framework, OnWhen},
+    store::AnyTable,
 };
 
 pub fn note(

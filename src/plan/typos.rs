@@ -9,8 +9,9 @@ use crate::{
         names::LEGACY_CONFIG_MAP,
         stack::{KueueComponent, ManagementState},
     },
-    cluster::{Cluster, facts::Stack, table::AnyTable},
+    cluster::{Cluster, facts::Stack},
     k8s::meta::Key,
+    store::AnyTable,
     text::nearest,
 };
 
@@ -50,8 +51,8 @@ pub fn check_legacy_namespace(asked: &KueueComponent, cluster: &Cluster, report:
     // Every cluster has namespaces, so files without any have left them out.
     if !namespaces.is_known()
         || namespaces.is_empty()
-        || namespaces.named(name).is_some()
-        || cluster.legacy_config.get(&Key::new(name, LEGACY_CONFIG_MAP)).is_some()
+        || namespaces.named(name).found().is_some()
+        || cluster.legacy_config.by_key(&Key::new(name, LEGACY_CONFIG_MAP)).is_some()
     {
         return;
     }

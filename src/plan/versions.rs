@@ -103,7 +103,7 @@ fn by_csv(cluster: &Cluster, package: &str) -> Option<Installed> {
     for (key, csv) in cluster.csvs.iter().filter(|(_, csv)| !csv.fact.copied) {
         let Some(version) = version_in(&key.name, package) else { continue };
         versions.push(version);
-        let condition = cluster.operator_conditions.get(key);
+        let condition = cluster.operator_conditions.by_key(key);
         if condition.and_then(|condition| condition.fact.controller.as_ref()).is_some_and(|owner| {
             owner.kind == "ClusterServiceVersion"
                 && owner.name == key.name

@@ -121,7 +121,8 @@ impl<'a> NodeGroups<'a> {
         }
         cluster.nodes.iter().find_map(|(key, node)| {
             let pool = node.label(KARPENTER_POOL_LABEL);
-            let is_of_unseen_pool = pool.is_some_and(|it| cluster.node_pools.named(it).is_none());
+            let is_of_unseen_pool =
+                pool.is_some_and(|it| cluster.node_pools.named(it).found().is_none());
             (node.fact.is_scaling_down || is_of_unseen_pool)
                 .then(|| format!("an autoscaler has marked the node {key}"))
         })

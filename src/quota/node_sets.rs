@@ -6,13 +6,14 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::{accelerator::Vendor, daemon_sets, node_groups::NodeGroups};
 use crate::{
-    cluster::{Cluster, facts::node::Node, table::Entry},
+    cluster::{Cluster, facts::node::Node},
     k8s::{
         daemon_set::DaemonSet,
         meta::{Amounts, Labels, Name},
         quantity::Quantity,
         taint::Taint,
     },
+    store::Entry,
 };
 
 /// Kueue counts pods only in a queue that covers them, so covering them sets a cap.
@@ -175,7 +176,7 @@ impl<'a> Counting<'a, '_> {
     fn lasting_taints(&self, node: &'a Node) -> impl Iterator<Item = &'a Taint> + use<'a> {
         let pool = node.owner.as_ref().and_then(|owner| owner.node_pool.as_ref());
         let pool = pool.filter(|_| !node.taints.is_empty());
-        let pool = pool.and_then(|name| self.cluster.node_pools.named(name));
+        let pool = pool.and_then(|name| self.cluster.node_pools.named(name).found());
         let passing = pool.map_or(&[][..], |pool| &pool.fact.startup_taints);
         node.taints.iter().map(|taint| &**taint).filter(|taint| !passing.contains(&taint.key))
     }

@@ -6,7 +6,7 @@
 //! or that nobody asks about, costs nothing.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::VecDeque,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -28,41 +28,35 @@ use crate::{
         meta::Key,
         names::{is_dns_label, is_dns_subdomain},
     },
+    store::{AnyTable, Health, Kept, Lookup, RawObject, Stored, Table},
 };
 
 /// For all the lookups of one review. The API server waits two seconds, and must still get what we
 /// can say without them.
 const DEADLINE: Duration = Duration::from_millis(1500);
 /// Bounds on memory. What does not fit is looked up live.
-const MOST_OBJECTS: usize = 10_000;
-const LARGEST_KEPT: usize = 32 << 10;
+const MAX_OBJECTS: usize = 10_000;
+const MAX_KEPT_BYTES: usize = 32 << 10;
 /// No real profile, queue or namespace comes near this.
-const LARGEST_READ: usize = 256 << 10;
+const MAX_READ_BYTES: usize = 256 << 10;
 /// Far longer than it takes to delete an object and make it again.
 const JUST_DELETED: Duration = Duration::from_secs(5);
 
+/// Why there is no object to give.
 #[derive(Debug)]
-pub enum Lookup<T> {
-    Found(T),
-    Missing,
-    KindMissing,
-    Unknown(CallError),
+pub enum GetError {
+    NotFound,
+    KindNotServed,
+    Failed(CallError),
 }
 
-impl<T> Lookup<T> {
-    pub fn found(self) -> Option<T> {
-        match self {
-            Self::Found(object) => Some(object),
-            Self::Missing | Self::KindMissing | Self::Unknown(_) => None,
-        }
+struct Cached<T>(Arc<T>);
+
+impl<T: DeserializeOwned> Stored for Cached<T> {
+    /// An unreadable object is left out, so that no review goes by an older state of it.
+    fn parse(raw: &RawObject<'_>, _: &Kept) -> Result<Option<Self>, String> {
+        Ok(serde_json::from_str(raw.json.get()).ok().map(Self))
     }
-}
-
-struct Seen<T> {
-    in_sync: bool,
-    objects: BTreeMap<Key, Arc<T>>,
-    /// The oldest first.
-    deleted: VecDeque<(Key, Instant)>,
 }
 
 pub struct Cache<T> {
@@ -70,19 +64,21 @@ pub struct Cache<T> {
     /// The same objects in each API version that may serve them, the preferred one first.
     versions: Vec<Collection>,
     served: watch::Sender<Option<Collection>>,
-    seen: Mutex<Seen<T>>,
+    table: Mutex<Table<Cached<T>>>,
+    /// The oldest first.
+    deleted: Mutex<VecDeque<(Key, Instant)>>,
     synced: Notify,
     takes_any_size: bool,
 }
 
 impl<T: DeserializeOwned> Cache<T> {
     pub fn new(client: Client, versions: impl Into<Vec<Collection>>) -> Self {
-        let seen = Seen { in_sync: false, objects: BTreeMap::new(), deleted: VecDeque::new() };
         Self {
             client,
             versions: versions.into(),
             served: watch::Sender::new(None),
-            seen: Mutex::new(seen),
+            table: Mutex::default(),
+            deleted: Mutex::default(),
             synced: Notify::new(),
             takes_any_size: false,
         }
@@ -93,16 +89,17 @@ impl<T: DeserializeOwned> Cache<T> {
         Self { takes_any_size: true, ..self }
     }
 
-    pub async fn get(&self, namespace: Option<&str>, name: &str) -> Lookup<Arc<T>> {
+    pub async fn get(&self, namespace: Option<&str>, name: &str) -> Result<Arc<T>, GetError> {
         // Users write these names, and they are about to become part of a URL.
         if !is_dns_subdomain(name) || !namespace.is_none_or(is_dns_label) {
-            return Lookup::Missing;
+            return Err(GetError::NotFound);
         }
-        let key = Key::new(namespace.unwrap_or_default(), name);
-        if let Some(object) = self.seen().get(&key) {
-            return Lookup::Found(object);
+        if let Some(table) = self.table_in_sync()
+            && let Lookup::Found(Cached(object)) = table.get(namespace.unwrap_or_default(), name)
+        {
+            return Ok(object.clone());
         }
-        in_time(self.ask(namespace, name)).await.unwrap_or_else(Lookup::Unknown)
+        in_time(self.ask(namespace, name)).await.map_err(GetError::Failed)?
     }
 
     /// Waits for the watch that `get` has started.
@@ -110,8 +107,8 @@ impl<T: DeserializeOwned> Cache<T> {
         in_time(async {
             loop {
                 let synced = self.synced.notified();
-                if let Some(all) = self.seen().all() {
-                    return Ok(all);
+                if let Some(table) = self.table_in_sync() {
+                    return Ok(table.all().map(|Cached(object)| object.clone()).collect());
                 }
                 synced.await;
             }
@@ -120,7 +117,7 @@ impl<T: DeserializeOwned> Cache<T> {
     }
 
     pub fn was_just_deleted(&self, key: &Key) -> bool {
-        self.seen().deleted.iter().any(|(gone, at)| gone == key && at.elapsed() < JUST_DELETED)
+        lock(&self.deleted).iter().any(|(gone, at)| gone == key && at.elapsed() < JUST_DELETED)
     }
 
     /// Asks the API server, in the version in which `get` last found the kind.
@@ -168,23 +165,30 @@ impl<T: DeserializeOwned> Cache<T> {
             };
             tokio::select! {
                 () = following => {}
-                _ = served.changed() => self.seen().forget(),
+                _ = served.changed() => {
+                    lock(&self.table).set_health(Health::Unread);
+                }
             }
         }
     }
 
-    async fn ask(&self, namespace: Option<&str>, name: &str) -> Result<Lookup<Arc<T>>, CallError> {
+    /// The outer error is that the server gave no answer.
+    async fn ask(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Result<Arc<T>, GetError>, CallError> {
         for version in &self.versions {
             let request = version.clone().within(namespace).request();
             let request = request.get(name, &GetParams::default())?;
-            let lookup = match timely(self.client.request_text(request)).await {
-                Ok(text) if text.len() > LARGEST_READ && !self.takes_any_size => {
+            let answer = match timely(self.client.request_text(request)).await {
+                Ok(text) if text.len() > MAX_READ_BYTES && !self.takes_any_size => {
                     return Err(serde_json::Error::custom("the object is too large").into());
                 }
-                Ok(text) => Lookup::Found(Arc::new(serde_json::from_str(&text)?)),
+                Ok(text) => Ok(Arc::new(serde_json::from_str(&text)?)),
                 // Both are a 404, but only the one for a missing object names it.
                 Err(CallError::Refused(status)) if status.code == 404 => match &status.details {
-                    Some(details) if details.name == name => Lookup::Missing,
+                    Some(details) if details.name == name => Err(GetError::NotFound),
                     _ => continue,
                 },
                 Err(error) => return Err(error),
@@ -192,72 +196,52 @@ impl<T: DeserializeOwned> Cache<T> {
             self.served.send_if_modified(|served| {
                 served.replace(version.clone()).as_ref() != Some(version)
             });
-            return Ok(lookup);
+            return Ok(answer);
         }
-        Ok(Lookup::KindMissing)
+        Ok(Err(GetError::KindNotServed))
     }
 
     fn note(&self, event: Event<'_>) {
-        let mut seen = self.seen();
+        let mut table = lock(&self.table);
         match event {
-            Event::Listing => seen.forget(),
-            Event::Listed(object) | Event::Changed(object) => {
-                seen.update(object, self.takes_any_size || object.get().len() <= LARGEST_KEPT);
+            Event::Listing | Event::Failed { .. } => table.set_health(Health::Unread),
+            Event::Listed(json) | Event::Changed(json) if !self.has_room(&table, json) => {
+                table.apply(Event::Deleted(json))
             }
-            Event::Deleted(object) => seen.delete(object),
-            Event::Synced { .. } => {
-                seen.in_sync = true;
-                self.synced.notify_waiters();
+            _ => table.apply(event),
+        };
+        match event {
+            Event::Deleted(json) if let Ok(key) = Key::of(json) => {
+                let mut deleted = lock(&self.deleted);
+                while deleted.pop_front_if(|(_, at)| at.elapsed() >= JUST_DELETED).is_some() {}
+                deleted.push_back((key, Instant::now()));
             }
-            Event::Failed { error, earlier_failures } => {
-                seen.forget();
-                if error.is_not_found() {
-                    self.served.send_replace(None);
-                } else if earlier_failures == 0 {
-                    let kind = self.versions.first().map(|version| version.plural.as_str());
-                    tracing::warn!(kind, %error, "a webhook's watch failed; looking up live");
-                }
+            Event::Synced { .. } => self.synced.notify_waiters(),
+            Event::Failed { error, .. } if error.is_not_found() => {
+                _ = self.served.send_replace(None)
             }
+            Event::Failed { error, earlier_failures: 0 } => {
+                let kind = self.versions.first().map(|version| version.plural.as_str());
+                tracing::warn!(kind, %error, "a webhook's watch failed; looking up live");
+            }
+            _ => {}
         }
     }
 
-    fn seen(&self) -> MutexGuard<'_, Seen<T>> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    fn has_room(&self, table: &Table<Cached<T>>, json: &RawValue) -> bool {
+        let replaces = || Key::of(json).is_ok_and(|key| table.by_key(&key).is_some());
+        (self.takes_any_size || json.get().len() <= MAX_KEPT_BYTES)
+            && (table.all().len() < MAX_OBJECTS || replaces())
+    }
+
+    fn table_in_sync(&self) -> Option<MutexGuard<'_, Table<Cached<T>>>> {
+        Some(lock(&self.table)).filter(|table| table.is_total())
     }
 }
 
-impl<T: DeserializeOwned> Seen<T> {
-    fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.objects.get(key).filter(|_| self.in_sync).cloned()
-    }
-
-    fn all(&self) -> Option<Vec<Arc<T>>> {
-        self.in_sync.then(|| self.objects.values().cloned().collect())
-    }
-
-    fn delete(&mut self, object: &RawValue) {
-        let Ok(key) = Key::of(object) else { return };
-        self.objects.remove(&key);
-        while self.deleted.pop_front_if(|(_, at)| at.elapsed() >= JUST_DELETED).is_some() {}
-        self.deleted.push_back((key, Instant::now()));
-    }
-
-    fn forget(&mut self) {
-        self.in_sync = false;
-        self.objects.clear();
-    }
-
-    fn update(&mut self, object: &RawValue, fits: bool) {
-        let text = object.get();
-        let Ok(key) = Key::of(object) else { return };
-        self.objects.remove(&key);
-        if fits
-            && self.objects.len() < MOST_OBJECTS
-            && let Ok(object) = serde_json::from_str(text)
-        {
-            self.objects.insert(key, Arc::new(object));
-        }
-    }
+/// A review that panicked must not fail all later ones.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 tokio::task_local! {

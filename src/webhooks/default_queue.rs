@@ -3,7 +3,7 @@
 use kube::Client;
 
 use super::{
-    cache::{Lookup, in_time},
+    cache::{GetError, in_time},
     kueue::{Installation, Kueue},
     routing::{AskedQueue, Routing},
 };
@@ -43,11 +43,11 @@ impl DefaultQueue<'_> {
         let (queues, key) = (&self.kueue.local_queues, Key::new(namespace, CATCH_ALL_QUEUE));
         match queues.get(Some(namespace), CATCH_ALL_QUEUE).await {
             // Kueue's cache may not have it yet.
-            Lookup::Found(_) => return Some(true),
+            Ok(_) => return Some(true),
             // That is how a namespace changes team.
-            Lookup::Missing if queues.was_just_deleted(&key) => return Some(true),
-            Lookup::Missing => {}
-            Lookup::KindMissing | Lookup::Unknown(_) => return None,
+            Err(GetError::NotFound) if queues.was_just_deleted(&key) => return Some(true),
+            Err(GetError::NotFound) => {}
+            Err(GetError::KindNotServed | GetError::Failed(_)) => return None,
         }
         if asked.stack.objects_to(namespace, CATCH_ALL_QUEUE) {
             return Some(false);
@@ -59,7 +59,7 @@ impl DefaultQueue<'_> {
             self.ask(Question::UnqueuedServers { namespace: namespace.to_owned() }),
         );
         // The planner makes none without a ClusterQueue, nor beside one of ours with an older name.
-        if destination.found().is_none() || ours.ok()?.iter().any(|name| name != CATCH_ALL_QUEUE) {
+        if destination.is_err() || ours.ok()?.iter().any(|name| name != CATCH_ALL_QUEUE) {
             return Some(false);
         }
         let Answer::Objects(unqueued) = unqueued? else { return None };

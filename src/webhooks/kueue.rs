@@ -6,7 +6,7 @@ use kube::Client;
 use serde::Deserialize;
 
 use super::{
-    cache::{Cache, Lookup},
+    cache::{Cache, GetError},
     plain_kueue::{Follower, Sighting},
 };
 use crate::{
@@ -86,7 +86,7 @@ impl Kueue {
     pub async fn for_namespace(&self, name: &str) -> (Installation, Option<bool>) {
         let (installation, namespace) =
             tokio::join!(self.installation(), self.namespaces.get(None, name));
-        let namespace = namespace.found();
+        let namespace = namespace.ok();
         let manages = match &installation {
             Installation::Operator(_) => namespace.map(|it| opts_in(it.0.get(MANAGED_LABEL))),
             Installation::Plain(kueue) => kueue.manages(name, namespace.map(|it| it.0.to_map())),
@@ -103,9 +103,9 @@ impl Kueue {
             return Installation::Plain(kueue);
         }
         match self.resource.get(None, SINGLETON_NAME).await {
-            Lookup::Found(resource) => Installation::Operator(Some(resource)),
-            Lookup::Unknown(_) => Installation::Operator(None),
-            Lookup::Missing | Lookup::KindMissing => match self.plain.get().await {
+            Ok(resource) => Installation::Operator(Some(resource)),
+            Err(GetError::Failed(_)) => Installation::Operator(None),
+            Err(GetError::NotFound | GetError::KindNotServed) => match self.plain.get().await {
                 Sighting::One(kueue) => Installation::Plain(kueue),
                 Sighting::None => Installation::Operator(None),
                 Sighting::Pending | Sighting::Unknown => Installation::Unknown,
@@ -115,9 +115,9 @@ impl Kueue {
 
     pub async fn has_default_queue(&self, namespace: &str) -> Option<bool> {
         match self.local_queues.get(Some(namespace), CATCH_ALL_QUEUE).await {
-            Lookup::Found(_) => Some(true),
-            Lookup::Missing | Lookup::KindMissing => Some(false),
-            Lookup::Unknown(_) => None,
+            Ok(_) => Some(true),
+            Err(GetError::NotFound | GetError::KindNotServed) => Some(false),
+            Err(GetError::Failed(_)) => None,
         }
     }
 

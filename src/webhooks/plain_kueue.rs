@@ -3,20 +3,20 @@
 //! The watches start with the first review that finds no `Kueue` resource, so under kueue-operator
 //! they cost nothing.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use kube::Client;
 use tokio::sync::{Notify, watch};
 
-use super::cache::in_time;
+use super::cache::{in_time, lock};
 use crate::{
     client::watch::{Event, follow},
     cluster::{
         facts::plain_kueue::{KueueConfigMap, KueueDeployment},
         plain_kueue::{PlainKueue, candidates, config_map, deployments},
-        table::{AnyTable, Health, Table},
     },
     k8s::meta::Key,
+    store::{AnyTable, FactTable, Health},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -31,8 +31,8 @@ pub enum Sighting {
 
 #[derive(Default)]
 struct Tables {
-    deployments: Table<KueueDeployment>,
-    config_maps: Table<KueueConfigMap>,
+    deployments: FactTable<KueueDeployment>,
+    config_maps: FactTable<KueueConfigMap>,
 }
 
 pub struct Follower {
@@ -92,7 +92,7 @@ impl Follower {
     }
 
     fn update(&self, change: impl FnOnce(&mut Tables)) {
-        let mut tables = self.tables();
+        let mut tables = lock(&self.tables);
         change(&mut tables);
         let found = PlainKueue::find(&tables.deployments, &tables.config_maps);
         let key = found.as_ref().and_then(PlainKueue::config_map);
@@ -110,25 +110,15 @@ impl Follower {
             None => Sighting::Unknown,
         });
     }
-
-    fn tables(&self) -> MutexGuard<'_, Tables> {
-        self.tables.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// A relist leaves the table as it was meanwhile, so that no review waits for it.
 fn take(table: &mut dyn AnyTable, event: Event<'_>) {
-    match event {
-        Event::Listing => table.begin_list(),
-        Event::Listed(object) => table.listed(object),
-        Event::Synced { version } => table.end_list(version),
-        Event::Changed(object) => drop(table.changed(object)),
-        Event::Deleted(object) => drop(table.deleted(object)),
-        Event::Failed { error, earlier_failures } => {
-            if earlier_failures == 0 {
-                tracing::warn!(%error, "the webhooks cannot read Kueue's settings, and warn of less");
-            }
-            table.set_health(Health::Failed(error.to_string()));
-        }
+    if let Event::Failed { error, earlier_failures: 0 } = event {
+        tracing::warn!(%error, "the webhooks cannot read Kueue's settings, and warn of less");
+    }
+    table.apply(event);
+    if *table.health() == Health::Syncing {
+        table.set_health(Health::Ready);
     }
 }

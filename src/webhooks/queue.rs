@@ -1,7 +1,7 @@
 //! `/warn-queue`: says at once why an object that names a queue will not get through it.
 
 use super::{
-    cache::Lookup,
+    cache::GetError,
     default_queue::DefaultQueue,
     kueue::{Installation, Kueue},
     review::{GroupKind, Request, Verdict},
@@ -63,13 +63,15 @@ async fn queue_state(
     queue: &str,
 ) -> QueueState {
     match kueue.local_queues.get(Some(namespace), queue).await {
-        Lookup::Found(_) | Lookup::Unknown(_) => QueueState::NotKnownToBeMissing,
-        Lookup::KindMissing => QueueState::KueueNotInstalled,
+        Ok(_) | Err(GetError::Failed(_)) => QueueState::NotKnownToBeMissing,
+        Err(GetError::KindNotServed) => QueueState::KueueNotInstalled,
         // The label webhook may have named it a moment ago, and the user has nothing to fix.
-        Lookup::Missing if queue == CATCH_ALL_QUEUE && default_queue.is_coming(namespace).await => {
+        Err(GetError::NotFound)
+            if queue == CATCH_ALL_QUEUE && default_queue.is_coming(namespace).await =>
+        {
             QueueState::NotKnownToBeMissing
         }
-        Lookup::Missing => {
+        Err(GetError::NotFound) => {
             QueueState::Missing { others: kueue.local_queues.names_in(namespace, None).await.ok() }
         }
     }

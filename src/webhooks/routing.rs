@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::Client;
 
 use super::{
-    cache::{Cache, Lookup},
+    cache::{Cache, GetError},
     cluster_queue::ClusterQueue,
     kueue::{Kueue, in_both_versions},
     stack::Stack,
@@ -52,22 +52,22 @@ impl Routing {
         namespace: &str,
         queue: &str,
     ) -> Option<AskedQueue> {
-        let stack = self.stack.get(None, STACK_NAME).await.found()?;
+        let stack = self.stack.get(None, STACK_NAME).await.ok()?;
         if stack.local_queue.as_deref() != Some(queue) {
             return None;
         }
-        let namespace = kueue.namespaces.get(None, namespace).await.found()?;
+        let namespace = kueue.namespaces.get(None, namespace).await.ok()?;
         opts_in(namespace.0.get(MANAGED_LABEL)).then_some(AskedQueue { stack, namespace })
     }
 
     /// The ClusterQueue that the LocalQueue will feed once it is made.
-    pub async fn destination(&self, asked: &AskedQueue) -> Lookup<Arc<ClusterQueue>> {
+    pub async fn destination(&self, asked: &AskedQueue) -> Result<Arc<ClusterQueue>, GetError> {
         let AskedQueue { stack, namespace } = asked;
         let team = stack.team_label.as_ref().and_then(|label| namespace.0.get(label));
         if let Some(team) = team.filter(|team| stack.teams.contains(*team)) {
             match self.cluster_queues.get(None, team).await {
                 // A new team's queue will have the same flavors as the default one.
-                Lookup::Missing => {}
+                Err(GetError::NotFound) => {}
                 lookup => return lookup,
             }
         }
@@ -80,15 +80,14 @@ impl Routing {
         kueue: &Kueue,
         namespace: &str,
         queue: &str,
-    ) -> Lookup<Arc<ClusterQueue>> {
+    ) -> Result<Arc<ClusterQueue>, GetError> {
         match kueue.local_queues.get(Some(namespace), queue).await {
-            Lookup::Found(found) => self.cluster_queues.get(None, &found.spec.cluster_queue).await,
-            Lookup::Missing => match self.asked_queue(kueue, namespace, queue).await {
+            Ok(found) => self.cluster_queues.get(None, &found.spec.cluster_queue).await,
+            Err(GetError::NotFound) => match self.asked_queue(kueue, namespace, queue).await {
                 Some(asked) => self.destination(&asked).await,
-                None => Lookup::Missing,
+                None => Err(GetError::NotFound),
             },
-            Lookup::KindMissing => Lookup::KindMissing,
-            Lookup::Unknown(error) => Lookup::Unknown(error),
+            Err(error) => Err(error),
         }
     }
 }

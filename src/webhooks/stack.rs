@@ -7,9 +7,10 @@ use serde_json::value::RawValue;
 
 use crate::{
     api::stack::{ManagementState, UnknownField},
-    cluster::{facts, table::Fact},
+    cluster::facts,
     k8s::release::Release,
     kueue::framework::Framework,
+    store::Fact,
 };
 
 #[derive(Debug, Deserialize)]

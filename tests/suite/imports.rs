@@ -11,12 +11,13 @@ use std::{
 use regex::Regex;
 
 /// Each may use those on earlier lines.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["text"],
     &["k8s", "terminal"],
     &["kueue"],
     &["api"],
     &["client"],
+    &["store"],
     &["cluster"],
     &["quota"],
     &["plan", "webhooks", "explain"],

@@ -2,7 +2,8 @@
 
 use queue_steward::{
     api::stack::{crd, validate},
-    cluster::{facts::Stack, table::Fact},
+    cluster::facts::Stack,
+    store::Fact,
 };
 use serde_json::{Value, json, value::to_raw_value};
 

@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    cluster::table::Fact,
     k8s::{
         json::{or_default, parse_object},
         meta::Resource,
     },
+    store::Fact,
 };
 
 #[derive(Debug, PartialEq)]

@@ -3,8 +3,9 @@
 use serde_json::value::RawValue;
 
 use crate::{
-    cluster::{selector::Selector, table::Fact},
+    cluster::selector::Selector,
     k8s::{dra, json::parse_object},
+    store::Fact,
 };
 
 #[derive(Debug, PartialEq)]

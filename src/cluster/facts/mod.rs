@@ -14,7 +14,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use super::table::Fact;
 use crate::{
     api::{
         last_good,
@@ -36,6 +35,7 @@ use crate::{
         names::{BATCH_USER_LABEL, MANAGED_LABEL, OLD_MANAGED_LABEL},
         queues::opts_in,
     },
+    store::Fact,
 };
 
 /// The operators that decisions depend on.

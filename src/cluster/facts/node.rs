@@ -5,11 +5,11 @@ use serde_json::value::RawValue;
 
 use super::node_group::NodeOwner;
 use crate::{
-    cluster::{kept::Kept, table::Fact},
     k8s::{
         daemon_set::DaemonSet, json::parse_object, meta::Name, node, quantity::Quantity,
         taint::Taint,
     },
+    store::{Fact, Kept},
 };
 
 /// Nothing that a heartbeat touches.

@@ -6,7 +6,6 @@ use serde_json::value::RawValue;
 
 use crate::{
     api::names::KARPENTER_POOL_LABEL,
-    cluster::table::Fact,
     k8s::{
         json::{or_default, parse_object},
         meta::{Amounts, Key, Labels, Meta, Name, Resource, Unread, WithSpec},
@@ -14,6 +13,7 @@ use crate::{
         quantity::Quantity,
         taint::Taint,
     },
+    store::Fact,
 };
 
 const OPENSHIFT: &str = "machine.openshift.io";

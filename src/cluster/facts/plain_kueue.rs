@@ -8,7 +8,6 @@ use serde_json::{Value, value::RawValue};
 
 use crate::{
     client::yaml,
-    cluster::table::Fact,
     k8s::{
         json::parse_object,
         meta::{InternedLabels, Resource},
@@ -18,6 +17,7 @@ use crate::{
         configuration::{CONFIG_GROUP, Configuration},
         deployment::{CONFIG_KEY, Deployment},
     },
+    store::Fact,
 };
 
 /// Empty for any other Deployment, which only files have.

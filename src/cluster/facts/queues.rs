@@ -12,7 +12,6 @@ use super::{
 };
 use crate::{
     api::pool::{POOL_ANNOTATION, PoolTraits},
-    cluster::table::Fact,
     k8s::{
         json::parse_object,
         managed_fields::Ownership,
@@ -23,6 +22,7 @@ use crate::{
         queues::{self, StopPolicy},
         resource_groups::ResourceGroup,
     },
+    store::Fact,
 };
 
 pub(crate) const RECLAIM_WITHIN_COHORT: &str = "spec.preemption.reclaimWithinCohort";

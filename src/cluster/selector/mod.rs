@@ -111,7 +111,7 @@ mod tests {
     use serde_json::{json, value::to_raw_value};
 
     use super::*;
-    use crate::cluster::table::Fact;
+    use crate::store::Fact;
 
     fn picks(selector: &str) -> Result<Vec<bool>, String> {
         let device = |kind: &str, version: &str, memory: &str, cores: i64| {

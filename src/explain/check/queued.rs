@@ -129,7 +129,7 @@ impl<'a> Forecast<'_, 'a> {
     ) -> Result<Admission<'a>, Outcome> {
         let (explainer, workload) = (self.explainer, &candidate.workload);
         let (snapshot, ledger) = (explainer.snapshot, &explainer.ledger);
-        if queue.cohort().is_some() && !snapshot.cluster_queues.complete {
+        if queue.cohort().is_some() && !snapshot.cluster_queues.is_listed() {
             return Err(unknown(
                 "The other queues of its cohort could not be read, so what is free is not known.",
             ));
@@ -211,7 +211,7 @@ impl<'a> Forecast<'_, 'a> {
         let reclaims = is_on(&policies.reclaim_within_cohort) && queue.cohort().is_some();
         if !reclaims && !is_on(&policies.within_cluster_queue) {
             None
-        } else if !snapshot.workloads.coverage.is_total() {
+        } else if !snapshot.workloads.is_total() {
             Some("other namespaces' Workloads, which could not be read")
         } else if !candidate.is_priority_known {
             Some("its priority class, which could not be read")

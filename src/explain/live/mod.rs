@@ -2,6 +2,7 @@
 
 mod reader;
 mod wants;
+mod watched;
 
 use std::{collections::BTreeSet, time::SystemTime};
 
@@ -13,7 +14,6 @@ use super::{
     check::{self, manifest::Manifests},
     progress::Progress,
     rules::profile_of,
-    snapshot::Lookup,
     usage::Usage,
     wanted::Want,
 };
@@ -26,6 +26,7 @@ use crate::{
     },
     k8s::{meta::Meta, names::group_of},
     kueue::{framework::Framework, names::QUEUE_GROUP},
+    store::Lookup,
 };
 
 const NAMESPACE: Kind = ("", "Namespace");
@@ -298,7 +299,7 @@ async fn read_target(
     // What it owns may still be readable, and tell enough.
     let mut owners = all_metadata(snapshot).filter_map(|it| Some(it.owner()?.id(&it.namespace)));
     let mut itself =
-        snapshot.objects.iter().map(|it| it.id()).chain(snapshot.workloads.all().map(|it| it.id()));
+        snapshot.objects().map(|it| it.id()).chain(snapshot.workloads.all().map(|it| it.id()));
     match itself.any(|id| target.matches(id)) || owners.any(|id| target.matches(id)) {
         true => Ok(()),
         false => Err(Error::Read { what: target.to_string(), why: why.clone() }),
@@ -306,7 +307,7 @@ async fn read_target(
 }
 
 fn all_metadata(snapshot: &Snapshot) -> impl Iterator<Item = &Meta> {
-    let objects = snapshot.objects.iter().map(|object| &object.metadata);
+    let objects = snapshot.objects().map(|object| &object.metadata);
     objects.chain(snapshot.workloads.all().map(|workload| &workload.metadata))
 }
 
@@ -348,7 +349,7 @@ async fn read_by_name(reader: &mut Reader<'_>) {
     for name in flavors.map(str::to_owned).collect::<BTreeSet<_>>() {
         reader.get(FLAVOR, "", &name).await;
     }
-    let notebooks = reader.snapshot.objects.iter().filter(|object| object.id().is_notebook());
+    let notebooks = reader.snapshot.objects().filter(|object| object.id().is_notebook());
     let profiles =
         notebooks.filter_map(profile_of).map(|(scope, name)| (scope.to_owned(), name.to_owned()));
     for (namespace, name) in profiles.collect::<BTreeSet<_>>() {

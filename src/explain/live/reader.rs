@@ -91,7 +91,7 @@ impl<'c> Reader<'c> {
             Ok(Some(json)) => add(&mut self.snapshot, &served, &json),
             Ok(None) => {
                 if let Some(table) = self.snapshot.table(kind.0, kind.1) {
-                    table.mark_absent(namespace, name);
+                    table.mark_absent(Key::new(namespace, name));
                 }
                 Ok(())
             }
@@ -226,7 +226,7 @@ fn add(snapshot: &mut Snapshot, served: &Served, json: &RawValue) -> Result<(), 
     added.map_err(|problem| clipped(&format!("{} is unreadable: {problem}", id.seen_from("")), 200))
 }
 
-fn why(error: &CallError) -> String {
+pub fn why(error: &CallError) -> String {
     match error.code() {
         Some(403) => FORBIDDEN.to_owned(),
         _ => clipped(&error.to_string(), 200),

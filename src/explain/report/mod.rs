@@ -110,7 +110,7 @@ pub fn survey(
     let place = namespace.map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
     let snapshot = explainer.snapshot;
     let no_work_in_files = snapshot.sight.from_files
-        && snapshot.objects.is_empty()
+        && snapshot.objects().next().is_none()
         && snapshot.workloads.all().next().is_none();
     let partial = no_work_in_files || snapshot.was_denied("Workload") || snapshot.was_denied("Pod");
     let headline = match (waiting.len(), namespace) {

@@ -196,7 +196,7 @@ pub fn priority_class_missing(
     let cause = format!("{kind} {name}");
     let message = format!("It names {cause}, which {fact}.");
     let finding = Finding::new(Reason::PriorityClassMissing, cause, message).outlook(outlook);
-    let known: BTreeSet<_> = match classes.complete {
+    let known: BTreeSet<_> = match classes.is_listed() {
         true => classes.within("").map(|(name, _)| name).collect(),
         false => in_use().collect(),
     };

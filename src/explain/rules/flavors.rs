@@ -89,7 +89,7 @@ fn ceiling_is_known(explainer: &Explainer<'_>, workload: &Workload, queue: &Clus
         || match kueue_reason::of(snapshot, workload) {
             Some(Reason::ExceedsQuota) => true,
             Some(Reason::WaitingForQuota) if snapshot.sight.from_files => false,
-            _ => snapshot.cluster_queues.complete && !snapshot.was_denied("Cohort"),
+            _ => snapshot.cluster_queues.is_listed() && !snapshot.was_denied("Cohort"),
         }
 }
 
@@ -187,7 +187,7 @@ fn origin(
         Some((name, _)) if noted || containers().any(|it| !it.resources.names(resource)) => {
             format!("The {resource} request is a default from LimitRange {name}.")
         }
-        None if !explainer.snapshot.limit_ranges.complete
+        None if !explainer.snapshot.limit_ranges.is_listed()
             && specs.iter().all(|spec| spec.resource_claims.is_empty())
             && !containers().any(|it| it.resources.names(resource)) =>
         {

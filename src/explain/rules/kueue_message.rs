@@ -32,10 +32,10 @@ pub fn of<'a>(explainer: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Workload
         (Reason::LocalQueueMissing | Reason::QueueStopped, _) => local.is_none(),
         (_, None)
         | (Reason::WaitingForQuota | Reason::NoMatchingFlavor | Reason::Fragmented, _) => true,
-        (Reason::InvalidRequest, _) => !snapshot.limit_ranges.complete,
+        (Reason::InvalidRequest, _) => !snapshot.limit_ranges.is_listed(),
         (Reason::NamespaceNotSelected, _) => snapshot.namespaces.named(namespace).found().is_none(),
         (Reason::ExceedsQuota, Some(queue)) => {
-            queue.cohort().is_some() || !snapshot.flavors.complete
+            queue.cohort().is_some() || !snapshot.flavors.is_listed()
         }
         (_, Some(_)) => false,
     });

@@ -54,8 +54,7 @@ fn unread<'a>(explainer: &Explainer<'a>, fleet: &Fleet<'a>) -> Requests {
         .workloads
         .all()
         .filter(|it| it.stage() == Stage::Admitted && explainer.graph.never_ends(it));
-    let outside =
-        snapshot.objects.iter().filter(|it| it.id().is_replicated() && it.queue().is_none());
+    let outside = snapshot.objects().filter(|it| it.id().is_replicated() && it.queue().is_none());
     let outside = outside.filter_map(|it| Some((it.id().namespace, it.pod_spec()?, it.replicas?)));
     let all = queued.flat_map(pod_sets).chain(outside);
     requests(snapshot, fleet, all.filter(|(it, ..)| !snapshot.pods.includes(it)))

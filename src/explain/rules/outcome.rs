@@ -93,10 +93,10 @@ fn members<'a>(explainer: &Explainer<'a>, queue: &'a ClusterQueue) -> Option<Vec
                 && !lines.has_backoff(it.name())
                 && it.status.pending_workloads <= lines.of(it.name()).len())
     };
-    let is_seen = snapshot.workloads.coverage.is_total()
-        && snapshot.local_queues.coverage.is_total()
+    let is_seen = snapshot.workloads.is_total()
+        && snapshot.local_queues.is_total()
         && (queue.cohort().is_none()
-            || (snapshot.cluster_queues.complete && !snapshot.was_denied("Cohort")));
+            || (snapshot.cluster_queues.is_listed() && !snapshot.was_denied("Cohort")));
     if !is_seen
         || cohort.iter().map(size).sum::<usize>() > MOST_MEMBERS
         || !cohort.iter().all(is_modelled)

@@ -150,8 +150,7 @@ fn has_lasting_pods(explainer: &Explainer<'_>, namespace: &str) -> bool {
     let lasting = explainer.memos.namespaces.get_or("with lasting pods", || {
         let pods = explainer
             .snapshot
-            .objects
-            .iter()
+            .objects()
             .filter(|it| it.id().is("", "Pod") && it.status.ending().is_none());
         let lasting = pods.filter(|pod| match &pod.binding {
             Some(binding) => binding.restarts,

@@ -51,8 +51,8 @@ pub fn count<'a>(
             if matching.is_empty() {
                 if is_accelerator
                     && !host.node.is_reserved()
-                    && snapshot.flavors.complete
-                    && snapshot.cluster_queues.complete
+                    && snapshot.flavors.is_listed()
+                    && snapshot.cluster_queues.is_listed()
                 {
                     *uncovered.entry(resource).or_default() += stock.total;
                 }
@@ -84,7 +84,7 @@ pub fn count<'a>(
         }
     }
     for row in rows.iter_mut().filter(|it| fleet.devices.resources.contains(it.resource)) {
-        if !snapshot.device_claims.coverage.is_total()
+        if !snapshot.device_claims.is_total()
             && row.reserved > row.on_nodes.in_use.unwrap_or_default()
         {
             // Only ResourceClaims say which node's devices are taken.
@@ -119,7 +119,7 @@ fn waiting_pods<'a>(
     let queued = pending.flat_map(|it| {
         it.spec.pod_sets.iter().map(|pod_set| (it.id().namespace, &pod_set.template.spec))
     });
-    let unplaced = snapshot.objects.iter().filter(|it| {
+    let unplaced = snapshot.objects().filter(|it| {
         it.status.conditions.when_false("PodScheduled").is_some() && it.status.phase == "Pending"
     });
     let (mut seen, mut shapes) = (HashSet::new(), BTreeMap::<_, Vec<_>>::new());

@@ -143,7 +143,7 @@ impl<'a> Usage<'a> {
             }
             None => {
                 let unread =
-                    snapshot.local_queues.all().filter(|_| !snapshot.cluster_queues.complete);
+                    snapshot.local_queues.all().filter(|_| !snapshot.cluster_queues.is_listed());
                 snapshot
                     .cluster_queues
                     .all()
@@ -213,7 +213,7 @@ fn flavor_rows<'a>(explainer: &Explainer<'a>, shown: &[QueueRow<'a>]) -> Vec<Fla
     let row = |((resource, flavor), (quota, reserved))| FlavorRow {
         flavor,
         resource,
-        quota: snapshot.cluster_queues.complete.then_some(quota),
+        quota: snapshot.cluster_queues.is_listed().then_some(quota),
         reserved,
         on_nodes: OnNodes::default(),
         models: Vec::new(),
@@ -240,8 +240,8 @@ fn waiting<'a>(explainer: &Explainer<'a>, name: &'a str, now: SystemTime) -> Opt
     requests.retain(|_, amount| amount.is_positive());
     let oldest = line.iter().min_by_key(|it| &it.metadata.creation_timestamp);
     let since = oldest.and_then(|it| time(it.metadata.creation_timestamp.as_deref()));
-    let is_whole = snapshot.workloads.coverage.is_total()
-        && (!snapshot.sight.from_files || stated <= line.len());
+    let is_whole =
+        snapshot.workloads.is_total() && (!snapshot.sight.from_files || stated <= line.len());
     let workloads = if is_whole { line.len() } else { stated.max(line.len()) };
     (workloads > 0).then(|| Waiting {
         queue: name,

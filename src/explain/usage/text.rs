@@ -241,7 +241,7 @@ pub fn of(explainer: &Explainer<'_>, usage: &Usage<'_>, colour: bool) -> String 
             it.oldest.clone().unwrap_or_default(),
         ]);
     }
-    match (usage.waiting.is_empty(), explainer.snapshot.workloads.coverage.is_total()) {
+    match (usage.waiting.is_empty(), explainer.snapshot.workloads.is_total()) {
         (true, true) => page.line(0, "Nothing waits in these queues.", Style::Plain),
         (true, false) => {
             page.line(0, "Nothing that could be read waits in these queues.", Style::Plain)

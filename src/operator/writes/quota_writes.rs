@@ -42,7 +42,7 @@ impl QuotaWrites {
         now: Instant,
     ) -> HashSet<Key> {
         self.sent.retain(|(desired, until)| {
-            let live = cluster.cluster_queues.get(&desired.key).map(|entry| &entry.revision);
+            let live = cluster.cluster_queues.by_key(&desired.key).map(|entry| &entry.revision);
             let is_applicable = match &desired.action {
                 Action::Update(update) => live == Some(&update.of),
                 _ => live.is_none(),

@@ -118,7 +118,7 @@ fn eligibility(
     };
     let missing_crd = framework
         .crd()
-        .filter(|crd| on_when == OnWhen::CrdInstalled && cluster.crds.named(crd).is_none());
+        .filter(|crd| on_when == OnWhen::CrdInstalled && cluster.crds.named(crd).found().is_none());
     let mut support = capabilities.framework(framework).and(operator);
     if !support.is_no() {
         support = match served::check(draft.context, framework, report) {

@@ -56,7 +56,7 @@ pub fn check(context: &Context<'_>, framework: Framework, report: &mut Report) -
 }
 
 fn served(context: &Context<'_>, crd: &str, version: &str, report: &mut Report) -> Served {
-    let Some(entry) = context.cluster.crds.named(crd) else { return Served::NoCrd };
+    let Some(entry) = context.cluster.crds.named(crd).found() else { return Served::NoCrd };
     let question =
         Question::ServedVersions { crd: crd.to_owned(), resource_version: entry.revision.version };
     match report.ask(context.cluster, question) {

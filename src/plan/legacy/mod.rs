@@ -74,7 +74,7 @@ pub fn current(context: &Context<'_>, live: &LiveKueue, report: &mut Report) -> 
     let mut withhold = |verdict: Verdict| {
         report.add(Topic::Legacy, LEGACY_CONFIG_MAP, verdict.and(meanwhile));
     };
-    let read = match maps.get(&key) {
+    let read = match maps.by_key(&key) {
         _ if !maps.is_known() => Err(unreadable(Source::LegacyConfig)),
         None => {
             let why = why!(DependencyMissing, "the ConfigMap {key} does not exist");

@@ -23,7 +23,6 @@ use crate::{
     cluster::{
         facts::LiveKueue,
         plain_kueue::{Config, ConfigFault, PlainKueue},
-        table::AnyTable,
     },
     k8s::managed_fields::Ownership,
     kueue::{
@@ -31,6 +30,7 @@ use crate::{
         deployment::VERSION_LABEL,
         mapping::Mapping,
     },
+    store::AnyTable,
     text::{shell_word, some_of},
 };
 

@@ -62,8 +62,9 @@ pub fn report(
         ("Cluster API", ["machinesets.cluster.x-k8s.io"; 2]),
         ("Karpenter NodePools", ["nodepools.karpenter.sh"; 2]),
     ];
-    let absent =
-        sources.iter().filter(|(_, crds)| crds.iter().any(|it| cluster.crds.named(it).is_none()));
+    let absent = sources
+        .iter()
+        .filter(|(_, crds)| crds.iter().any(|it| cluster.crds.named(it).found().is_none()));
     let absent = some_of(absent.filter(|_| !cluster.offline).map(|(name, _)| name), sources.len());
     let is_asked = context.asked.capacity.follow_autoscalers.is_some();
     let verdict = match groups.all.len() {

@@ -334,6 +334,7 @@ impl<'a> Planner<'a> {
         let held = drained.flavors.values().flatten().filter(|name| {
             flavors
                 .named(name)
+                .found()
                 .is_some_and(|it| !it.terminating && (it.fact.topology.is_some() || !has_topology))
         });
         let mut retired = BTreeMap::new();

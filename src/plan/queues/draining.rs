@@ -354,8 +354,10 @@ impl<'a> Draining<'a> {
     /// The rows of the other flavors whose nodes a part's pods could be on.
     fn usable_rows(&self, part: &Part<'_>, capacity: &Capacity<'_>) -> Vec<usize> {
         let of = &part.holding.of;
-        let admitting =
-            of.flavors.iter().filter_map(|(_, name)| self.context.cluster.flavors.named(name));
+        let admitting = of
+            .flavors
+            .iter()
+            .filter_map(|(_, name)| self.context.cluster.flavors.named(name).found());
         let selectors: Vec<&Labels> =
             admitting.map(|it| &it.fact.node_labels).chain([&of.node_selector]).collect();
         let flavors = self.layout.flavors().filter(|flavor| {

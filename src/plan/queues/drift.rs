@@ -54,7 +54,7 @@ pub fn report_unmanaged(
     floors: &Floors<'_>,
     report: &mut Report,
 ) {
-    let state = match context.cluster.cluster_queues.get(key) {
+    let state = match context.cluster.cluster_queues.by_key(key) {
         None => "it is not created, since other queues would have to give up quota".to_owned(),
         Some(_) if members.ours.len() > 1 => "it no longer matches the cluster".to_owned(),
         Some(queue) => {
@@ -90,7 +90,7 @@ fn report_gaps(
         }
     }
     for (flavor, _) in quotas(&queue.groups) {
-        if context.cluster.flavors.named(flavor).is_none() {
+        if context.cluster.flavors.named(flavor).found().is_none() {
             let why = why!(
                 DependencyMissing,
                 "ClusterQueue {key} names it, and admits nothing until it exists"

@@ -39,7 +39,7 @@ pub fn plan<'a>(
     for group in &layout.groups {
         for flavor in &group.flavors {
             let key = Key::named(&flavor.name);
-            let live = context.cluster.flavors.get(&key).map(|live| &live.fact);
+            let live = context.cluster.flavors.by_key(&key).map(|live| &live.fact);
             let nodes = match topology {
                 Some(name) => FlavorNodes {
                     labels: topology::labels_of(flavor),
@@ -102,7 +102,7 @@ fn plan_one(
     nodes: FlavorNodes,
     traits: Option<Box<PoolTraits>>,
 ) -> (Verdict, Option<(Content, Action)>) {
-    let live = context.cluster.flavors.get(key);
+    let live = context.cluster.flavors.by_key(key);
     // Kueue refuses every change to the tolerations of a flavor that has a topology.
     let frozen = live.filter(|live| live.fact.topology.is_some());
     let tolerations = match frozen {

@@ -4,10 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::autoscaling;
 use crate::{
-    cluster::{
-        questions::{Answer, Question},
-        table::AnyTable,
-    },
+    cluster::questions::{Answer, Question},
     k8s::{
         daemon_set::DaemonSet,
         meta::{Amounts, Name},
@@ -25,6 +22,7 @@ use crate::{
         node_groups::NodeGroups,
         node_sets::{Counting, Devices, NodeSet},
     },
+    store::AnyTable,
     text::some_of,
 };
 

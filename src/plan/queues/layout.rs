@@ -158,7 +158,7 @@ impl<'a> Planner<'a> {
         layout.merge_smallest(&mut pools, is_held, report);
 
         let is_taken = |name: &str, pool: &Pool| {
-            context.cluster.flavors.named(name).is_some_and(|live| {
+            context.cluster.flavors.named(name).found().is_some_and(|live| {
                 let is_offered = is_handed_over(context, live.fact.claim);
                 live.fact.topology.is_some()
                     || (live.fact.node_labels != pool.labels && !is_offered)

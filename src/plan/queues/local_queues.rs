@@ -9,7 +9,6 @@ use crate::{
         facts::{Namespace, queues::LocalQueue},
         questions::{Answer, Question},
         source::Source,
-        table::Entry,
     },
     k8s::meta::{Key, Name},
     kueue::{
@@ -25,6 +24,7 @@ use crate::{
         namespaces,
         report::{Report, Topic, Verdict, why},
     },
+    store::Entry,
     text::nearest,
 };
 

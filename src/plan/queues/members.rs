@@ -11,7 +11,6 @@ use crate::{
     cluster::{
         facts::{queues::ClusterQueue, quota_origins::SHARES_VERSION},
         source::Source,
-        table::Entry,
     },
     k8s::meta::Key,
     plan::{
@@ -19,6 +18,7 @@ use crate::{
         context::Context,
         report::{Report, Topic, Verdict, Why, why},
     },
+    store::Entry,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,7 @@ impl<'a> Members<'a> {
         let named = named.chain(teams.iter().map(|team| (&team.name, Role::Team(team))));
         let all =
             named.chain(former.map(|(key, _)| (&key.name, Role::Former))).map(|(name, role)| {
-                let live = queues.named(name);
+                let live = queues.named(name).found();
                 let handed_over = live.is_some_and(|it| is_handed_over(context, it.fact.claim));
                 Member { key: Key::named(name), role, live, handed_over }
             });
@@ -136,6 +136,7 @@ fn default_name(context: &Context<'_>, teams: &BTreeSet<&str>, report: &mut Repo
     let is_ours = |queue: &ClusterQueue| queue.claim.seems_ours() || queue.is_kept_by_us();
     if queues
         .named(asked)
+        .found()
         .is_some_and(|queue| is_ours(&queue.fact) || is_handed_over(context, queue.fact.claim))
     {
         return asked.to_owned();

@@ -60,7 +60,10 @@ impl<'a> OtherQueues<'a> {
     /// Its quota stands for other clusters' nodes.
     fn is_multikueue(&self, queue: &ClusterQueue) -> bool {
         let checks = &self.context.cluster.admission_checks;
-        queue.checks.iter().any(|name| checks.named(name).is_some_and(|it| it.fact.is_multikueue))
+        queue
+            .checks
+            .iter()
+            .any(|name| checks.named(name).found().is_some_and(|it| it.fact.is_multikueue))
     }
 
     fn take(&self, queues: &[(&str, &ClusterQueue)], capacity: &mut Capacity<'_>) {
@@ -70,7 +73,7 @@ impl<'a> OtherQueues<'a> {
             *amounts.entry((flavor, &quota.name)).or_default() += quota.nominal_quota;
         }
         let labels_of = |flavor: &str| {
-            let live = self.context.cluster.flavors.named(flavor);
+            let live = self.context.cluster.flavors.named(flavor).found();
             live.map_or(&NO_LABELS, |live| &live.fact.node_labels)
         };
         // What can be anywhere comes last, off what the others have left.

@@ -57,8 +57,12 @@ fn of(context: &Context<'_>, flavor: &Flavor, rules: &TaintRules<'_>) -> PoolTra
     traits.partial_devices.extend(pool.has_partial_devices().then(|| WHOLE_GPU.to_owned()));
     if capacity.sets.is_empty() {
         // Quota outlasts a pool's last node by `lossDelay`.
-        let live =
-            context.cluster.flavors.named(&flavor.name).and_then(|it| it.fact.traits.as_ref());
+        let live = context
+            .cluster
+            .flavors
+            .named(&flavor.name)
+            .found()
+            .and_then(|it| it.fact.traits.as_ref());
         traits.accelerator_taints =
             live.map(|it| it.accelerator_taints.clone()).unwrap_or_default();
     }

@@ -6,7 +6,6 @@ use crate::{
     cluster::{
         questions::{Answer, Question},
         source::Source,
-        table::{AnyTable, Health},
     },
     k8s::meta::Key,
     kueue::{capabilities::Feature, queues::QueueApi},
@@ -17,6 +16,7 @@ use crate::{
         desired::{Action, Content, Desired, Marks},
         report::{Report, Topic, Verdict, why},
     },
+    store::{AnyTable, Health},
     text::some_of,
 };
 
@@ -133,7 +133,7 @@ fn note_new_value(
     report: &mut Report,
 ) {
     let (name, new) = (&class.name, i64::from(class.value));
-    let live = context.cluster.priority_classes.named(name);
+    let live = context.cluster.priority_classes.named(name).found();
     let Some(old) = live.map(|live| live.fact.value).filter(|old| *old != new) else { return };
     let change = format!("The priority class {name} goes from {old} to {new}");
     if context.capabilities.feature("a new priority", VALUE_REACHES_WORKLOADS).is_no() {
@@ -165,7 +165,7 @@ fn keep(context: &Context<'_>, api: QueueApi, asked: &PriorityClass) -> (Verdict
     let (key, value) = (Key::named(&asked.name), i64::from(asked.value));
     let in_step = Verdict::enabled(why!(InStep, "its value is {value}"));
     let content = |marks, value| Content::PriorityClass { api, marks, value };
-    let Some(live) = context.cluster.priority_classes.get(&key) else {
+    let Some(live) = context.cluster.priority_classes.by_key(&key) else {
         return (in_step, Some(Desired::new(key, content(Marks::NEW, value), Action::Create)));
     };
     let (class, handed_over) = (&live.fact, is_handed_over(context, live.fact.claim));

@@ -12,11 +12,11 @@ use crate::{
             ownership::Adoption,
             queues::{LocalQueue, NamespaceSelector},
         },
-        table::Entry,
     },
     k8s::meta::{Key, Labels, Name},
     kueue::names::MANAGED_LABEL,
     plan::context::Context,
+    store::Entry,
 };
 
 /// The namespaces that may use a team's queue.
@@ -103,7 +103,8 @@ impl<'a> Routing<'a> {
 
     /// Whether it is `sharing` that asks for this move. Any other is left to the administrator.
     pub fn moves(&self, from: &str, to: &str) -> bool {
-        let is_gone = || self.label.is_some() && self.cluster.cluster_queues.named(from).is_none();
+        let is_gone =
+            || self.label.is_some() && self.cluster.cluster_queues.named(from).found().is_none();
         from != to
             && (self.is_listed(to)
                 || self.is_listed(from)
@@ -113,7 +114,7 @@ impl<'a> Routing<'a> {
 
     /// What pointing a LocalQueue from one ClusterQueue to another would do to its running work.
     pub fn harm(&self, from: &str, to: &str) -> Option<String> {
-        let queue = |name| self.cluster.cluster_queues.named(name).map(|entry| &entry.fact);
+        let queue = |name| self.cluster.cluster_queues.named(name).found().map(|entry| &entry.fact);
         let (from, target) = (queue(from), queue(to)?);
         let new_check =
             target.checks.iter().find(|it| from.is_none_or(|from| !from.checks.contains(*it)));
@@ -128,9 +129,9 @@ impl<'a> Routing<'a> {
 
     /// The ClusterQueue to which new work of a LocalQueue with running work is charged once the plan is applied.
     pub fn charged_to(&self, key: &Key) -> Option<&Name> {
-        let namespace = self.cluster.namespaces.named(&key.namespace)?;
+        let namespace = self.cluster.namespaces.named(&key.namespace).found()?;
         let is_managed = namespace.fact != Namespace::Unmanaged && !namespace.terminating;
-        let Some(queue) = self.cluster.local_queues.get(key).map(|entry| &entry.fact) else {
+        let Some(queue) = self.cluster.local_queues.by_key(key).map(|entry| &entry.fact) else {
             return is_managed.then(|| self.destination(namespace));
         };
         let (from, to) = (&queue.cluster_queue, self.place_of(namespace, queue));

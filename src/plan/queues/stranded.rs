@@ -30,7 +30,7 @@ pub fn report(
         cluster.local_queues.iter().filter(|(_, it)| !it.fact.claim.ours && !it.terminating)
     {
         let team = queue.fact.cluster_queue.as_str();
-        let Some(namespace) = cluster.namespaces.named(&key.namespace) else { continue };
+        let Some(namespace) = cluster.namespaces.named(&key.namespace).found() else { continue };
         let is_member =
             namespace.fact != Namespace::Unmanaged && routing.team_of(namespace) == Some(team);
         let why = match sharing {

@@ -75,8 +75,11 @@ impl QuotaSummary {
         observed.extend(retired.map(|row| QuotaStatus { quota: quota_of(row), ..row.clone() }));
         self.sums = observed;
         for team in &mut self.teams {
-            let groups =
-                cluster.cluster_queues.named(&team.name).map_or(&[][..], |it| &it.fact.groups);
+            let groups = cluster
+                .cluster_queues
+                .named(&team.name)
+                .found()
+                .map_or(&[][..], |it| &it.fact.groups);
             for (resource, amount) in &mut team.quota {
                 let of_resource = quotas(groups).filter(|(_, quota)| quota.name == *resource);
                 *amount = of_resource.map(|(_, quota)| quota.nominal_quota).sum();

@@ -8,10 +8,7 @@ use super::{
 };
 use crate::{
     api::names::{KUEUE_OPERATOR, STEWARD},
-    cluster::{
-        facts::quota_origins::{SeenAutoscaler, StoredLayout},
-        table::{AnyTable, Health},
-    },
+    cluster::facts::quota_origins::{SeenAutoscaler, StoredLayout},
     k8s::{
         meta::{Key, Labels},
         node::OS_LABEL,
@@ -27,6 +24,7 @@ use crate::{
         node_sets::{NodeSet, PODS},
         pools::suffixed,
     },
+    store::{AnyTable, Health},
     text::some_of,
 };
 
@@ -129,7 +127,7 @@ impl<'a> Planner<'a> {
         } else {
             ", or on a node that has been drained"
         };
-        let live = self.context.cluster.topologies.get(&key);
+        let live = self.context.cluster.topologies.by_key(&key);
         say(match live {
             Some(live) if live.terminating => Verdict::terminating(),
             Some(live) if live.fact.levels != *levels => {
@@ -153,7 +151,7 @@ impl<'a> Planner<'a> {
                 let (taints, labels) = (self.rules.to_tolerate(group, flavor), labels_of(flavor));
                 let stored = self.stored.and_then(|it| it.with_topology.get(&flavor.base_name));
                 let still_fits = |name: &&String| {
-                    self.context.cluster.flavors.named(name).is_some_and(|live| {
+                    self.context.cluster.flavors.named(name).found().is_some_and(|live| {
                         let live = &live.fact;
                         live.topology.as_ref() == Some(&key.name)
                             && live.node_labels == labels

@@ -13,7 +13,7 @@ use crate::{
     api::names::{HARDWARE_PROFILE_ANNOTATION, INJECTED_ANNOTATION},
     kueue::names::CATCH_ALL_QUEUE,
     text::{clipped, some_of},
-    webhooks::cache::Lookup,
+    webhooks::cache::GetError,
 };
 
 #[derive(Debug)]
@@ -34,19 +34,19 @@ fn is_new_choice(old: Option<&Notebook>, sent: &Notebook) -> bool {
 pub fn decide(
     old: Option<&Notebook>,
     sent: &Notebook,
-    lookup: Option<&Lookup<Arc<Profile>>>,
+    lookup: Option<&Result<Arc<Profile>, GetError>>,
 ) -> Decision {
     let mut draft = Draft { notebook: sent.clone(), warnings: Vec::new() };
     match sent.profile.as_ref().zip(lookup) {
-        Some((name, Lookup::Found(profile))) => {
+        Some((name, Ok(profile))) => {
             let container = draft.take_back(old);
             draft.apply(name, profile, container);
         }
-        Some((name, Lookup::Missing)) => return missing(name, ""),
-        Some((name, Lookup::KindMissing)) => {
+        Some((name, Err(GetError::NotFound))) => return missing(name, ""),
+        Some((name, Err(GetError::KindNotServed))) => {
             return missing(name, ": the HardwareProfile CRD is not installed");
         }
-        Some((name, Lookup::Unknown(error))) => {
+        Some((name, Err(GetError::Failed(error)))) => {
             draft.keep(old);
             draft.warnings.push(format!(
                 "{name} was not applied, because it could not be read: {}. To apply it, remove \

@@ -22,7 +22,7 @@ use refusal::{Change, Policy};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    cache::{Cache, Lookup},
+    cache::{Cache, GetError},
     kueue::Kueue,
     review::{Request, Verdict},
 };
@@ -31,7 +31,7 @@ use crate::{client::requests::Collection, k8s::meta::NOTEBOOK, text::printable};
 /// A new Notebook as it would be stored, where `profile` is the HardwareProfile that it names.
 pub fn with_profile(notebook: &RawValue, profile: &RawValue) -> serde_json::Result<Value> {
     let sent = document::read(notebook.get(), "", "")?;
-    let lookup = Lookup::Found(serde_json::from_str::<Profile>(profile.get())?.into());
+    let lookup = Ok(serde_json::from_str::<Profile>(profile.get())?.into());
     match decide::decide(None, &sent, Some(&lookup)) {
         Decision::Admit { notebook: wanted, .. } => {
             serde_json::from_str(&document::patch(notebook.get(), &sent, &wanted)?.1)
@@ -85,7 +85,7 @@ impl MutateNotebook {
             Some(wanted) => Some(self.profiles.get(Some(&wanted.namespace), &wanted.name).await),
             None => None,
         };
-        if let Some(Lookup::Unknown(error)) = &lookup {
+        if let Some(Err(GetError::Failed(error))) = &lookup {
             let notebook = printable(&format!("{}/{}", sent.namespace, sent.name));
             let error = printable(&error.to_string());
             tracing::warn!(%notebook, %error, "admitting a Notebook without its HardwareProfile");

@@ -14,7 +14,6 @@ use crate::{
         HARDWARE_PROFILE_ANNOTATION, HARDWARE_PROFILE_NAMESPACE_ANNOTATION, INJECTED_ANNOTATION,
     },
     kueue::names::QUEUE_NAME_LABEL,
-    webhooks::cache::Lookup,
 };
 
 struct Admitted {
@@ -35,7 +34,7 @@ fn admit_under(policy: Policy, stored: Option<&Value>, sent: &Value, spec: &Valu
     let read = |object: &Value| document::read(&object.to_string(), "team", "").unwrap();
     let (old, model, json) = (stored.map(read), read(sent), sent.to_string());
     let profile = Arc::new(serde_json::from_value(json!({"spec": spec})).unwrap());
-    let lookup = profile_to_apply(old.as_ref(), &model).map(|_| Lookup::Found(profile));
+    let lookup = profile_to_apply(old.as_ref(), &model).map(|_| Ok(profile));
     let Decision::Admit { notebook, mut warnings } = decide(old.as_ref(), &model, lookup.as_ref())
     else {
         panic!("denied");

@@ -28,7 +28,7 @@ use self::{
     record::{PodSetPatch, Record},
 };
 use super::{
-    cache::{Cache, Lookup},
+    cache::{Cache, GetError},
     cluster_queue::ClusterQueue,
     kueue::{Kueue, in_both_versions},
     review::{Request, Verdict},
@@ -93,9 +93,9 @@ impl SteerWorkload {
         let workload = read(object).filter(may_change)?;
         let groups = match routing.cluster_queue(kueue, namespace, &workload.spec.queue_name).await
         {
-            Lookup::Found(queue) => self.groups(&queue, routing).await?,
-            Lookup::Missing | Lookup::KindMissing => Vec::new(),
-            Lookup::Unknown(_) => return None,
+            Ok(queue) => self.groups(&queue, routing).await?,
+            Err(GetError::NotFound | GetError::KindNotServed) => Vec::new(),
+            Err(GetError::Failed(_)) => return None,
         };
         let record = Record::of(&workload);
         let pod_sets = workload.spec.pod_sets.iter().map(async |pod_set| {
@@ -113,7 +113,7 @@ impl SteerWorkload {
             return Some(Vec::new());
         }
         for check in &queue.checks {
-            let check = self.checks.get(None, check).await.found()?;
+            let check = self.checks.get(None, check).await.ok()?;
             if check.is_multikueue() {
                 return Some(Vec::new());
             }
@@ -121,7 +121,7 @@ impl SteerWorkload {
         let mut flavors = Vec::new();
         for group in queue.groups.iter() {
             let found = join_all(group.flavors.iter().map(|name| self.flavors.get(None, name)));
-            let found = found.await.into_iter().map(Lookup::found);
+            let found = found.await.into_iter().map(Result::ok);
             flavors.push(found.collect::<Option<Vec<Arc<Flavor>>>>()?);
         }
         if flavors.iter().flatten().all(|it| it.labels.is_empty() && !it.has_topology) {

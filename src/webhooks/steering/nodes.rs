@@ -5,7 +5,7 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -33,7 +33,7 @@ use crate::{
         names::{is_dns_subdomain, is_label_value, is_qualified_name},
         selector::{NodeConstraints, satisfies},
     },
-    webhooks::cache::in_time,
+    webhooks::cache::{in_time, lock},
 };
 
 const KEPT_FOR: Duration = Duration::from_secs(10);
@@ -137,7 +137,7 @@ impl Nodes {
     }
 
     fn share(&self, query: &Query) -> Shared {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = lock(&self.recent);
         recent.retain(|_, (asked, _)| asked.elapsed() < KEPT_FOR);
         if recent.len() >= MAX_KEPT && !recent.contains_key(query) {
             return Shared::default();

@@ -1,7 +1,4 @@
-use queue_steward::{
-    cluster::{source::Source, table::Health},
-    plan,
-};
+use queue_steward::{cluster::source::Source, plan, store::Health};
 use serde_json::{Value, json};
 
 use super::world::{World, to_json, world};

@@ -4,12 +4,12 @@ use fastrand::Rng;
 
 use super::*;
 use crate::{
-    cluster::table::Revision,
     kueue::{
         queues::QueueApi,
         resource_groups::{FlavorQuota, ResourceGroup, ResourceQuota},
     },
     plan::desired::Marks,
+    store::Revision,
 };
 
 /// A queue's GPUs in each of the flavors `f0`, `f1` and so on.
