@@ -78,10 +78,12 @@ impl Run {
         };
         // Bound before the probes, so that a replica that is ready has this port open.
         let webhooks = match certificate {
-            Some(source) => Some(Webhooks::bind(client.clone(), self.webhook_bind, source).await?),
+            Some(source) => Some(
+                Webhooks::bind(client.clone(), self.webhook_bind, source, metrics.webhooks.clone())
+                    .await?,
+            ),
             None => None,
         };
-        let webhooks = webhooks.map(|webhooks| webhooks.counted_in(metrics.webhooks.clone()));
         let listener = TcpListener::bind(self.http_bind).await;
         let listener = listener.map_err(|error| {
             format!("cannot listen on {} (--http-bind): {error}", self.http_bind)

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::requests::CallError;
 
-const FIRST: Duration = Duration::from_millis(250);
-const LONGEST: Duration = Duration::from_secs(16);
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+const MAX_DELAY: Duration = Duration::from_secs(16);
 
 /// Doubles with each failure, with jitter so that retries do not arrive together.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,14 +20,14 @@ impl Backoff {
 
     /// Counts a failure, and says how long to wait after it.
     pub fn fail(&mut self) -> Duration {
-        let delay = FIRST.saturating_mul(2u32.saturating_pow(self.failures)).min(LONGEST);
+        let delay = FIRST_DELAY.saturating_mul(2u32.saturating_pow(self.failures)).min(MAX_DELAY);
         self.failures = self.failures.saturating_add(1);
         delay.mul_f64(1.0 - fastrand::f64() / 4.0)
     }
 
     /// As [`fail`](Self::fail), but no sooner than the server asked.
     pub fn after(&mut self, error: &CallError) -> Duration {
-        self.fail().max(error.retry_after().min(LONGEST))
+        self.fail().max(error.retry_after().min(MAX_DELAY))
     }
 }
 
@@ -53,6 +53,6 @@ mod tests {
             Backoff::default().after(&CallError::Refused(from_value(status).unwrap()))
         };
 
-        assert_eq!([wait(3), wait(3600)], [Duration::from_secs(3), LONGEST]);
+        assert_eq!([wait(3), wait(3600)], [Duration::from_secs(3), MAX_DELAY]);
     }
 }

@@ -16,9 +16,9 @@ use serde_json::value::RawValue;
 use crate::text::with_causes;
 
 pub const DEADLINE: Duration = Duration::from_secs(15);
-/// A read that is throttled is sent this often at most, and waits this long in all.
-const MOST_READ_ATTEMPTS: u32 = 5;
-const LONGEST_THROTTLING: Duration = Duration::from_secs(30);
+const MAX_READ_ATTEMPTS: u32 = 5;
+/// For all the attempts of one read together.
+const MAX_THROTTLED_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot load a kubeconfig or service account: {0}")]
@@ -134,14 +134,14 @@ pub async fn call(client: &Client, request: http::Request<Vec<u8>>) -> Result<St
 /// kube's own retries would also repeat a 503, and so wait for each aggregated API that is down.
 pub async fn read(client: &Client, request: http::Request<Vec<u8>>) -> Result<String, CallError> {
     let mut waited = Duration::ZERO;
-    for _ in 1..MOST_READ_ATTEMPTS {
+    for _ in 1..MAX_READ_ATTEMPTS {
         let error = match call(client, request.clone()).await {
             Err(error) if error.code() == Some(429) => error,
             answer => return answer,
         };
         let wait = error.retry_after().max(Duration::from_secs(1));
         waited += wait;
-        if waited > LONGEST_THROTTLING {
+        if waited > MAX_THROTTLED_WAIT {
             return Err(error);
         }
         tokio::time::sleep(wait).await;
@@ -236,9 +236,10 @@ impl Collection {
         params.label_selector = self.labels.clone();
         params.field_selector = self.fields.clone();
         loop {
-            let request = match self.metadata_only {
-                true => self.request().list_metadata(&params)?,
-                false => self.request().list(&params)?,
+            let request = if self.metadata_only {
+                self.request().list_metadata(&params)?
+            } else {
+                self.request().list(&params)?
             };
             let text = read(client, request).await?;
             let page: Page = serde_json::from_str(&text)?;

@@ -23,12 +23,12 @@ use crate::k8s::meta::WithMetadata;
 
 /// The server ends each watch after this long, so a longer silence is a dead connection.
 const WATCH_SECONDS: u32 = 120;
-/// A watch that lasts this long is no part of a failure loop.
-const STEADY: Duration = Duration::from_secs(5);
+/// A watch that lasts this long resets the backoff.
+const STEADY_WATCH_DURATION: Duration = Duration::from_secs(5);
 /// The server closes a kind's watches whenever its CRD changes. Only a quicker close is suspect.
-const BRIEFEST: Duration = Duration::from_secs(1);
-/// Expiry, a lost connection and a 429 from a cache that is warming up are routine this often in a row.
-const ROUTINE_FAILURES: u32 = 3;
+const MIN_WATCH_DURATION: Duration = Duration::from_secs(1);
+/// An expired version, a lost connection or a 429 is reported only after this many in a row.
+const MAX_ROUTINE_FAILURES: u32 = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
@@ -65,7 +65,7 @@ pub async fn follow(
             report(event);
         };
         let Err(error) = list_and_watch(client, collection, &mut backoff, &mut relay).await;
-        let expired = error.code() == Some(410) && backoff.failures() < ROUTINE_FAILURES;
+        let expired = error.code() == Some(410) && backoff.failures() < MAX_ROUTINE_FAILURES;
         if expired || is_routine(&error, backoff) {
             report(Event::Listing);
         } else {
@@ -77,8 +77,8 @@ pub async fn follow(
 }
 
 fn is_routine(error: &CallError, backoff: Backoff) -> bool {
-    let passing = error.is_outage() && !matches!(error, CallError::TimedOut);
-    passing && backoff.failures() < ROUTINE_FAILURES
+    let is_transient = error.is_outage() && !matches!(error, CallError::TimedOut);
+    is_transient && backoff.failures() < MAX_ROUTINE_FAILURES
 }
 
 async fn list_and_watch(
@@ -101,15 +101,17 @@ async fn list_and_watch(
     let silence = Duration::from_secs(WATCH_SECONDS.into()) + DEADLINE;
     let mut synced = false;
     loop {
-        let request = match collection.metadata_only {
-            true => collection.request().watch_metadata(&params, &version)?,
-            false => collection.request().watch(&params, &version)?,
+        let request = if collection.metadata_only {
+            collection.request().watch_metadata(&params, &version)?
+        } else {
+            collection.request().watch(&params, &version)?
         };
         let mut opened = None;
         let ended = async {
             let mut lines = std::pin::pin!(timely(client.request_stream(request)).await?.lines());
             opened = Some(Instant::now());
-            if !std::mem::replace(&mut synced, true) {
+            if !synced {
+                synced = true;
                 report(Event::Synced { version: &version });
             }
             while let Some(line) =
@@ -122,11 +124,11 @@ async fn list_and_watch(
         }
         .await;
         let lasted = opened.map_or(Duration::ZERO, |opened| opened.elapsed());
-        if lasted >= STEADY {
+        if lasted >= STEADY_WATCH_DURATION {
             *backoff = Backoff::default();
         }
         match ended {
-            Ok(()) if lasted >= BRIEFEST => {}
+            Ok(()) if lasted >= MIN_WATCH_DURATION => {}
             Ok(()) => sleep(backoff.fail()).await,
             // Listing again is the last thing that a struggling server needs.
             Err(error) if is_routine(&error, *backoff) => sleep(backoff.after(&error)).await,

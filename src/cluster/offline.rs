@@ -186,17 +186,17 @@ impl Snapshot {
                 sample("Workload", named.map(|(key, _)| key))
             }
             Question::UnfinishedWorkloads { queue } | Question::UnfinishedIn { queue, .. } => {
-                self.workloads_in(&queue.namespace, |it| it.is_unfinished_in(queue))
+                self.workloads_in(&queue.namespace, |workload| workload.is_unfinished_in(queue))
             }
             Question::ReservedThrough { queue } => {
-                self.workloads_in(&queue.namespace, |it| it.is_reserved_through(queue))
+                self.workloads_in(&queue.namespace, |workload| workload.is_reserved_through(queue))
             }
         }
     }
 
     fn workloads_in(&self, namespace: &str, counts: impl Fn(&Job) -> bool) -> Answer {
         let all = self.workloads.get(namespace).into_iter().flat_map(BTreeMap::values);
-        sample("Workload", all.filter(|it| counts(it)).map(|it| &it.key))
+        sample("Workload", all.filter(|workload| counts(workload)).map(|workload| &workload.key))
     }
 }
 

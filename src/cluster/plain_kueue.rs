@@ -83,11 +83,14 @@ impl PlainKueue {
             }
         };
         let settings = file.as_ref().ok().map(|file| &file.settings);
-        let is_v1beta2 = settings.is_some_and(|it| it.api_version.ends_with("v1beta2"));
+        let is_v1beta2 = settings.is_some_and(|settings| settings.api_version.ends_with("v1beta2"));
         let build = Build {
             version: deployment.version,
             oldest: if is_v1beta2 { Feature::V1BETA2 } else { Feature::OLDEST_PLAIN }.since,
-            gates: deployment.gates.clone().or(settings.map(|it| it.feature_gates.clone())),
+            gates: deployment
+                .gates
+                .clone()
+                .or(settings.map(|settings| settings.feature_gates.clone())),
         };
         let config = file.map(|file| Config::of(file, &key.namespace, &build));
         Some(Self { key: key.clone(), deployment: deployment.clone(), build, config })
@@ -96,7 +99,8 @@ impl PlainKueue {
     /// The same Deployment and file, after an upgrade or with a version that only the user knows.
     pub fn at(mut self, version: Release) -> Self {
         self.build.version = Some(version);
-        self.config = self.config.map(|it| Config::of(it.file, &self.key.namespace, &self.build));
+        self.config =
+            self.config.map(|config| Config::of(config.file, &self.key.namespace, &self.build));
         self
     }
 
@@ -127,9 +131,11 @@ impl PlainKueue {
     /// Whether its selector reads more of a namespace than the name.
     pub fn selects_by_label(&self) -> bool {
         let settings = self.config.as_ref().ok().map(|config| &config.file.settings);
-        settings.and_then(|it| it.managed_jobs_namespace_selector.as_ref()).is_some_and(|it| {
-            let rules = it.match_expressions.iter().flatten().map(|rule| &rule.key);
-            let mut keys = it.match_labels.iter().flat_map(BTreeMap::keys).chain(rules);
+        let selector =
+            settings.and_then(|settings| settings.managed_jobs_namespace_selector.as_ref());
+        selector.is_some_and(|selector| {
+            let rules = selector.match_expressions.iter().flatten().map(|rule| &rule.key);
+            let mut keys = selector.match_labels.iter().flat_map(BTreeMap::keys).chain(rules);
             keys.any(|key| key != NAMESPACE_NAME_LABEL)
         })
     }

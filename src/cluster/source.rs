@@ -169,7 +169,7 @@ impl Source {
         };
         match self {
             Self::Namespaces => {
-                kueue.sharing.iter().for_each(|it| kept.label(it.namespace_label()))
+                kueue.sharing.iter().for_each(|sharing| kept.label(sharing.namespace_label()))
             }
             Self::Nodes => {
                 let flavors = &kueue.flavors;
@@ -180,9 +180,9 @@ impl Source {
                     kept.label(OS_LABEL);
                     kept.label_among(level, &[]);
                 }
-                cluster.daemon_sets.facts().for_each(|it| kept.labels_read_by(&it.constraints));
+                cluster.daemon_sets.facts().for_each(|set| kept.labels_read_by(&set.constraints));
                 // They say which nodes the quota of other people's ClusterQueues stands for.
-                for (key, value) in cluster.flavors.facts().flat_map(|it| &it.node_labels) {
+                for (key, value) in cluster.flavors.facts().flat_map(|flavor| &flavor.node_labels) {
                     kept.label_among(key, std::slice::from_ref(value));
                 }
                 kept.node_group = Self::NodePools.is_needed(cluster);
@@ -236,7 +236,7 @@ impl Source {
             }
             Self::ClusterExtensions => custom(collection),
             Self::KueueDeployments => built_in(plain_kueue::deployments()),
-            Self::KueueConfig => match cluster.plain_kueue().and_then(|it| it.config_map()) {
+            Self::KueueConfig => match cluster.plain_kueue().and_then(|kueue| kueue.config_map()) {
                 Some(key) => built_in(plain_kueue::config_map(&key)),
                 None => Location::Unneeded,
             },
@@ -348,10 +348,11 @@ impl Source {
                 // A class that is no longer asked for keeps its decision until it has been deleted.
                 Self::PriorityClasses => {
                     let mut decisions =
-                        cluster.stack().into_iter().flat_map(|it| &it.status.decisions);
+                        cluster.stack().into_iter().flat_map(|stack| &stack.status.decisions);
                     kueue.auto_create_queues
                         && (kueue.priorities.is_some()
-                            || decisions.any(|it| it.subject.starts_with("priorityclass/")))
+                            || decisions
+                                .any(|decision| decision.subject.starts_with("priorityclass/")))
                 }
                 _ => true,
             }

@@ -311,9 +311,10 @@ impl Snapshot {
 
     /// The `Kueue` resource or, without kueue-operator, Kueue's configuration in the same shape.
     pub fn kueue(&self) -> Lookup<'_, Kueue> {
-        match self.is_plain() {
-            true => self.installation.as_resource().map_or(Lookup::Unknown, Lookup::Found),
-            false => self.kueues.named(SINGLETON_NAME),
+        if self.is_plain() {
+            self.installation.as_resource().map_or(Lookup::Unknown, Lookup::Found)
+        } else {
+            self.kueues.named(SINGLETON_NAME)
         }
     }
 
@@ -337,11 +338,10 @@ impl Snapshot {
     /// Whether Kueue manages the namespace, if that is known.
     pub(crate) fn manages(&self, namespace: &str) -> Option<bool> {
         let found = self.namespaces.named(namespace).found();
-        match self.is_plain() {
-            true => {
-                self.plain_kueue()?.manages(namespace, found.map(|it| it.metadata.labels.clone()))
-            }
-            false => found.map(Namespace::is_managed),
+        if self.is_plain() {
+            self.plain_kueue()?.manages(namespace, found.map(|it| it.metadata.labels.clone()))
+        } else {
+            found.map(Namespace::is_managed)
         }
     }
 

@@ -93,10 +93,12 @@ pub struct AllocatedDevice {
 impl From<Resource<ClaimSpec, ClaimStatus>> for Claim {
     fn from(Resource { spec, status, .. }: Resource<ClaimSpec, ClaimStatus>) -> Self {
         let results = status.allocation.devices.results.into_iter();
-        let devices = results.filter(|it| it.admin_access != Some(true)).filter_map(|result| {
-            let request = spec.devices.requests.iter().find(|it| it.name == *result.request)?;
-            Some((Name::from_ref(request.exactly.as_ref()?.device_class_name.as_str()), result))
-        });
+        let devices =
+            results.filter(|result| result.admin_access != Some(true)).filter_map(|result| {
+                let request =
+                    spec.devices.requests.iter().find(|request| request.name == *result.request)?;
+                Some((Name::from_ref(request.exactly.as_ref()?.device_class_name.as_str()), result))
+            });
         let pod = status.reserved_for.into_iter().next().map(|pod| pod.name);
         Self { pod, devices: devices.collect() }
     }

@@ -20,32 +20,36 @@ pub fn parse(text: &str) -> Result<Selector, ParseError> {
         in_set = (in_set || c == '(') && c != ')';
         c == ',' && !in_set
     });
-    let parsed = requirements.map(|it| requirement(it.trim()).ok_or_else(|| ParseError(it.into())));
+    let parsed =
+        requirements.map(|text| requirement(text.trim()).ok_or_else(|| ParseError(text.into())));
     parsed.collect()
 }
 
 fn requirement(text: &str) -> Option<Expression> {
     let key = |text: &str| Some(text.trim().to_owned()).filter(|key| is_qualified_name(key));
     let value = |text: &str| {
-        let is_valid = |it: &String| it.is_empty() || (!it.contains('/') && is_qualified_name(it));
+        let is_valid =
+            |value: &String| value.is_empty() || (!value.contains('/') && is_qualified_name(value));
         Some(text.trim().to_owned()).filter(is_valid)
     };
-    Some(if let Some((head, values)) = text.strip_suffix(')').and_then(|it| it.split_once('(')) {
-        let values: BTreeSet<_> = values.split(',').map(value).collect::<Option<_>>()?;
-        match head.trim().rsplit_once(' ')? {
-            (name, "in") => Expression::In(key(name)?, values),
-            (name, "notin") => Expression::NotIn(key(name)?, values),
-            _ => return None,
-        }
-    } else if let Some((name, wanted)) = text.split_once("!=") {
-        Expression::NotEqual(key(name)?, value(wanted)?)
-    } else if let Some((name, wanted)) = text.split_once("==").or(text.split_once('=')) {
-        Expression::Equal(key(name)?, value(wanted)?)
-    } else if let Some(name) = text.strip_prefix('!') {
-        Expression::DoesNotExist(key(name)?)
-    } else {
-        Expression::Exists(key(text)?)
-    })
+    Some(
+        if let Some((head, values)) = text.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
+            let values: BTreeSet<_> = values.split(',').map(value).collect::<Option<_>>()?;
+            match head.trim().rsplit_once(' ')? {
+                (name, "in") => Expression::In(key(name)?, values),
+                (name, "notin") => Expression::NotIn(key(name)?, values),
+                _ => return None,
+            }
+        } else if let Some((name, wanted)) = text.split_once("!=") {
+            Expression::NotEqual(key(name)?, value(wanted)?)
+        } else if let Some((name, wanted)) = text.split_once("==").or(text.split_once('=')) {
+            Expression::Equal(key(name)?, value(wanted)?)
+        } else if let Some(name) = text.strip_prefix('!') {
+            Expression::DoesNotExist(key(name)?)
+        } else {
+            Expression::Exists(key(text)?)
+        },
+    )
 }
 
 /// The labels to set on a namespace so that `wanted` selects it. Nothing if none would do.

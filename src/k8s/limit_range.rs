@@ -52,15 +52,16 @@ impl LimitRange {
             })
         });
         of_containers.or_else(|| {
-            let broken =
-                self.limits("Pod").find_map(|it| it.broken_by(&spec.requests(defaults, None)))?;
+            let broken = self
+                .limits("Pod")
+                .find_map(|limit| limit.broken_by(&spec.requests(defaults, None)))?;
             Some(format!("each pod {broken} for a pod"))
         })
     }
 
     /// The first `maxLimitRequestRatio` that a container breaks. Only the API server checks it.
     pub(crate) fn broken_ratio(&self, spec: &PodSpec, defaults: &Requirements) -> Option<String> {
-        let mut ratios = self.limits("Container").flat_map(|it| &it.max_limit_request_ratio);
+        let mut ratios = self.limits("Container").flat_map(|limit| &limit.max_limit_request_ratio);
         ratios.find_map(|(resource, ratio)| {
             spec.all_containers().find_map(|container| {
                 let Requirements { requests, limits } = container.resources.defaulted(defaults);

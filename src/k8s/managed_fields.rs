@@ -85,8 +85,9 @@ impl Ownership {
 
     /// The other managers that own any part of the field.
     pub fn others(&self, path: &[Step<'_>]) -> Option<String> {
-        let owners =
-            self.0.iter().filter(|it| !it.is_us() && (it.owns_all || it.fields.touches(path)));
+        let owners = self.0.iter().filter(|manager| {
+            !manager.is_us() && (manager.owns_all || manager.fields.touches(path))
+        });
         let mut names: Vec<&str> = owners.map(|owner| owner.manager.as_str()).collect();
         names.sort_unstable();
         names.dedup();

@@ -66,9 +66,10 @@ impl Id<'_> {
 
     /// With its namespace, unless that is the reader's own.
     pub fn seen_from(&self, namespace: &str) -> String {
-        match self.namespace == namespace {
-            true => self.to_string(),
-            false => format!("{self} in {}", self.namespace),
+        if self.namespace == namespace {
+            self.to_string()
+        } else {
+            format!("{self} in {}", self.namespace)
         }
     }
 }

@@ -40,7 +40,8 @@ struct NodeCondition {
 impl Node {
     /// Cordoned, or reported as not ready. A node that reports nothing counts as ready.
     pub fn is_unavailable(&self) -> bool {
-        let is_unready = |it: &NodeCondition| it.r#type == "Ready" && it.status != "True";
+        let is_unready =
+            |condition: &NodeCondition| condition.r#type == "Ready" && condition.status != "True";
         self.spec.unschedulable || self.status.conditions.iter().any(is_unready)
     }
 

@@ -55,14 +55,19 @@ impl ResourceQuota {
             };
             ["cpu", "memory"].contains(&resource)
                 && spec.resources == Requirements::default()
-                && !spec.all_containers().all(|it| states(it.resources.defaulted(defaults)))
+                && !spec
+                    .all_containers()
+                    .all(|container| states(container.resources.defaulted(defaults)))
         })
     }
 
     pub fn charges(&self, spec: &PodSpec, defaults: &Requirements) -> Vec<Charge<'_>> {
         let requests = spec.requests_as_created(defaults, None);
         let limit = |resource: &str| {
-            let limits = spec.containers.iter().map(|it| it.resources.defaulted(defaults).limits);
+            let limits = spec
+                .containers
+                .iter()
+                .map(|container| container.resources.defaulted(defaults).limits);
             limits.filter_map(|limits| limits.get(resource).copied()).sum()
         };
         let charges = self.spec.hard.iter().map(|(key, &hard)| {

@@ -155,7 +155,10 @@ impl<'de> Deserialize<'de> for KueueSpec {
         for (path, value) in config.rest.into_iter().chain(nested) {
             flatten(&path, value, &mut settings);
         }
-        let mappings = config.resources.and_then(|it| it.device_class_mappings).unwrap_or_default();
+        let mappings = config
+            .resources
+            .and_then(|resources| resources.device_class_mappings)
+            .unwrap_or_default();
         let frameworks = integrations.frameworks.unwrap_or_default();
         Ok(Self { management_state, frameworks, mappings, settings })
     }

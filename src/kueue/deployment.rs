@@ -177,7 +177,9 @@ fn gates(flag: &str) -> BTreeMap<String, bool> {
 }
 
 fn config_source(pod: &Pod, manager: &Container) -> ConfigSource {
-    let maps = || pod.volumes.iter().filter_map(|it| Some((&it.name, it.config_map.as_ref()?)));
+    let maps = || {
+        pod.volumes.iter().filter_map(|volume| Some((&volume.name, volume.config_map.as_ref()?)))
+    };
     let path = manager.flag("config");
     let mounted = manager.volume_mounts.iter().find_map(|mount| {
         let below = path?.strip_prefix(mount.mount_path.trim_end_matches('/'))?;
@@ -188,7 +190,7 @@ fn config_source(pod: &Pod, manager: &Container) -> ConfigSource {
     });
     // An image's entry point may pass the flag itself.
     let usual = || {
-        let (_, volume) = maps().find(|(_, it)| it.map.name.contains("manager-config"))?;
+        let (_, volume) = maps().find(|(_, volume)| volume.map.name.contains("manager-config"))?;
         Some((volume, CONFIG_KEY))
     };
     match (mounted.or_else(usual), path) {
@@ -204,7 +206,8 @@ fn helm(metadata: &Meta) -> Option<Helm> {
     let release = metadata.annotation("meta.helm.sh/release-name").map(str::to_owned);
     let chart = metadata.label("helm.sh/chart");
     // A label cannot hold the + of a version, so Helm writes _.
-    let chart_version = chart.and_then(|it| Some(it.strip_prefix("kueue-")?.replace('_', "+")));
+    let chart_version =
+        chart.and_then(|chart| Some(chart.strip_prefix("kueue-")?.replace('_', "+")));
     (release.is_some() || chart.is_some()).then_some(Helm { release, chart_version })
 }
 

@@ -52,7 +52,8 @@ impl KueueSpec {
             return Some(NotQueued::OtherVersion(own.version()));
         }
         let pod = (row.needs_pod && !build.has(Feature::POD_IMPLIED)).then_some(Framework::Pod);
-        let off: Vec<_> = [own].into_iter().chain(pod).filter(|&it| !self.lists(it)).collect();
+        let off: Vec<_> =
+            [own].into_iter().chain(pod).filter(|&framework| !self.lists(framework)).collect();
         match off[..] {
             [] => None,
             [Framework::Pod] if self.implies_pod(build) => Some(NotQueued::PodOnlyImplied),

@@ -9,11 +9,11 @@ use crate::k8s::json::or_default;
 
 use crate::k8s::names::{is_dns_label, is_dns_subdomain, is_qualified_name};
 
-pub const MOST_MAPPINGS: usize = 16;
-pub const MOST_CLASSES: usize = 8;
+pub const MAX_MAPPINGS: usize = 16;
+pub const MAX_CLASSES: usize = 8;
 /// The `Kueue` CRD allows 253, but Kueue itself exits beyond this.
-const LONGEST_DRIVER: usize = 63;
-const LONGEST_SELECTOR: usize = 1024;
+const MAX_DRIVER_LENGTH: usize = 63;
+const MAX_SELECTOR_LENGTH: usize = 1024;
 
 pub(crate) const SUBDOMAIN: &str =
     r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
@@ -137,21 +137,21 @@ impl Mapping {
             return Some(format!("Kueue takes only names shaped like a label key, not {name:?}"));
         }
         let distinct: BTreeSet<&String> = classes.iter().collect();
-        if !(1..=MOST_CLASSES).contains(&classes.len()) || distinct.len() < classes.len() {
-            return Some(format!("a mapping takes 1 to {MOST_CLASSES} different classes"));
+        if !(1..=MAX_CLASSES).contains(&classes.len()) || distinct.len() < classes.len() {
+            return Some(format!("a mapping takes 1 to {MAX_CLASSES} different classes"));
         }
         if self.name == "pods" {
             return Some("Kueue keeps the resource name pods for itself".to_owned());
         }
         let counter = self.counter()?;
-        if counter.driver.len() > LONGEST_DRIVER || !is_dns_subdomain(&counter.driver) {
+        if counter.driver.len() > MAX_DRIVER_LENGTH || !is_dns_subdomain(&counter.driver) {
             Some(format!(
-                "counter.driver must be a DNS name of at most {LONGEST_DRIVER} characters"
+                "counter.driver must be a DNS name of at most {MAX_DRIVER_LENGTH} characters"
             ))
         } else if !is_dns_label(&counter.name) {
             Some("counter.name must be a DNS label".to_owned())
-        } else if !(1..=LONGEST_SELECTOR).contains(&counter.selector().chars().count()) {
-            Some(format!("a selector takes 1 to {LONGEST_SELECTOR} characters"))
+        } else if !(1..=MAX_SELECTOR_LENGTH).contains(&counter.selector().chars().count()) {
+            Some(format!("a selector takes 1 to {MAX_SELECTOR_LENGTH} characters"))
         } else {
             None
         }

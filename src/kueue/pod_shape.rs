@@ -147,9 +147,10 @@ fn paired<'a>(
 ) -> impl Iterator<Item = (&'a Container, &'a Container)> {
     let named: BTreeMap<_, _> = old.iter().map(|container| (&container.name, container)).collect();
     new.iter().enumerate().filter_map(move |(index, container)| {
-        let before = match old.len() == new.len() {
-            true => old.get(index),
-            false => named.get(&container.name).copied(),
+        let before = if old.len() == new.len() {
+            old.get(index)
+        } else {
+            named.get(&container.name).copied()
         };
         Some((before?, container))
     })

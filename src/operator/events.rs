@@ -22,8 +22,8 @@ use crate::{
     text::clipped,
 };
 
-const MOST_AT_ONCE: usize = 32;
-const LONGEST_NOTE: usize = 1024;
+const MAX_EVENTS_AT_ONCE: usize = 32;
+const MAX_NOTE_LENGTH: usize = 1024;
 
 /// A decision whose outcome or reason is new, or that has come to matter; or a change of quota.
 pub struct News {
@@ -49,8 +49,8 @@ pub fn news((old, was_harmless): Decided<'_>, (new, harmless): Decided<'_>) -> V
             && !expected.contains(&decision.reason),
     });
     let mut news = Vec::from_iter(news);
-    news.sort_by_key(|it| (!it.is_warning, it.decision.is_enabled()));
-    news.truncate(MOST_AT_ONCE);
+    news.sort_by_key(|item| (!item.is_warning, item.decision.is_enabled()));
+    news.truncate(MAX_EVENTS_AT_ONCE);
     news
 }
 
@@ -91,7 +91,7 @@ async fn send(client: &Client, stack: &Revision, news: News) -> Result<(), CallE
         "type": if news.is_warning { "Warning" } else { "Normal" },
         "action": outcome,
         "reason": reason,
-        "note": clipped(&note, LONGEST_NOTE),
+        "note": clipped(&note, MAX_NOTE_LENGTH),
         "reportingController": "queue-steward.io/operator",
         "reportingInstance": STEWARD,
     });

@@ -26,7 +26,7 @@ pub struct Elector {
     leases: Api<Lease>,
     identity: String,
     duration: Duration,
-    /// The version at which we last saw it held by another, and when that hold runs out.
+    /// If another replica holds the Lease: the version that we last saw, and when it expires.
     rival: Option<(Option<String>, Instant)>,
     /// When we sent the last renewal that succeeded.
     renewed: Instant,
@@ -44,7 +44,7 @@ impl Elector {
         let mut backoff = Backoff::default();
         loop {
             match self.claim().await {
-                // An answer that was slow in coming may be of a hold that has run out since.
+                // If the answer was slow, the Lease that it granted may have expired already.
                 Ok(true) if Instant::now() < self.safe_until() => {
                     return tracing::info!(identity = self.identity, "became the leader");
                 }
@@ -115,7 +115,8 @@ impl Elector {
                 self.rival = None;
             } else if self.rival.as_ref().is_none_or(|(seen, _)| seen != version) {
                 let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
-                let lasts = seconds.map(|it| Duration::from_secs(it.unsigned_abs().into()));
+                let lasts =
+                    seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into()));
                 self.rival = Some((version.clone(), now + lasts.unwrap_or(self.duration)));
             }
         }
@@ -137,9 +138,10 @@ impl Elector {
                 Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
         let params = PostParams::default();
-        let written = match exists {
-            true => timely(self.leases.replace(STEWARD, &params, &lease)).await,
-            false => timely(self.leases.create(&params, &lease)).await,
+        let written = if exists {
+            timely(self.leases.replace(STEWARD, &params, &lease)).await
+        } else {
+            timely(self.leases.create(&params, &lease)).await
         };
         match written {
             Ok(_) => self.renewed = now,

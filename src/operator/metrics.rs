@@ -136,7 +136,9 @@ impl Metrics {
         for sum in sums {
             let (flavor, resource) =
                 (("flavor", sum.flavor.clone()), ("resource", sum.resource.clone()));
-            for (term, adds, amount) in sum.terms().into_iter().filter(|it| !it.2.is_zero()) {
+            for (term, adds, amount) in
+                sum.terms().into_iter().filter(|(.., amount)| !amount.is_zero())
+            {
                 let labels = [flavor.clone(), resource.clone(), ("term", term.to_owned())];
                 let amount = if adds { amount.as_f64() } else { -amount.as_f64() };
                 self.quota_terms.get_or_create(&labels).set(amount);

@@ -34,7 +34,7 @@ use crate::{
 
 /// While many writes are due, the watch event of each would otherwise cause a new plan.
 const BULK_PLAN_INTERVAL: Duration = Duration::from_millis(500);
-const BULK: usize = 32;
+const BULK_CHANGES: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -56,13 +56,14 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
         metrics: metrics.clone(),
         stale: true,
         next_plan: Instant::now(),
-        rested: Instant::now(),
+        earliest_plan: Instant::now(),
         plan_due: None,
         generation: None,
     };
     loop {
         let alarm = operator.step(&shared);
-        let Operator { questions, writes, publisher, stale, next_plan, rested, .. } = &mut operator;
+        let Operator { questions, writes, publisher, stale, next_plan, earliest_plan, .. } =
+            &mut operator;
         tokio::select! {
             () = shared.changed() => {}
             () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
@@ -77,7 +78,7 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
                 *stale = true;
                 // The raises that waited for these writes should not wait for a plan too.
                 if wrote_quota && writes.scheduler.is_done_with_quota() {
-                    *next_plan = *rested;
+                    *next_plan = *earliest_plan;
                 }
             }
             done = questions.next_done() => {
@@ -106,7 +107,7 @@ struct Operator {
     stale: bool,
     next_plan: Instant,
     /// The soonest that a plan may follow the last, even when one is urgent.
-    rested: Instant,
+    earliest_plan: Instant,
     /// When time alone changes the plan, as when a loss will have lasted for `lossDelay`.
     plan_due: Option<Instant>,
     /// Of the stack that was last planned.
@@ -136,10 +137,7 @@ impl Operator {
             || self.questions.scheduler.is_waiting()
             || self.publisher.is_busy();
         self.metrics.set_settled(!busy);
-        let replan = match self.stale {
-            true => Some(self.next_plan),
-            false => self.retry_at(),
-        };
+        let replan = if self.stale { Some(self.next_plan) } else { self.retry_at() };
         replan.into_iter().chain(self.questions.scheduler.alarm()).min()
     }
 
@@ -178,7 +176,7 @@ impl Operator {
         let (questions, writes) = (&mut self.questions.scheduler, &mut self.writes.scheduler);
         questions.follow(std::mem::take(&mut plan.questions), cluster, Instant::now());
         questions.poll(&plan.polled, Instant::now());
-        let pause = if changes.len() > BULK { BULK_PLAN_INTERVAL } else { Duration::ZERO };
+        let pause = if changes.len() > BULK_CHANGES { BULK_PLAN_INTERVAL } else { Duration::ZERO };
         // The planner reads which writes are failing or paused, so a change there needs a new plan.
         let kueue_waits = questions.is_waiting_for_kueue();
         self.stale = writes.schedule(changes, kueue_waits, cluster, Instant::now());
@@ -186,8 +184,8 @@ impl Operator {
         self.publisher.consider(plan, working, cluster);
         self.metrics.reconciled(started.elapsed());
         // However fast the cluster changes, planning takes at most half of the time.
-        self.rested = Instant::now() + started.elapsed();
-        self.next_plan = self.rested.max(Instant::now() + pause);
+        self.earliest_plan = Instant::now() + started.elapsed();
+        self.next_plan = self.earliest_plan.max(Instant::now() + pause);
     }
 }
 

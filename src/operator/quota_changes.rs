@@ -37,7 +37,9 @@ fn of_flavors(old: &[QuotaStatus], new: &[QuotaStatus]) -> Vec<Decision> {
     let mut rows = BTreeMap::new();
     for (side, status) in [old, new].into_iter().enumerate() {
         for row in status {
-            let key = (&row.flavor, !row.resource.contains('/'), &row.resource);
+            // Accelerators sort before cpu and memory.
+            let is_built_in = !row.resource.contains('/');
+            let key = (&row.flavor, is_built_in, &row.resource);
             rows.entry(key).or_insert([&none; 2])[side] = row;
         }
     }
@@ -49,9 +51,10 @@ fn of_flavors(old: &[QuotaStatus], new: &[QuotaStatus]) -> Vec<Decision> {
         let causes: Vec<String> = terms
             .map(|((term, _, old), (.., new))| format!("{term} went from {old} to {new}"))
             .collect();
-        let cause = match causes.is_empty() {
-            true => "the queues caught up with the sum".to_owned(),
-            false => causes.join(" and "),
+        let cause = if causes.is_empty() {
+            "the queues caught up with the sum".to_owned()
+        } else {
+            causes.join(" and ")
         };
         let part = format!("{resource} went from {} to {}, as {cause}", old.quota, new.quota);
         by_flavor.entry(flavor).or_default().push(part);
@@ -66,12 +69,15 @@ fn of_teams(old: &[TeamStatus], new: &[TeamStatus], cause: &str) -> Vec<Decision
     let none = BTreeMap::new();
     let mut teams = BTreeMap::new();
     for (side, status) in [old, new].into_iter().enumerate() {
-        status.iter().for_each(|it| teams.entry(&it.name).or_insert([&none; 2])[side] = &it.quota);
+        for team in status {
+            teams.entry(&team.name).or_insert([&none; 2])[side] = &team.quota;
+        }
     }
-    let changes = teams.into_iter().filter_map(|(team, sides)| {
-        let resources: BTreeSet<&String> = sides.iter().flat_map(|it| it.keys()).collect();
+    let changes = teams.into_iter().filter_map(|(team, [old, new])| {
+        let resources: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
         let parts = resources.into_iter().filter_map(|resource| {
-            let [old, new] = sides.map(|it| it.get(resource).copied().unwrap_or_default());
+            let old = old.get(resource).copied().unwrap_or_default();
+            let new = new.get(resource).copied().unwrap_or_default();
             (old != new).then(|| format!("{resource} went from {old} to {new}"))
         });
         let parts = parts.collect::<Vec<_>>().join(", ");

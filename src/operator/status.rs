@@ -18,7 +18,7 @@ use super::{
     events,
     metrics::Metrics,
     next_of, quota_changes,
-    writes::{debounce::LONGEST_FACTOR, pace::Pace},
+    writes::{debounce::MAX_SETTLING_TIMES, pace::Pace},
 };
 use crate::{
     api::{
@@ -34,9 +34,9 @@ use crate::{
     store::{AnyTable, Entry, Revision},
 };
 
-const MOST_ALIKE: usize = 32;
-const MOST_DECISIONS: usize = 200;
-const MOST_SUMS: usize = 1024;
+const MAX_SIMILAR_DECISIONS: usize = 32;
+const MAX_DECISIONS: usize = 200;
+const MAX_QUOTA_ROWS: usize = 1024;
 /// kueue-operator's conditions name no generation, so after a new spec `Available` is about the old
 /// pods until it notices. It says so by reporting the rollout, unless that is too quick to be seen.
 const RESTART_NOTICED_WITHIN: Duration = Duration::from_secs(10);
@@ -47,7 +47,7 @@ pub struct Publisher {
     client: Client,
     metrics: Arc<Metrics>,
     /// A cluster that never leaves us idle must still get its status.
-    longest_hold: Duration,
+    max_hold: Duration,
     held_since: Option<Instant>,
     /// Until when an `Available` may date from before our last restart of Kueue.
     restart_unnoticed_until: Option<Instant>,
@@ -56,11 +56,11 @@ pub struct Publisher {
     retry_at: Option<Instant>,
     /// The last status sent. Needing it again means that it did not land, or did not last.
     sent: Option<StackStatus>,
-    /// The subjects that the stored status withholds with nothing amiss.
+    /// The subjects that the stored status withholds for a reason that is worth no warning.
     harmless: BTreeSet<String>,
     /// Since the last status, a ClusterQueue has been written.
     pub wrote_quota: bool,
-    /// For a status that is new only in its sums, which follow every node.
+    /// Slows a status that differs only in its quota sums, since those change with every node.
     pace: Pace,
     alarm: Option<Instant>,
     task: JoinSet<Done>,
@@ -71,7 +71,7 @@ impl Publisher {
         Self {
             client,
             metrics,
-            longest_hold: settle * LONGEST_FACTOR + DEADLINE * 2,
+            max_hold: settle * MAX_SETTLING_TIMES + DEADLINE * 2,
             held_since: None,
             restart_unnoticed_until: None,
             failing: false,
@@ -106,7 +106,7 @@ impl Publisher {
             kueue.fact.conditions.iter().any(|condition| condition.r#type == "Progressing")
         });
         self.restart_unnoticed_until.take_if(|at| *at <= now || !available || !reports_rollouts);
-        let longest = held_since + self.longest_hold;
+        let longest = held_since + self.max_hold;
         let hold_until = if working {
             longest
         } else {
@@ -151,15 +151,16 @@ impl Publisher {
             self.pace.count(now);
         }
         if follows_amounts && stored.quota.is_empty() {
-            // Nothing has happened but that an earlier release's status lacked the sums.
+            // An earlier release's status had no sums. Adding them is worth no Event.
             news.retain(|new| {
                 stored.decisions.iter().any(|old| old.subject == new.decision.subject)
             });
         }
-        // A status loses its sums when we stop keeping quota, which changes none.
+        // When we stop keeping quota the sums leave the status, though no quota has changed.
         let has_sums = !stored.quota.is_empty() && !status.quota.is_empty();
         if std::mem::take(&mut self.wrote_quota) || has_sums {
-            let changes = quota_changes::between(stored, &status).into_iter().take(MOST_ALIKE);
+            let changes =
+                quota_changes::between(stored, &status).into_iter().take(MAX_SIMILAR_DECISIONS);
             news.extend(changes.map(|decision| events::News { decision, is_warning: false }));
         }
         let (client, metrics, of) =
@@ -232,7 +233,7 @@ fn says_the_same(one: &StackStatus, other: &StackStatus) -> bool {
 
 fn status_of(plan: Plan, stack: &Stack) -> StackStatus {
     let Plan { mut conditions, decisions, operators, frameworks, mut quota, .. } = plan;
-    quota.sums.truncate(MOST_SUMS);
+    quota.sums.truncate(MAX_QUOTA_ROWS);
     for condition in &mut conditions {
         let same = stack
             .status
@@ -255,7 +256,7 @@ fn status_of(plan: Plan, stack: &Stack) -> StackStatus {
     }
 }
 
-/// Keeps the first few of each run of like decisions, and sums up the rest.
+/// Keeps the first few decisions of each topic, outcome and reason, and counts the rest.
 fn bounded(decisions: Vec<Decision>) -> Vec<Decision> {
     let mut kept = Vec::new();
     let mut runs: BTreeMap<(String, String, String), (usize, usize)> = BTreeMap::new();
@@ -264,7 +265,7 @@ fn bounded(decisions: Vec<Decision>) -> Vec<Decision> {
         let (shown, hidden) = runs
             .entry((topic.to_owned(), decision.outcome.clone(), decision.reason.clone()))
             .or_default();
-        if name == "*" || (*shown < MOST_ALIKE && kept.len() < MOST_DECISIONS) {
+        if name == "*" || (*shown < MAX_SIMILAR_DECISIONS && kept.len() < MAX_DECISIONS) {
             *shown += 1;
             kept.push(decision);
         } else {

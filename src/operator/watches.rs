@@ -179,14 +179,15 @@ impl Watch {
         if !error.is_not_found() {
             return Health::Failed(error.to_string());
         }
-        // Taking DRA for gone removes mappings, so one answer is not enough once it has been seen.
+        // Deciding that DRA has gone removes mappings, so once it was served, one 404 is not enough.
         if self.source.may_be_unserved() && self.retries == 0 {
             return Health::Absent;
         }
         self.retries = self.retries.saturating_sub(1);
-        match earlier_failures < NOT_FOUND_RETRIES && !matches!(now, Health::Failed(_)) {
-            true => Health::Syncing,
-            false => Health::Failed(error.to_string()),
+        if earlier_failures < NOT_FOUND_RETRIES && !matches!(now, Health::Failed(_)) {
+            Health::Syncing
+        } else {
+            Health::Failed(error.to_string())
         }
     }
 

@@ -142,7 +142,8 @@ impl<T: DeserializeOwned> Cache<T> {
 
     /// `None` if no version is known to be served. `name` need not exist.
     pub async fn serves_preferred_version(&self, namespace: &str, name: &str) -> Option<bool> {
-        let known = || self.served.borrow().as_ref().map(|it| Some(it) == self.versions.first());
+        let known =
+            || self.served.borrow().as_ref().map(|served| Some(served) == self.versions.first());
         // A watch of the older version outlives the upgrade that brings the newer.
         if known() != Some(true) && is_dns_label(namespace) {
             in_time(self.ask(Some(namespace), name)).await.ok()?;

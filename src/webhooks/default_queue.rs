@@ -44,7 +44,7 @@ impl DefaultQueue<'_> {
         match queues.get(Some(namespace), CATCH_ALL_QUEUE).await {
             // Kueue's cache may not have it yet.
             Ok(_) => return Some(true),
-            // That is how a namespace changes team.
+            // A namespace changes team by having its LocalQueue deleted and made again.
             Err(GetError::NotFound) if queues.was_just_deleted(&key) => return Some(true),
             Err(GetError::NotFound) => {}
             Err(GetError::KindNotServed | GetError::Failed(_)) => return None,

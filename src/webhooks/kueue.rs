@@ -88,15 +88,20 @@ impl Kueue {
             tokio::join!(self.installation(), self.namespaces.get(None, name));
         let namespace = namespace.ok();
         let manages = match &installation {
-            Installation::Operator(_) => namespace.map(|it| opts_in(it.0.get(MANAGED_LABEL))),
-            Installation::Plain(kueue) => kueue.manages(name, namespace.map(|it| it.0.to_map())),
+            Installation::Operator(_) => {
+                namespace.map(|labels| opts_in(labels.0.get(MANAGED_LABEL)))
+            }
+            Installation::Plain(kueue) => {
+                kueue.manages(name, namespace.map(|labels| labels.0.to_map()))
+            }
             Installation::Unknown => None,
         };
         (installation, manages)
     }
 
     async fn installation(&self) -> Installation {
-        // That saves asking for the resource in each review. One scaled to zero may have made way.
+        // This saves asking for the `Kueue` resource in each review. A plain Kueue that is scaled to
+        // zero may have been replaced by kueue-operator.
         if let Sighting::One(kueue) = self.plain.so_far()
             && kueue.deployment.state != State::ScaledToZero
         {
@@ -121,7 +126,8 @@ impl Kueue {
         }
     }
 
-    /// Under kueue-operator, the oldest that it can be. If unknown, it counts as new, which refuses less.
+    /// Under kueue-operator, the oldest Kueue that serves the queue API. An unknown API counts as the
+    /// newer one, under which we refuse less.
     pub async fn build(&self, installation: &Installation, namespace: &str) -> Build {
         if let Installation::Plain(kueue) = installation
             && kueue.build.version.is_some()

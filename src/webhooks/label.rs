@@ -78,7 +78,8 @@ fn takes_default_queue(kind: JobKind<'_>, job: &Meta, spec: &KueueSpec, build: &
         kind: &owner.kind,
     });
     // A Notebook is queued through its StatefulSet, and not the other way round.
-    let has_queued_owner = owner.is_some_and(|it| (it.group, it.kind) != NOTEBOOK && is_queued(it));
+    let has_queued_owner =
+        owner.is_some_and(|owner| (owner.group, owner.kind) != NOTEBOOK && is_queued(owner));
     build.has(Feature::DEFAULT_QUEUE) && is_queued(kind) && !has_queued_owner
 }
 

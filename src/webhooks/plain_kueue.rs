@@ -57,7 +57,7 @@ impl Follower {
     pub async fn get(&self) -> Sighting {
         self.wanted.notify_one();
         let mut sighting = self.sighting.subscribe();
-        let listed = sighting.wait_for(|it| !matches!(it, Sighting::Pending));
+        let listed = sighting.wait_for(|sighting| !matches!(sighting, Sighting::Pending));
         let _ = in_time(async { Ok(listed.await.is_ok()) }).await;
         self.so_far()
     }

@@ -85,7 +85,7 @@ async fn not_queued(
 ) -> Option<NotQueued> {
     let spec = installation.spec()?;
     let job = JobKind { group: &kind.group, version: kind.version.as_deref(), kind: &kind.kind };
-    // What the oldest release queues, all do. That saves the request for the release.
+    // Every release queues what the oldest does, so the version is looked up only for the rest.
     spec.not_queued(job, &Build::of_queue_api(false))?;
     spec.not_queued(job, &kueue.build(installation, namespace).await)
 }
@@ -158,7 +158,7 @@ fn hint(wanted: &str, others: &[String]) -> String {
 }
 
 fn queue_to_check(Resource { metadata, .. }: &Resource) -> Option<&str> {
-    // No person reads the answer to a controller, and it is the owner that Kueue queues.
+    // Nobody reads a warning that a controller gets, and Kueue queues the owner anyway.
     let skipped = metadata.controller().is_some() || metadata.deletion_timestamp.is_some();
     metadata.label(QUEUE_NAME_LABEL).filter(|_| !skipped)
 }

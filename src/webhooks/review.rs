@@ -10,10 +10,10 @@ use serde_json::{Value, json, value::RawValue};
 use crate::text::{clipped, printable};
 
 /// The API server cuts every warning short once they add up to 4,096 characters.
-const MOST_WARNINGS: usize = 10;
-const LONGEST_TEXT: usize = 1024;
+const MAX_WARNINGS: usize = 10;
+const MAX_TEXT_LENGTH: usize = 1024;
 /// Parsed, each JSON value takes far more memory than its text. A usual object has a few hundred.
-const MOST_VALUES: usize = 20_000;
+const MAX_JSON_VALUES: usize = 20_000;
 
 #[derive(Debug, Deserialize)]
 pub struct Review<'a> {
@@ -56,7 +56,7 @@ impl Request<'_> {
     pub fn is_too_intricate(&self) -> bool {
         self.object.iter().chain(&self.old_object).any(|object| {
             object.get().bytes().filter(|byte| matches!(byte, b',' | b'{' | b'[')).count()
-                > MOST_VALUES
+                > MAX_JSON_VALUES
         })
     }
 }
@@ -74,7 +74,7 @@ impl Verdict {
 
     pub fn into_review(self, uid: &str) -> serde_json::Result<Value> {
         // The API server drops a warning that has a control character in it.
-        let text = |text: &String| clipped(&printable(text), LONGEST_TEXT);
+        let text = |text: &String| clipped(&printable(text), MAX_TEXT_LENGTH);
         let mut response = json!({"uid": uid, "allowed": matches!(self, Self::Allow { .. })});
         match self {
             Self::Deny(message) => {
@@ -87,7 +87,7 @@ impl Verdict {
                         serde_json::to_value(ByteString(serde_json::to_vec(&patch)?))?;
                 }
                 if !warnings.is_empty() {
-                    response["warnings"] = warnings.iter().take(MOST_WARNINGS).map(text).collect();
+                    response["warnings"] = warnings.iter().take(MAX_WARNINGS).map(text).collect();
                 }
             }
         }
@@ -110,8 +110,8 @@ mod tests {
         let review = Verdict::unchanged(vec![noisy; 100]).into_review("1").unwrap();
 
         let warnings = review["response"]["warnings"].as_array().unwrap();
-        assert_eq!(warnings.len(), MOST_WARNINGS);
+        assert_eq!(warnings.len(), MAX_WARNINGS);
         let first = warnings[0].as_str().unwrap();
-        assert!(first.starts_with(r"a\n\u{1b}[2J") && first.len() == LONGEST_TEXT, "{first}");
+        assert!(first.starts_with(r"a\n\u{1b}[2J") && first.len() == MAX_TEXT_LENGTH, "{first}");
     }
 }

@@ -34,7 +34,7 @@ use super::{
 use crate::text::clipped;
 
 /// An update carries the object twice, and etcd stores none above 1.5 MiB.
-const LARGEST_BODY: usize = 4 << 20;
+const MAX_BODY_BYTES: usize = 4 << 20;
 /// Larger bodies take turns. That bounds memory, and they cannot hold up the usual ones.
 const USUAL_BODY: u64 = 256 << 10;
 const LARGE_BODIES_AT_ONCE: usize = 2;
@@ -73,15 +73,17 @@ struct Hooks {
 type Refusal = (StatusCode, String);
 
 impl Webhooks {
-    pub async fn bind(
+    pub(crate) async fn bind(
         client: Client,
         address: SocketAddr,
         certificate: CertificateSource,
+        metrics: Metrics,
     ) -> Result<Self, Error> {
         let certificate = Certificate::load(&client, certificate).await?;
         let server = TcpListener::bind(address)
             .and_then(axum_server::from_tcp)
             .map_err(|error| Error::Listen(address, error))?;
+        metrics.start_at_zero();
         let hooks = Hooks {
             notebook: MutateNotebook::new(client.clone()),
             steering: SteerWorkload::new(client.clone()),
@@ -89,15 +91,9 @@ impl Webhooks {
             routing: Routing::new(client.clone()),
             client,
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
-            metrics: Metrics::default(),
+            metrics,
         };
         Ok(Self { server, certificate, hooks })
-    }
-
-    pub(crate) fn counted_in(mut self, metrics: Metrics) -> Self {
-        metrics.start_at_zero();
-        self.hooks.metrics = metrics;
-        self
     }
 
     /// Serves until `shutdown`, and then finishes the requests that have begun.
@@ -165,10 +161,10 @@ impl Hooks {
     }
 
     async fn receive(&self, body: Body) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Refusal> {
-        let advice = || format!("send a whole body of at most {LARGEST_BODY} bytes");
+        let advice = || format!("send a whole body of at most {MAX_BODY_BYTES} bytes");
         let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, advice());
         let size = body.size_hint();
-        if size.lower() > LARGEST_BODY as u64 {
+        if size.lower() > MAX_BODY_BYTES as u64 {
             return Err(too_large());
         }
         let read = async {
@@ -176,7 +172,8 @@ impl Hooks {
                 Some(size) if size <= USUAL_BODY => None,
                 _ => self.large_bodies.acquire().await.ok(),
             };
-            let bytes = axum::body::to_bytes(body, LARGEST_BODY).await.map_err(|_| too_large())?;
+            let bytes =
+                axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| too_large())?;
             Ok((bytes, turn))
         };
         let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned());

@@ -44,10 +44,13 @@ impl TryFrom<Box<RawValue>> for Stack {
         Ok(Self {
             local_queue: makes_queues.then(|| asked.local_queue_name().to_owned()),
             default_cluster_queue: asked.cluster_queue_name().to_owned(),
-            team_label: asked.sharing.as_ref().map(|it| it.namespace_label().to_owned()),
+            team_label: asked.sharing.as_ref().map(|sharing| sharing.namespace_label().to_owned()),
             teams: teams.map(|team| team.name.clone()).collect(),
             kueue_operator: status.kueue_operator(),
-            objections: subjects.filter(|it| status.objection(it).is_some()).cloned().collect(),
+            objections: subjects
+                .filter(|subject| status.objection(subject).is_some())
+                .cloned()
+                .collect(),
             disabled: asked.frameworks.disable,
         })
     }

@@ -16,7 +16,7 @@ use crate::{
 /// For all the inputs of one command together.
 pub const LIMIT_BYTES: u64 = 1 << 30;
 /// Each level reads its items again, so the time grows with the depth.
-const MOST_NESTED_LISTS: usize = 8;
+const MAX_NESTED_LISTS: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -155,8 +155,8 @@ fn open(
 ) -> Result<(), Error> {
     let invalid = |problem: String| Error::Invalid { place: place.to_owned(), problem };
     let mut open_each = |items, implied| {
-        if depth == MOST_NESTED_LISTS {
-            return Err(invalid(format!("lists are nested past the limit of {MOST_NESTED_LISTS}")));
+        if depth == MAX_NESTED_LISTS {
+            return Err(invalid(format!("lists are nested past the limit of {MAX_NESTED_LISTS}")));
         }
         let items: Vec<&RawValue> =
             parse_object(items).map_err(|problem| invalid(format!("items: {problem}")))?;

@@ -71,9 +71,10 @@ fn collect(
 
 pub(super) fn load(file: &Path, budget: &mut u64) -> Result<String, Error> {
     let failed = |cause| Error::Read { file: label(file), cause };
-    let source: Box<dyn Read> = match file == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(fs::File::open(file).map_err(failed)?),
+    let source: Box<dyn Read> = if file == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(fs::File::open(file).map_err(failed)?)
     };
     let mut source = source.take(*budget + 1);
     let mut text = String::new();
@@ -88,8 +89,5 @@ pub(super) fn load(file: &Path, budget: &mut u64) -> Result<String, Error> {
 }
 
 pub(super) fn label(file: &Path) -> String {
-    match file == Path::new("-") {
-        true => "standard input".to_owned(),
-        false => file.display().to_string(),
-    }
+    if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() }
 }

@@ -2,13 +2,13 @@
 //! anything, so its own limits come too late to save time or memory.
 
 /// The parser refuses anything deeper.
-pub(super) const MOST_LEVELS: usize = 128;
-const MOST_DOCUMENT_BYTES: usize = 512 << 20;
+pub(super) const MAX_LEVELS: usize = 128;
+const MAX_DOCUMENT_BYTES: usize = 512 << 20;
 /// The parser keeps about a hundred bytes for each value, however short its text.
-const MOST_SEPARATORS: usize = 30_000_000;
+const MAX_SEPARATORS: usize = 30_000_000;
 /// The parser looks at every open bracket for each token. Brackets in strings are counted too, so
-/// the scan bounds that work instead of refusing at `MOST_LEVELS`.
-const MOST_NESTING_WORK: usize = 50_000_000;
+/// the scan bounds that work instead of refusing at `MAX_LEVELS`.
+const MAX_NESTING_WORK: usize = 50_000_000;
 
 pub(super) enum Excess {
     Depth { line: usize },
@@ -33,12 +33,12 @@ pub(super) fn check(text: &str) -> Result<(), Excess> {
                 (b'[' | b'{' | b',' | b'\n', _) => {
                     open += usize::from(matches!(byte, b'[' | b'{'));
                     separators += 1;
-                    work += open.saturating_sub(MOST_LEVELS);
+                    work += open.saturating_sub(MAX_LEVELS);
                 }
                 (b' ', _) if matches!(previous, b'-' | b'?') => {
                     dashes += 1;
                     separators += 1;
-                    work += usize::saturating_sub(dashes, MOST_LEVELS);
+                    work += usize::saturating_sub(dashes, MAX_LEVELS);
                 }
                 (b']' | b'}', Some((_, outside))) if open == outside => {}
                 (b']' | b'}', _) => open = open.saturating_sub(1),
@@ -48,15 +48,15 @@ pub(super) fn check(text: &str) -> Result<(), Excess> {
                 _ => {}
             }
             previous = byte;
-            if work > MOST_NESTING_WORK {
+            if work > MAX_NESTING_WORK {
                 return Err(Excess::Depth { line: number });
             }
-            if bytes > MOST_DOCUMENT_BYTES || separators > MOST_SEPARATORS {
+            if bytes > MAX_DOCUMENT_BYTES || separators > MAX_SEPARATORS {
                 return Err(Excess::Size(format!(
                     "at line {number}, a YAML document passes the limit of {} MiB, or of {} million \
                      lines, entries and brackets; save it with -o json, or one kind to a file",
-                    MOST_DOCUMENT_BYTES >> 20,
-                    MOST_SEPARATORS / 1_000_000,
+                    MAX_DOCUMENT_BYTES >> 20,
+                    MAX_SEPARATORS / 1_000_000,
                 )));
             }
         }

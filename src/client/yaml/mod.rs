@@ -3,7 +3,7 @@
 mod limits;
 mod to_json;
 
-use limits::{Excess, MOST_LEVELS};
+use limits::{Excess, MAX_LEVELS};
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, Error as _},
@@ -15,7 +15,7 @@ pub enum Error {
     /// Its text has the line and column, where the parser knows them.
     #[error(transparent)]
     Library(#[from] serde_yaml::Error),
-    #[error("too many lists or brackets are open at line {0}; the limit is {MOST_LEVELS} levels")]
+    #[error("too many lists or brackets are open at line {0}; the limit is {MAX_LEVELS} levels")]
     TooDeep(usize),
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 const SPARE_VALUES: usize = 1_000_000;
 const SPARE_BYTES: usize = 16 << 20;
 /// More than fit in the largest request that an API server takes.
-const MOST_OBJECT_VALUES: usize = 2_000_000;
+const MAX_OBJECT_VALUES: usize = 2_000_000;
 
 pub(super) struct Allowance {
     /// What the text may still expand to, with `bytes`. Only aliases can use these up.
@@ -32,9 +32,9 @@ impl Allowance {
             ))
         })?;
         self.held += values;
-        if self.held > MOST_OBJECT_VALUES {
+        if self.held > MAX_OBJECT_VALUES {
             return Err(E::custom(format_args!(
-                "an object passes the limit of {MOST_OBJECT_VALUES} values"
+                "an object passes the limit of {MAX_OBJECT_VALUES} values"
             )));
         }
         Ok(())
@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn the_limit_on_values_is_for_each_item_and_not_for_the_list() {
-        let half = Value::Array(vec![Value::Null; MOST_OBJECT_VALUES / 2]);
+        let half = Value::Array(vec![Value::Null; MAX_OBJECT_VALUES / 2]);
         let read = |document: Value| {
             text(document, &mut Allowance { values: usize::MAX, bytes: usize::MAX, held: 0 })
         };

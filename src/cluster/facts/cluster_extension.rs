@@ -70,10 +70,11 @@ impl Fact for ClusterExtension {
     fn read(json: &RawValue) -> Result<Self, String> {
         let Resource::<Spec, Status> { metadata, spec, status } = parse_object(json)?;
         // Progressing stays true at rest, with the reason Succeeded.
-        let progress = status.conditions.iter().find(|it| it.r#type == "Progressing");
+        let progress = status.conditions.iter().find(|condition| condition.r#type == "Progressing");
         let in_transition = progress.is_some_and(|progress| {
-            let behind =
-                progress.observed_generation.is_some_and(|it| Some(it) < metadata.generation);
+            let behind = progress
+                .observed_generation
+                .is_some_and(|observed| Some(observed) < metadata.generation);
             behind || progress.reason != "Succeeded"
         });
         Ok(Self {

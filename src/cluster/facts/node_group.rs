@@ -41,14 +41,16 @@ impl NodeOwner {
         let is_of_a_set = node.annotation("cluster.x-k8s.io/owner-kind") == Some("MachineSet");
         let named = |key| node.annotation(key).map(Name::from_ref);
         let owner = Self {
-            machine: machine.and_then(|it| it.split_once('/')).map(|(ns, name)| Key::new(ns, name)),
+            machine: machine
+                .and_then(|path| path.split_once('/'))
+                .map(|(ns, name)| Key::new(ns, name)),
             machine_set: named("cluster.x-k8s.io/owner-name").filter(|_| is_of_a_set),
             cluster_namespace: named("cluster.x-k8s.io/cluster-namespace"),
             cluster: named("cluster.x-k8s.io/cluster-name"),
             node_pool: node.label(KARPENTER_POOL_LABEL).map(Name::from_ref),
         };
         let names = [&owner.machine_set, &owner.cluster, &owner.node_pool];
-        (owner.machine.is_some() || names.iter().any(|it| it.is_some())).then_some(owner)
+        (owner.machine.is_some() || names.iter().any(|name| name.is_some())).then_some(owner)
     }
 }
 
@@ -94,8 +96,8 @@ impl Template {
     fn without_invalid(mut self) -> Self {
         self.capacity.retain(|name, amount| amount.is_positive() && is_qualified_name(name));
         self.labels.retain(|key, value| is_qualified_name(key) && is_label_value(value));
-        self.taints.retain(|it| is_qualified_name(&it.key) && is_label_value(&it.value));
-        self.taints.retain(|it| it.repels() && !it.is_temporary());
+        self.taints.retain(|taint| is_qualified_name(&taint.key) && is_label_value(&taint.value));
+        self.taints.retain(|taint| taint.repels() && !taint.is_temporary());
         self
     }
 }

@@ -49,7 +49,7 @@ impl Fact for KueueConfigMap {
         let ConfigMap { data } = parse_object(json)?;
         let files = data.into_iter().flatten().filter_map(|(key, value)| {
             let text =
-                value.as_str().filter(|it| key == CONFIG_KEY || it.contains(CONFIG_GROUP))?;
+                value.as_str().filter(|text| key == CONFIG_KEY || text.contains(CONFIG_GROUP))?;
             Some((key, ConfigFile::parse(text).map(Arc::new)))
         });
         Ok(Self(files.collect()))

@@ -55,7 +55,7 @@ impl Fact for Flavor {
             topology: spec.topology_name,
             traits: metadata
                 .annotation(POOL_ANNOTATION)
-                .and_then(|it| serde_json::from_str(it).ok()),
+                .and_then(|text| serde_json::from_str(text).ok()),
             node_labels: spec.node_labels,
             node_labels_holder: FieldOwner::of(&metadata.managed_fields, "spec.nodeLabels"),
             node_taints: spec.node_taints,
@@ -127,8 +127,11 @@ pub(crate) struct Requirement {
 impl From<LabelSelector> for NamespaceSelector {
     fn from(LabelSelector { match_labels, match_expressions }: LabelSelector) -> Self {
         let rules = match_expressions.into_iter().flatten();
-        let rules =
-            rules.map(|it| Requirement { key: it.key, operator: it.operator, values: it.values });
+        let rules = rules.map(|rule| Requirement {
+            key: rule.key,
+            operator: rule.operator,
+            values: rule.values,
+        });
         Self { match_labels: match_labels.unwrap_or_default(), match_expressions: rules.collect() }
     }
 }
@@ -169,7 +172,7 @@ impl Fact for ClusterQueue {
         let flavors = status.flavors_usage.into_iter().chain(status.flavors_reservation);
         let (mut in_use, mut flavors_in_use) = (BTreeSet::new(), BTreeSet::new());
         for flavor in flavors {
-            for usage in flavor.resources.into_iter().filter(|it| it.total.is_positive()) {
+            for usage in flavor.resources.into_iter().filter(|usage| usage.total.is_positive()) {
                 in_use.insert(usage.name);
                 flavors_in_use.insert(Name::from_ref(&flavor.name));
             }

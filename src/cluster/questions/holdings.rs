@@ -25,7 +25,7 @@ use crate::{
 const POD_SET_LABEL: &str = "kueue.x-k8s.io/podset";
 const WORKLOAD_ANNOTATION: &str = "kueue.x-k8s.io/workload";
 const JOB_SET_LABEL: &str = "jobset.sigs.k8s.io/jobset-name";
-const HOLDERS_KEPT: usize = 3;
+const MAX_NAMED_WORKLOADS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Holdings {
@@ -41,7 +41,7 @@ impl Holdings {
     }
 }
 
-/// What some like Workloads hold together.
+/// What the Workloads of one holder hold together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Holding {
     pub of: Holder,
@@ -94,8 +94,9 @@ struct AdmittedWorkload {
 #[derive(Debug)]
 struct AdmittedPodSet {
     name: Name,
-    /// Those admitted, and those of them that Kueue still charges for.
+    /// The pods that were admitted.
     count: i64,
+    /// Those of them that have not ended, and so still use quota.
     charged: i64,
     flavors: Vec<(Name, Name)>,
     usage: Vec<Quantity>,
@@ -142,17 +143,18 @@ impl AdmittedWork {
             return Ok(());
         };
         let pod_sets = admission.pod_set_assignments.iter().map(|assigned| {
-            let asked = spec.pod_sets.iter().find(|it| it.name == assigned.name);
-            let count = assigned.count.or(asked.map(|it| it.count)).unwrap_or(1).max(1);
-            let ended = status.reclaimable_pods.iter().find(|it| it.name == assigned.name);
+            let asked = spec.pod_sets.iter().find(|pod_set| pod_set.name == assigned.name);
+            let count = assigned.count.or(asked.map(|asked| asked.count)).unwrap_or(1).max(1);
+            let ended = status.reclaimable_pods.iter().find(|pods| pods.name == assigned.name);
             let used = assigned.resource_usage.iter().filter_map(|(resource, amount)| {
                 let flavor = assigned.flavors.get(resource).filter(|_| amount.is_positive())?;
                 Some(((Name::from_ref(resource), Name::from_ref(flavor)), *amount))
             });
             let (flavors, usage) = used.unzip();
-            let selector = asked.map(|it| it.template.spec.node_selector.clone());
+            let selector = asked.map(|asked| asked.template.spec.node_selector.clone());
             // Ended pods are counted against all that were asked for, not those admitted.
-            let left = asked.map_or(count, |it| it.count) - ended.map_or(0, |it| it.count);
+            let left =
+                asked.map_or(count, |asked| asked.count) - ended.map_or(0, |ended| ended.count);
             AdmittedPodSet {
                 name: Name::from_ref(&assigned.name),
                 count,
@@ -162,10 +164,13 @@ impl AdmittedWork {
                 node_selector: selector.unwrap_or_default(),
             }
         });
-        let job_set = metadata.owner().filter(|it| matches!(&*it.kind, "JobSet" | "TrainJob"));
+        let job_set =
+            metadata.owner().filter(|owner| matches!(&*owner.kind, "JobSet" | "TrainJob"));
         let reserved = status.conditions.when_true("QuotaReserved");
         let admitted = AdmittedWorkload {
-            admitted_at: reserved.and_then(|it| time(it.since.as_deref())).map(unix_seconds),
+            admitted_at: reserved
+                .and_then(|condition| time(condition.since.as_deref()))
+                .map(unix_seconds),
             cluster_queue: Name::from_ref(&admission.cluster_queue),
             local_queue: spec.queue_name.clone(),
             owners: metadata.owner_references.iter().map(|owner| owner.uid.clone()).collect(),
@@ -194,7 +199,8 @@ impl AdmittedWork {
         };
         let workload = metadata.annotation(WORKLOAD_ANNOTATION).map(str::to_owned);
         let marks = [POD_SET_LABEL, KUEUE_POD_LABEL, QUEUE_NAME_LABEL];
-        let is_marked = workload.is_some() || marks.iter().any(|it| metadata.label(it).is_some());
+        let is_marked =
+            workload.is_some() || marks.iter().any(|mark| metadata.label(mark).is_some());
         let requests = is_marked.then(|| spec.requests(&Requirements::default(), None));
         let requests = requests.into_iter().flatten();
         let owner = metadata.owner().map(|owner| owner.uid.clone()).unwrap_or_default();
@@ -224,13 +230,14 @@ impl AdmittedWork {
         let ClusterQueue { metadata, status, .. } = parse_object(json)?;
         let Resource::<serde::de::IgnoredAny, Status> { status: Status { conditions }, .. } =
             parse_object(json)?;
-        let observed = conditions.into_iter().flatten().filter_map(|it| it.observed_generation);
+        let observed =
+            conditions.into_iter().flatten().filter_map(|condition| condition.observed_generation);
         if is_live && observed.max().is_some_and(|seen| Some(seen) < metadata.generation) {
             self.unobserved.insert(metadata.name.clone());
         }
         let reserved = status.flavors_reservation.into_iter().flat_map(|flavor| {
-            let held = flavor.resources.into_iter().filter(|it| it.total.is_positive());
-            held.map(move |it| (flavor.name.clone(), it.name, it.total))
+            let held = flavor.resources.into_iter().filter(|usage| usage.total.is_positive());
+            held.map(move |usage| (flavor.name.clone(), usage.name, usage.total))
         });
         self.reservations.insert(metadata.name, reserved.collect());
         Ok(())
@@ -246,7 +253,9 @@ impl AdmittedWork {
 
     /// The namespaces with a Workload that holds any of `flavors`.
     pub fn namespaces_holding(&self, flavors: &BTreeSet<String>) -> BTreeSet<String> {
-        let holds = |it: &AdmittedWorkload| it.pod_sets.iter().any(|set| is_in(set, flavors));
+        let holds = |workload: &AdmittedWorkload| {
+            workload.pod_sets.iter().any(|set| uses_any_flavor(set, flavors))
+        };
         let holders = self.workloads.iter().filter(|(_, workload)| holds(workload));
         holders.map(|(key, _)| key.namespace.clone()).collect()
     }
@@ -284,7 +293,9 @@ impl AdmittedWork {
                 |name: &Name, amount| *held.entry(name.to_string()).or_default() += amount;
             match pod_set.map(|(key, index)| &self.workloads[key].pod_sets[index]) {
                 Some(set) => {
-                    set.flavors.iter().zip(set.usage_of(1)).for_each(|(it, n)| add(&it.0, n))
+                    for ((resource, _), amount) in set.flavors.iter().zip(set.usage_of(1)) {
+                        add(resource, amount);
+                    }
                 }
                 None => pod.requests.iter().for_each(|(name, amount)| add(name, *amount)),
             }
@@ -296,12 +307,14 @@ impl AdmittedWork {
     pub fn holdings(&self, placed: &BTreeSet<String>) -> Holdings {
         let mut nodes = BTreeMap::<(&Key, usize), Vec<&Name>>::new();
         for (pod, pod_set) in self.matched_pods() {
-            pod_set.into_iter().for_each(|at| nodes.entry(at).or_default().push(&pod.node));
+            if let Some(pod_set) = pod_set {
+                nodes.entry(pod_set).or_default().push(&pod.node);
+            }
         }
         let mut all = BTreeMap::<Holder, (Vec<Quantity>, Vec<String>)>::new();
         for (key, workload) in &self.workloads {
             for (index, set) in workload.pod_sets.iter().enumerate() {
-                let is_placed = is_in(set, placed);
+                let is_placed = uses_any_flavor(set, placed);
                 let bound = nodes.get(&(key, index)).filter(|_| is_placed).into_iter().flatten();
                 let mut parts: Vec<_> =
                     bound.take(set.charged as usize).map(|&node| (Some(node), 1)).collect();
@@ -323,7 +336,7 @@ impl AdmittedWork {
                     let (amounts, names) = all.entry(holder).or_default();
                     amounts.resize(set.usage.len(), Quantity::ZERO);
                     amounts.iter_mut().zip(set.usage_of(pods)).for_each(|(sum, more)| *sum += more);
-                    if names.len() < HOLDERS_KEPT && !names.contains(&key.name) {
+                    if names.len() < MAX_NAMED_WORKLOADS && !names.contains(&key.name) {
                         names.push(key.name.clone());
                     }
                 }
@@ -348,7 +361,9 @@ impl AdmittedWork {
         }
         let mut more = Vec::new();
         for (queue, reserved) in &self.reservations {
-            for (flavor, resource, total) in reserved.iter().filter(|it| flavors.contains(&it.0)) {
+            for (flavor, resource, total) in
+                reserved.iter().filter(|(flavor, ..)| flavors.contains(flavor))
+            {
                 let sum = sums.get(&(queue.as_str(), flavor.as_str(), resource.as_str()));
                 let amount = total.above(sum.copied().unwrap_or_default());
                 let of = Holder {
@@ -364,6 +379,6 @@ impl AdmittedWork {
     }
 }
 
-fn is_in(pod_set: &AdmittedPodSet, flavors: &BTreeSet<String>) -> bool {
+fn uses_any_flavor(pod_set: &AdmittedPodSet, flavors: &BTreeSet<String>) -> bool {
     pod_set.flavors.iter().any(|(_, flavor)| flavors.contains(flavor.as_str()))
 }

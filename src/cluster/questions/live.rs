@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Beyond this many namespaces or nodes, one list of the whole cluster is cheaper than one for each.
-const MOST_SEPARATE_LISTS: usize = 8;
+const MAX_SEPARATE_LISTS: usize = 8;
 
 /// Questions that are answered together.
 #[derive(Debug)]
@@ -43,9 +43,10 @@ impl Batch {
                 _ => batches.push(vec![question]),
             }
         }
-        match servers.len() <= MOST_SEPARATE_LISTS {
-            true => batches.extend(servers.into_iter().map(|question| vec![question])),
-            false => batches.push(servers),
+        if servers.len() <= MAX_SEPARATE_LISTS {
+            batches.extend(servers.into_iter().map(|question| vec![question]));
+        } else {
+            batches.push(servers);
         }
         batches.extend((!nodes.is_empty()).then_some(nodes));
         batches.into_iter().map(Self).collect()
@@ -111,13 +112,14 @@ async fn admitted_on(
     let nodes: BTreeSet<&str> = questions.iter().map(node_of).collect();
     let mut work = AdmittedWork::default();
     let read = async {
-        let selectors = match nodes.len() <= MOST_SEPARATE_LISTS {
-            true => nodes.iter().map(|node| Some(format!("spec.nodeName={node}"))).collect(),
-            false => vec![None],
+        let selectors = if nodes.len() <= MAX_SEPARATE_LISTS {
+            nodes.iter().map(|node| Some(format!("spec.nodeName={node}"))).collect()
+        } else {
+            vec![None]
         };
         for fields in selectors {
             let pods = Collection { fields, ..Collection::new("v1", "pods") };
-            read_all(client, &pods, |json| work.add_pod(json, |it| nodes.contains(it))).await?;
+            read_all(client, &pods, |json| work.add_pod(json, |node| nodes.contains(node))).await?;
         }
         for workloads in covering(workloads(api), &work.namespaces_of_pods()) {
             read_all(client, &workloads, |json| work.add_workload(json)).await?;
@@ -177,9 +179,10 @@ fn workloads(api: QueueApi) -> Collection {
 
 /// The cheapest lists that have every object of `namespaces`.
 fn covering(all: Collection, namespaces: &BTreeSet<String>) -> Vec<Collection> {
-    match namespaces.len() <= MOST_SEPARATE_LISTS {
-        true => namespaces.iter().map(|name| all.clone().within(Some(name))).collect(),
-        false => vec![all],
+    if namespaces.len() <= MAX_SEPARATE_LISTS {
+        namespaces.iter().map(|name| all.clone().within(Some(name))).collect()
+    } else {
+        vec![all]
     }
 }
 

@@ -14,20 +14,21 @@ use super::{Program, or_unsupported};
 use crate::text::clipped;
 
 /// Kubernetes' own limit.
-const LONGEST: usize = 10 * 1024;
-const DEEPEST: usize = 32;
+const MAX_LENGTH: usize = 10 * 1024;
+const MAX_DEPTH: usize = 32;
 /// Enough for the longest chain of operators. Only what is used of it takes memory.
 const PARSER_STACK: usize = 256 << 20;
 pub const DOMAIN_LOOKUP: &str = "@domain";
 
 /// The parser and the interpreter both recurse without limit, so depth is limited before each.
 pub(super) fn compile(text: &str) -> Result<Program, String> {
-    let too_large = || Err(format!("it is over {LONGEST} bytes long or {DEEPEST} levels deep"));
+    let too_large =
+        || Err(format!("it is over {MAX_LENGTH} bytes long or {MAX_DEPTH} levels deep"));
     let mut nesting = text.chars().scan(0usize, |open, c| {
         *open = (*open + usize::from("([{".contains(c))).saturating_sub(")]}".contains(c).into());
         Some(*open)
     });
-    if text.len() > LONGEST || nesting.any(|open| open > DEEPEST) {
+    if text.len() > MAX_LENGTH || nesting.any(|open| open > MAX_DEPTH) {
         return too_large();
     }
     let parse = || {
@@ -35,7 +36,7 @@ pub(super) fn compile(text: &str) -> Result<Program, String> {
         let mut expression = parsed.map_err(|errors| {
             clipped(errors.errors.first().map_or("syntax error", |error| &error.msg), 200)
         })?;
-        if depth(&mut expression) > DEEPEST {
+        if depth(&mut expression) > MAX_DEPTH {
             return too_large();
         }
         let mut reads = BTreeSet::new();

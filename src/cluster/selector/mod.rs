@@ -21,7 +21,7 @@ use super::slices::{Device, Property, Selection, Slice};
 use crate::k8s::meta::Name;
 
 /// Far more selectors than a cluster has at once. Edited ones would otherwise pile up.
-const MOST_REMEMBERED: usize = 512;
+const MAX_CACHED_SELECTORS: usize = 512;
 
 #[derive(Debug)]
 pub struct Selector {
@@ -66,7 +66,7 @@ impl Selector {
         }
         let picks = slice.devices.iter().map(|device| self.matches(&slice.driver, device));
         let selection = Selection::new(picks.collect());
-        if known.len() >= MOST_REMEMBERED {
+        if known.len() >= MAX_CACHED_SELECTORS {
             known.clear();
         }
         known.push((self.text.clone(), selection.clone()));
@@ -91,7 +91,7 @@ impl Selector {
         let properties = device.properties.iter().filter(is_read).cloned().collect();
         let input = Input { driver: driver.clone(), shareable: device.shareable, properties };
         let mut results = program.results.lock().unwrap_or_else(PoisonError::into_inner);
-        if results.len() >= MOST_REMEMBERED {
+        if results.len() >= MAX_CACHED_SELECTORS {
             results.clear();
         }
         let run = |input: &Input| {

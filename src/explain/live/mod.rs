@@ -300,9 +300,10 @@ async fn read_target(
     let mut owners = all_metadata(snapshot).filter_map(|it| Some(it.owner()?.id(&it.namespace)));
     let mut itself =
         snapshot.objects().map(|it| it.id()).chain(snapshot.workloads.all().map(|it| it.id()));
-    match itself.any(|id| target.matches(id)) || owners.any(|id| target.matches(id)) {
-        true => Ok(()),
-        false => Err(Error::Read { what: target.to_string(), why: why.clone() }),
+    if itself.any(|id| target.matches(id)) || owners.any(|id| target.matches(id)) {
+        Ok(())
+    } else {
+        Err(Error::Read { what: target.to_string(), why: why.clone() })
     }
 }
 

@@ -22,9 +22,9 @@ use crate::{
 };
 
 const VISIBILITY_GROUP: &str = "visibility.kueue.x-k8s.io";
-const POSITIONS_A_PAGE: usize = 1000;
+const POSITIONS_PER_PAGE: usize = 1000;
 /// Past this many namespaces, one list of all of them is the cheaper.
-const MOST_NAMESPACES: usize = 16;
+const MAX_SEPARATE_NAMESPACES: usize = 16;
 
 const POD: Kind = ("", "Pod");
 const NODE: Kind = ("", "Node");
@@ -69,7 +69,8 @@ pub async fn satisfy(
 pub async fn read(reader: &mut Reader<'_>, wants: &BTreeSet<Want>) -> bool {
     let has_classes = reader.snapshot.device_classes.all().next().is_some();
     let is_wide = |like: &Want| {
-        wants.iter().filter(|it| discriminant(*it) == discriminant(like)).count() > MOST_NAMESPACES
+        wants.iter().filter(|it| discriminant(*it) == discriminant(like)).count()
+            > MAX_SEPARATE_NAMESPACES
     };
     let mut lists = Vec::new();
     let everywhere = |kind| List::of(kind, None);
@@ -140,8 +141,8 @@ async fn positions(reader: &mut Reader<'_>, namespace: &str, queue: &str) {
     else {
         return;
     };
-    for offset in (0..).step_by(POSITIONS_A_PAGE) {
-        let path = format!("pendingworkloads?limit={POSITIONS_A_PAGE}&offset={offset}");
+    for offset in (0..).step_by(POSITIONS_PER_PAGE) {
+        let path = format!("pendingworkloads?limit={POSITIONS_PER_PAGE}&offset={offset}");
         let page = match queues.get_below::<Summary>(reader.client, queue, &path).await {
             Ok(page) => page.and_then(|it| it.items).unwrap_or_default(),
             Err(error) => {
@@ -150,7 +151,7 @@ async fn positions(reader: &mut Reader<'_>, namespace: &str, queue: &str) {
             }
         };
         let known = reader.snapshot.positions.entry(namespace.to_owned()).or_default();
-        let (before, is_last) = (known.len(), page.len() < POSITIONS_A_PAGE);
+        let (before, is_last) = (known.len(), page.len() < POSITIONS_PER_PAGE);
         known.extend(page.into_iter().map(|it| (it.metadata.name, it.position_in_cluster_queue)));
         if is_last || known.len() == before {
             break;

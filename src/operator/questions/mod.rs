@@ -78,7 +78,12 @@ impl Questions {
     /// Work may have been admitted between an answer and a write, under what the write replaced.
     pub fn take_in(&mut self, write: &writes::Done, cluster: &mut Cluster) {
         let (lowered, now) = (write.lowered_flavors(), Instant::now());
-        let places_them = |question: &Question| matches!(question, Question::Holdings { placed, .. } if lowered.iter().any(|it| placed.contains(*it)));
+        let places_them = |question: &Question| match question {
+            Question::Holdings { placed, .. } => {
+                lowered.iter().any(|flavor| placed.contains(*flavor))
+            }
+            _ => false,
+        };
         if !lowered.is_empty() {
             self.scheduler.outdate(places_them, Outdated::Unusable, cluster, now);
         }
@@ -96,8 +101,8 @@ impl Questions {
     /// Work that was admitted just before its namespace changed team is missing from an earlier answer.
     pub fn follow_moves(&mut self, changes: &[Desired], cluster: &mut Cluster) {
         let known = self.moving.len();
-        let moves = changes.iter().filter(|it| it.replacement().is_some());
-        let with_work = moves.filter(|it| it.rests_on.iter().any(is_of_holdings));
+        let moves = changes.iter().filter(|desired| desired.replacement().is_some());
+        let with_work = moves.filter(|desired| desired.rests_on.iter().any(is_of_holdings));
         self.moving.extend(with_work.map(|desired| desired.key.clone()));
         if self.moving.len() > known {
             self.scheduler.outdate(is_of_holdings, Outdated::Unusable, cluster, Instant::now());

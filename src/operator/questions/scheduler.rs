@@ -14,9 +14,9 @@ use crate::cluster::{
 };
 
 /// How old an answer about running work may be when a write relies on it.
-const FRESH: Duration = Duration::from_secs(1);
-const SOONEST_AGAIN: Duration = Duration::from_secs(1);
-const LATEST_AGAIN: Duration = Duration::from_secs(20);
+const MAX_ANSWER_AGE: Duration = Duration::from_secs(1);
+const MIN_REPEAT_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_REPEAT_INTERVAL: Duration = Duration::from_secs(20);
 /// A question is asked again no sooner than this many times as long as it took.
 const REST_FACTOR: u32 = 20;
 
@@ -27,10 +27,10 @@ struct OpenQuestion {
     fresh_until: Option<Instant>,
     due: Option<Instant>,
     in_flight: bool,
-    /// The soonest that asking again is worth its cost.
-    rested: Option<Instant>,
+    /// Keeps a slow question from loading the server all the time.
+    earliest_repeat: Option<Instant>,
     polled: bool,
-    /// What a write of ours has made of the answer that is in flight.
+    /// Set if we wrote something while it was in flight, so that its answer may be out of date.
     outdated: Option<Outdated>,
 }
 
@@ -46,30 +46,33 @@ pub enum Outdated {
 pub struct Scheduler {
     open: BTreeMap<Question, OpenQuestion>,
     alarm: Option<Instant>,
-    /// Among `open`: all that have no answer yet, and those that concern the `Kueue` resource.
-    unanswered: (usize, usize),
+    /// Some open question has no answer yet.
+    is_waiting: bool,
+    /// One of those concerns the `Kueue` resource.
+    is_waiting_for_kueue: bool,
 }
 
 impl Scheduler {
     /// Takes the questions of a new plan, and forgets the answers that it has no use for.
     pub fn follow(&mut self, questions: BTreeSet<Question>, cluster: &mut Cluster, now: Instant) {
         self.open.retain(|question, _| questions.contains(question));
-        // What the server made of an expression holds for good.
+        // Whether an expression compiles never changes.
         let lasting =
             |answer: &Answer| matches!(answer, Answer::Compiles | Answer::DoesNotCompile(_));
         cluster.answers.retain(|question, answer| lasting(answer) || questions.contains(question));
-        self.unanswered = (0, 0);
+        self.is_waiting = false;
+        self.is_waiting_for_kueue = false;
         for question in questions {
             let answered = cluster.answers.contains_key(&question);
-            self.unanswered.0 += usize::from(!answered);
-            self.unanswered.1 += usize::from(!answered && question.concerns_kueue());
+            self.is_waiting |= !answered;
+            self.is_waiting_for_kueue |= !answered && question.concerns_kueue();
             let due = (!answered).then_some(now);
             self.open.entry(question).or_insert(OpenQuestion {
                 since: now,
                 fresh_until: None,
                 due,
                 in_flight: false,
-                rested: None,
+                earliest_repeat: None,
                 polled: false,
                 outdated: None,
             });
@@ -83,7 +86,7 @@ impl Scheduler {
             let was_polled = std::mem::replace(&mut open.polled, polled.contains(question));
             if open.polled && !was_polled {
                 open.since = now;
-                open.due = open.due.or(open.rested.filter(|_| !open.in_flight));
+                open.due = open.due.or(open.earliest_repeat.filter(|_| !open.in_flight));
             }
         }
         self.reset_alarm();
@@ -98,25 +101,26 @@ impl Scheduler {
         now: Instant,
     ) {
         for (question, open) in self.open.iter_mut().filter(|(question, _)| concerns(question)) {
-            let mut due = open.rested.unwrap_or(now);
+            let mut due = open.earliest_repeat.unwrap_or(now);
             if how == Outdated::Unusable {
                 cluster.answers.remove(question);
                 (open.fresh_until, due) = (None, now);
             }
-            match open.in_flight {
-                true => open.outdated = open.outdated.max(Some(how)),
-                false => open.due = open.due.into_iter().chain([due]).min(),
+            if open.in_flight {
+                open.outdated = open.outdated.max(Some(how));
+            } else {
+                open.due = open.due.into_iter().chain([due]).min();
             }
         }
         self.reset_alarm();
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.unanswered.0 > 0
+        self.is_waiting
     }
 
     pub fn is_waiting_for_kueue(&self) -> bool {
-        self.unanswered.1 > 0
+        self.is_waiting_for_kueue
     }
 
     /// Whether the answer is recent enough to write on. If not, it is asked again.
@@ -139,7 +143,7 @@ impl Scheduler {
             return Vec::new();
         }
         // Those that are nearly due come along, so that many namespaces stay one request.
-        let soon = now + SOONEST_AGAIN / 2;
+        let soon = now + MIN_REPEAT_INTERVAL / 2;
         let due = self.open.iter_mut().filter(|(_, open)| open.due.is_some_and(|due| due <= soon));
         let due = due.map(|(question, open)| {
             (open.due, open.in_flight) = (None, true);
@@ -159,7 +163,7 @@ impl Scheduler {
         now: Instant,
     ) -> BTreeSet<Question> {
         let mut overturned = BTreeSet::new();
-        let rest = (took * REST_FACTOR).min(LATEST_AGAIN * 3);
+        let rest = (took * REST_FACTOR).min(MAX_REPEAT_INTERVAL * 3);
         for (question, answer) in answers {
             let Some(open) = self.open.get_mut(&question) else { continue };
             let outdated = open.outdated.take();
@@ -169,18 +173,20 @@ impl Scheduler {
                 continue;
             }
             let age = (now - open.since) / 4;
-            let (soon, later) =
-                (SOONEST_AGAIN.max(rest), age.clamp(SOONEST_AGAIN, LATEST_AGAIN).max(rest));
+            let (soon, later) = (
+                MIN_REPEAT_INTERVAL.max(rest),
+                age.clamp(MIN_REPEAT_INTERVAL, MAX_REPEAT_INTERVAL).max(rest),
+            );
             let again = match &answer {
                 Answer::Objects(found) if !found.is_empty() => Some(later),
                 Answer::Failed(_) | Answer::Plural(None) => {
-                    Some((age * 2).clamp(SOONEST_AGAIN, LATEST_AGAIN))
+                    Some((age * 2).clamp(MIN_REPEAT_INTERVAL, MAX_REPEAT_INTERVAL))
                 }
                 _ if outdated.is_some() => Some(soon),
                 _ => open.polled.then_some(later),
             };
-            (open.due, open.rested) = (again.map(|wait| now + wait), Some(now + soon));
-            open.fresh_until = Some(now + FRESH.max(rest.min(LATEST_AGAIN / 4)));
+            (open.due, open.earliest_repeat) = (again.map(|wait| now + wait), Some(now + soon));
+            open.fresh_until = Some(now + MAX_ANSWER_AGE.max(rest.min(MAX_REPEAT_INTERVAL / 4)));
             if cluster.answers.get(&question).is_some_and(|old| *old != answer) {
                 overturned.insert(question.clone());
             }
@@ -216,10 +222,10 @@ mod tests {
         let now = Instant::now();
         let (mut scheduler, _) = answered(Answer::Objects(Sample::default()), Duration::ZERO, now);
 
-        assert!(scheduler.confirm(&QUESTION, now + FRESH));
+        assert!(scheduler.confirm(&QUESTION, now + MAX_ANSWER_AGE));
         assert_eq!(scheduler.alarm(), None);
-        assert!(!scheduler.confirm(&QUESTION, now + 2 * FRESH));
-        assert_eq!(scheduler.take_due(now + 2 * FRESH), [QUESTION]);
+        assert!(!scheduler.confirm(&QUESTION, now + 2 * MAX_ANSWER_AGE));
+        assert_eq!(scheduler.take_due(now + 2 * MAX_ANSWER_AGE), [QUESTION]);
     }
 
     #[test]
@@ -228,7 +234,7 @@ mod tests {
         found.add("LocalQueue", &Key::new("team", "default"));
         let again = |took| answered(Answer::Objects(found.clone()), took, now).0.alarm();
 
-        assert_eq!(again(Duration::ZERO), Some(now + SOONEST_AGAIN));
+        assert_eq!(again(Duration::ZERO), Some(now + MIN_REPEAT_INTERVAL));
         assert_eq!(again(Duration::from_secs(2)), Some(now + Duration::from_secs(40)));
     }
 
@@ -238,10 +244,10 @@ mod tests {
         let (mut scheduler, mut cluster) = answered(Answer::NotChecked, Duration::ZERO, now);
 
         scheduler.poll(&[QUESTION].into(), now);
-        assert_eq!(scheduler.take_due(now + SOONEST_AGAIN), [QUESTION]);
-        let (later, same) = (now + 10 * LATEST_AGAIN, vec![(QUESTION, Answer::NotChecked)]);
+        assert_eq!(scheduler.take_due(now + MIN_REPEAT_INTERVAL), [QUESTION]);
+        let (later, same) = (now + 10 * MAX_REPEAT_INTERVAL, vec![(QUESTION, Answer::NotChecked)]);
         scheduler.record(same, Duration::ZERO, &mut cluster, later);
-        assert_eq!(scheduler.alarm(), Some(later + LATEST_AGAIN));
+        assert_eq!(scheduler.alarm(), Some(later + MAX_REPEAT_INTERVAL));
     }
 
     #[test]

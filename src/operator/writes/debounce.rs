@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// A cluster that never stands still gets its write after this many settling times.
-pub const LONGEST_FACTOR: u32 = 5;
+pub const MAX_SETTLING_TIMES: u32 = 5;
 
 #[derive(Debug)]
 pub struct Debounce {
@@ -31,7 +31,7 @@ impl Debounce {
         if burst.fingerprint != fingerprint {
             (burst.fingerprint, burst.changed) = (fingerprint, now);
         }
-        (burst.changed + self.quiet).min(burst.began + self.quiet * LONGEST_FACTOR)
+        (burst.changed + self.quiet).min(burst.began + self.quiet * MAX_SETTLING_TIMES)
     }
 
     pub fn end(&mut self) {

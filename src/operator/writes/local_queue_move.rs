@@ -69,7 +69,8 @@ impl Carried {
     /// What a move that was cut short has left on the namespace.
     pub async fn saved(client: &Client, key: &Key) -> Result<Option<Self>, CallError> {
         let namespace: Option<Resource<Unread>> = namespaces().get(client, &key.namespace).await?;
-        let text = namespace.and_then(|mut it| it.metadata.annotations.remove(SAVED_ANNOTATION));
+        let text = namespace
+            .and_then(|mut namespace| namespace.metadata.annotations.remove(SAVED_ANNOTATION));
         let saved = text.and_then(|text| serde_json::from_str::<Self>(&text).ok());
         Ok(saved.filter(|saved| saved.metadata.name == key.name))
     }

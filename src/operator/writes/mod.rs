@@ -51,9 +51,10 @@ impl Done {
 
     /// The flavors in which quota has fallen, or may have.
     pub fn lowered_flavors(&self) -> BTreeSet<&str> {
-        match may_land(self.result.as_ref().err()) {
-            true => quota_order::lowered_flavors(&self.desired),
-            false => BTreeSet::new(),
+        if may_land(self.result.as_ref().err()) {
+            quota_order::lowered_flavors(&self.desired)
+        } else {
+            BTreeSet::new()
         }
     }
 }

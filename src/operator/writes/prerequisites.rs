@@ -37,7 +37,8 @@ impl Prerequisites {
                     Some(replacement) => {
                         let mut awaited = replacement.after_quota_of.iter();
                         is_missing
-                            || awaited.any(|it| self.changed_cluster_queues.contains(it.as_str()))
+                            || awaited
+                                .any(|name| self.changed_cluster_queues.contains(name.as_str()))
                     }
                     None => {
                         desired.action == Action::Create

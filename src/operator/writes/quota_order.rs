@@ -87,7 +87,11 @@ pub fn steps(changes: &[Desired], sent: &[&Desired], is_stuck: impl Fn(&Key) -> 
     let growing: HashSet<&str> = raises(&headroom.in_flavor).map(|(key, _)| key.1).collect();
     let shrinking: HashSet<_> =
         lowered(&headroom.in_flavor).filter(|key| growing.contains(key.1)).collect();
-    let due = all.iter().zip(&stuck).filter(|(_, stuck)| !**stuck).flat_map(|(it, _)| lowered(it));
+    let due = all
+        .iter()
+        .zip(&stuck)
+        .filter(|(_, stuck)| !**stuck)
+        .flat_map(|(change, _)| lowered(change));
     let due: HashSet<_> = due.collect();
     let moving: HashSet<&str> = due.intersection(&shrinking).map(|key| key.1).collect();
     let is_last_step = due.is_empty() && stuck.contains(&true);
@@ -111,7 +115,8 @@ pub fn steps(changes: &[Desired], sent: &[&Desired], is_stuck: impl Fn(&Key) -> 
         let mut wanted: Vec<_> = raises(&all[index]).collect();
         wanted.sort_unstable();
         for (key, amount) in wanted {
-            let needed = amount.above(own.and_then(|it| it.get(&key)).copied().unwrap_or_default());
+            let needed =
+                amount.above(own.and_then(|own| own.get(&key)).copied().unwrap_or_default());
             let got =
                 if moving.contains(key.1) { Quantity::ZERO } else { headroom.take(key, needed) };
             taken.push((key, got));

@@ -18,20 +18,20 @@ use crate::{
     plan::desired::{Action, Desired},
 };
 
-const AT_ONCE: usize = 16;
+const MAX_WRITES_PER_LANE: usize = 16;
 
-type Id = (Source, Key);
+type ObjectId = (Source, Key);
 
 pub struct Scheduler {
     debounce: Debounce,
-    histories: HashMap<Id, History>,
+    histories: HashMap<ObjectId, History>,
     backoffs: HashMap<Source, KindBackoff>,
     quota: QuotaWrites,
-    /// Free to go, from the last plan, by [`lane`].
+    /// The last plan's writes that may be sent now, by [`lane`].
     queues: [VecDeque<Desired>; 2],
     /// The last plan changes more ClusterQueues than can be written at once.
     many_cluster_queues: bool,
-    in_flight: HashSet<Id>,
+    in_flight: HashSet<ObjectId>,
     /// When a change that is held back will be free.
     alarm: Option<Instant>,
     busy: bool,
@@ -81,9 +81,11 @@ impl Scheduler {
         self.busy = false;
         let waiting = self.quota.order(&mut changes, cluster, now);
         self.alarm = self.quota.alarm().filter(|_| !waiting.is_empty());
-        self.many_cluster_queues =
-            changes.iter().filter(|it| it.content.source() == Source::ClusterQueues).count()
-                > AT_ONCE;
+        self.many_cluster_queues = changes
+            .iter()
+            .filter(|desired| desired.content.source() == Source::ClusterQueues)
+            .count()
+            > MAX_WRITES_PER_LANE;
         let mut pending = Prerequisites::new(provisional);
         let mut setbacks = BTreeMap::new();
         let mut wanted = HashSet::new();
@@ -93,19 +95,16 @@ impl Scheduler {
                 || self.in_flight.contains(&id)
                 || (id.0 == Source::ClusterQueues && waiting.contains(&id.1))
                 || pending.holds_back(desired);
-            let (mut free_at, setback) = match held {
-                true => (now, cluster.setbacks.get(&id).cloned()),
-                false => self.consider(&id, desired, now),
-            };
+            let (mut free_at, setback) = if held { (now, cluster.setbacks.get(&id).cloned()) } else { self.consider(&id, desired, now) };
             pending.add(desired, setback.is_some());
             if !held {
                 if is_kueue {
                     free_at = free_at.max(self.debounce.due(desired.fingerprint(), now));
                 }
                 free_at = free_at.max(self.quota.free_at(desired, now));
-                // The status must not wait for what keeps being deleted: it has to say so.
+                // The status has to report an object that keeps being deleted, so it cannot wait for it.
                 let deferred = desired.action == Action::Create
-                    && self.histories.get(&id).is_some_and(|it| it.defers_creation(now));
+                    && self.histories.get(&id).is_some_and(|history| history.defers_creation(now));
                 self.busy |= setback.is_none() && !deferred;
                 if free_at > now {
                     self.alarm = Some(self.alarm.map_or(free_at, |alarm| alarm.min(free_at)));
@@ -119,14 +118,16 @@ impl Scheduler {
             wanted.insert(id);
             !held && free_at <= now
         });
-        // The namespaces' thousands stay in the plan's own list, so that they are never held twice.
-        let of_cluster = changes.extract_if(.., |it| lane(it.content.source()) == CLUSTER_LANE);
+        // There may be thousands of namespace writes, so their queue reuses the plan's allocation.
+        let of_cluster =
+            changes.extract_if(.., |desired| lane(desired.content.source()) == CLUSTER_LANE);
         self.queues[CLUSTER_LANE] = of_cluster.collect();
         changes.shrink_to_fit();
         self.queues[NAMESPACE_LANE] = changes.into();
-        // A watch can show this write before its answer does, and only that tells of the restart.
+        // A watch can show a write of the `Kueue` resource before the write's answer comes. Only the
+        // answer tells the status that Kueue is restarting, so the status waits for it.
         self.busy |= self.in_flight.iter().any(|id| id.0 == Source::Kueue && !wanted.contains(id));
-        // Whatever has waited longest goes first, so that no few objects use up every try.
+        // The longest wait goes first, so that a few failing objects cannot take every retry.
         for queue in &mut self.queues {
             queue
                 .make_contiguous()
@@ -134,12 +135,15 @@ impl Scheduler {
         }
         self.backoffs.retain(|source, _| wanted.iter().any(|(wanted, _)| wanted == source));
         self.histories.retain(|id, history| {
-            wanted.contains(id) || {
-                history.recovered();
-                history.is_worth_keeping(now)
+            if wanted.contains(id) {
+                return true;
             }
+            history.recovered();
+            history.is_worth_keeping(now)
         });
-        std::mem::replace(&mut cluster.setbacks, setbacks) != cluster.setbacks
+        let setbacks_changed = cluster.setbacks != setbacks;
+        cluster.setbacks = setbacks;
+        setbacks_changed
     }
 
     /// What an edit of the stack asks for is not slowed by what came before it.
@@ -149,7 +153,12 @@ impl Scheduler {
     }
 
     /// For a write that is wanted now: when it may be sent, and what there is to report.
-    fn consider(&mut self, id: &Id, desired: &Desired, now: Instant) -> (Instant, Option<Setback>) {
+    fn consider(
+        &mut self,
+        id: &ObjectId,
+        desired: &Desired,
+        now: Instant,
+    ) -> (Instant, Option<Setback>) {
         let (free_at, setback) = self.histories.get_mut(id).map_or((now, None), |history| {
             history.consider(desired.fingerprint(), desired.action == Action::Create, now)
         });
@@ -161,7 +170,7 @@ impl Scheduler {
         )
     }
 
-    /// The plan that it came from can no longer be trusted.
+    /// Drops the queued writes, because their plan is out of date.
     pub fn abandon_queue(&mut self) {
         self.queues = Default::default();
         self.alarm = None;
@@ -185,13 +194,13 @@ impl Scheduler {
     ) -> Option<Desired> {
         for (index, queue) in self.queues.iter_mut().enumerate() {
             let in_flight = self.in_flight.iter().filter(|id| lane(id.0) == index).count();
-            while in_flight < AT_ONCE
+            while in_flight < MAX_WRITES_PER_LANE
                 && let Some(desired) = queue.pop_front()
             {
                 let source = desired.content.source();
                 let is_quota = source == Source::ClusterQueues;
                 let in_bulk = index == NAMESPACE_LANE || (is_quota && self.many_cluster_queues);
-                // Counting visits them all, so that the stale ones are asked again together.
+                // `is_fresh` asks a stale question again. `any` would stop at the first of them.
                 let stale = desired.rests_on.iter().filter(|question| !is_fresh(question)).count();
                 // What is skipped here is in the next plan, if it is still wanted.
                 if stale == 0 && (current || in_bulk) {
@@ -252,7 +261,7 @@ impl Scheduler {
     }
 }
 
-fn retry_at(histories: &HashMap<Id, History>, desired: &Desired) -> Option<Instant> {
+fn retry_at(histories: &HashMap<ObjectId, History>, desired: &Desired) -> Option<Instant> {
     histories.get(&desired.id())?.retry_at()
 }
 

@@ -36,7 +36,8 @@ pub async fn send(client: &Client, desired: &Desired) -> Result<Option<Box<RawVa
         }
         Action::Update(update) if update.replacement.is_some() => {
             carried = Carried::read(client, &collection, key, &manifest).await?;
-            let whole = carried.as_ref().map_or(manifest.clone(), |it| it.manifest(&manifest));
+            let whole =
+                carried.as_ref().map_or(manifest.clone(), |carried| carried.manifest(&manifest));
             try_create(client, &request, &whole).await?;
             if let Some(carried) = &carried {
                 carried.save(client, key).await?;

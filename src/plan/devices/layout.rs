@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     kueue::{
         config::mapping_path,
-        mapping::{MOST_CLASSES, MOST_MAPPINGS, Mapping},
+        mapping::{MAX_CLASSES, MAX_MAPPINGS, Mapping},
     },
     plan::{
         commands,
@@ -109,28 +109,28 @@ impl<'a> Layout<'a> {
                 wanted.device_class_names.len()
             }
         };
-        if size > MOST_CLASSES {
+        if size > MAX_CLASSES {
             next.release(|mapping, class| mapping.name == wanted.name && spare.contains(&class));
         }
         for class in spare {
-            if next.mappings.len() > MOST_MAPPINGS {
+            if next.mappings.len() > MAX_MAPPINGS {
                 let all_spare = |mapping: &Mapping| {
                     mapping.device_class_names.iter().all(|one| spare.contains(&one.as_str()))
                 };
                 next.release(|mapping, _| mapping.has_class(class) && all_spare(mapping));
             }
         }
-        if next.mappings.iter().any(|mapping| mapping.device_class_names.len() > MOST_CLASSES) {
+        if next.mappings.iter().any(|mapping| mapping.device_class_names.len() > MAX_CLASSES) {
             return Err(Verdict::withheld(why!(
                 LimitExceeded,
-                "the mapping {} is full at {MOST_CLASSES} classes",
+                "the mapping {} is full at {MAX_CLASSES} classes",
                 wanted.name
             )));
         }
-        if next.mappings.len() > MOST_MAPPINGS {
+        if next.mappings.len() > MAX_MAPPINGS {
             return Err(Verdict::withheld(why!(
                 LimitExceeded,
-                "Kueue takes at most {MOST_MAPPINGS} mappings; make room by putting several classes under \
+                "Kueue takes at most {MAX_MAPPINGS} mappings; make room by putting several classes under \
                  one name in dra.deviceClassMappings"
             )));
         }

@@ -24,7 +24,7 @@ use crate::{
     k8s::managed_fields::{Step, dotted},
     kueue::{
         config::{KueueSpec, mapping_path},
-        mapping::{MOST_MAPPINGS, Mapping},
+        mapping::{MAX_MAPPINGS, Mapping},
         resource_groups::quotas,
     },
 };
@@ -62,7 +62,7 @@ pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Devices {
     // A change late in one round may make room for one that was refused earlier in it.
     let mut round = Report::default();
     let mut origins = Origins::default();
-    for _ in 0..=MOST_MAPPINGS {
+    for _ in 0..=MAX_MAPPINGS {
         let before = layout.mappings.clone();
         round.verdicts.clear();
         origins.requested_classes = requested::place(&inputs, &mut layout, &mut round);

@@ -14,7 +14,7 @@ use crate::{
     k8s::names::{is_dns_label, is_dns_subdomain, is_qualified_name},
     kueue::{
         config::SettingValue, configuration::FileMapping, framework::Framework,
-        mapping::MOST_MAPPINGS,
+        mapping::MAX_MAPPINGS,
     },
 };
 
@@ -235,7 +235,7 @@ impl Translation {
         let mapping = mapping.to_mapping();
         match mapping.defect() {
             Some(defect) => self.drop(&from, &defect),
-            None if self.mappings.len() >= MOST_MAPPINGS => {
+            None if self.mappings.len() >= MAX_MAPPINGS => {
                 self.drop(&from, "there are more mappings than Kueue takes")
             }
             None => self.mappings.push(mapping),

@@ -43,7 +43,7 @@ const CONFIGURATIONS: [(&str, &str); 3] = [
 ];
 const CERT_MANAGER_ANNOTATION: &str = "cert-manager.io/inject-ca-from";
 /// Quota matters more than the webhooks, so the operator then starts without them.
-const LONGEST_START: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 /// No event says that time has passed.
 const LOOK_AGAIN: Duration = Duration::from_mins(10);
 /// It bounds the writes in a fight with someone who keeps undoing ours.
@@ -106,7 +106,7 @@ impl Keeper {
             }
         };
         // `keep_fresh` tries again, and says what is wrong.
-        let _ = timeout(LONGEST_START, first).await;
+        let _ = timeout(START_TIMEOUT, first).await;
         Ok(keeper)
     }
 
@@ -118,8 +118,9 @@ impl Keeper {
         let (client, changed, never) = (self.client.clone(), Notify::new(), Notify::new());
         let objects = configurations().chain([self.secret()]);
         let watched: Vec<Collection> = objects.map(|object| object.alone()).collect();
-        let watches =
-            watched.iter().map(|it| follow(&client, it, &never, |_| changed.notify_one()));
+        let watches = watched
+            .iter()
+            .map(|collection| follow(&client, collection, &never, |_| changed.notify_one()));
         let keep = async {
             let mut backoff = Backoff::default();
             loop {
@@ -160,18 +161,20 @@ impl Keeper {
         // These are read before the Secret, so that no patch can replace a bundle with an older one.
         let found = self.read_configurations().await?;
         let webhooks = || found.iter().flat_map(|(_, configuration)| &configuration.webhooks);
-        let hosts: Hosts = webhooks().filter_map(|it| it.host(&self.secret.namespace)).collect();
+        let hosts: Hosts =
+            webhooks().filter_map(|webhook| webhook.host(&self.secret.namespace)).collect();
         if hosts.is_empty() {
             return Ok(());
         }
         let mut trusted = Bundle::default();
-        for bundle in webhooks().filter_map(|it| it.client_config.ca_bundle.as_ref()) {
+        for bundle in webhooks().filter_map(|webhook| webhook.client_config.ca_bundle.as_ref()) {
             trusted.add(&bundle.0);
         }
         let secret: Option<Secret> = self.secret().get(&self.client).await?;
         let stored = secret.as_ref().and_then(|secret| Certificates::read(secret.data.as_ref()?));
         let in_step = in_step.filter(|(seen, _)| {
-            stored.as_ref() == Some(seen) && webhooks().all(|it| it.trusts(&seen.bundle()))
+            stored.as_ref() == Some(seen)
+                && webhooks().all(|webhook| webhook.trusts(&seen.bundle()))
         });
 
         let situation = Situation {
@@ -239,7 +242,10 @@ impl Keeper {
         if webhooks.iter().all(|webhook| webhook.trusts(bundle)) {
             return Ok(());
         }
-        if metadata.annotations.as_ref().is_some_and(|it| it.contains_key(CERT_MANAGER_ANNOTATION))
+        if metadata
+            .annotations
+            .as_ref()
+            .is_some_and(|annotations| annotations.contains_key(CERT_MANAGER_ANNOTATION))
         {
             return Err(Error::LeftToCertManager(object.describe()));
         }

@@ -34,7 +34,7 @@ impl Policy {
         let ((installation, managed), default_queue) =
             tokio::join!(kueue.for_namespace(namespace), kueue.has_default_queue(namespace));
         let spec = installation.spec();
-        if managed == Some(false) || spec.is_some_and(|it| !it.lists(Framework::StatefulSet)) {
+        if managed == Some(false) || spec.is_some_and(|spec| !spec.lists(Framework::StatefulSet)) {
             return None;
         }
         let build = kueue.build(&installation, namespace).await;

@@ -48,7 +48,7 @@ pub fn steer(demand: &Demand, groups: &[Group], matches: &Matches) -> Option<Ter
         let kept: Vec<&Labels> = kept.map(|pool| &pool.flavor.labels).collect();
         for pool in shut {
             let exclusion = affinity::excluding(&pool.flavor.labels, &kept, &all);
-            if let Some(more) = exclusion.and_then(|it| affinity::both(&terms, &it)) {
+            if let Some(more) = exclusion.and_then(|excluding| affinity::both(&terms, &excluding)) {
                 terms = more;
             }
         }
@@ -99,7 +99,7 @@ impl<'g> Choice<'_, 'g> {
     ) {
         let others = open.iter().copied().filter(|pool| !is_wrong(pool));
         let others: Vec<&Pool> = others.filter(|pool| self.serves(pool, matches)).collect();
-        let has_substitute = |pool: &Pool| others.iter().any(|it| self.can_replace(it, pool));
+        let has_substitute = |pool: &Pool| others.iter().any(|other| self.can_replace(other, pool));
         shut.extend(open.extract_if(.., |pool| {
             is_wrong(pool) && has_substitute(pool) && !is_wanted(pool, &others)
         }));
@@ -133,7 +133,7 @@ impl<'g> Choice<'_, 'g> {
         charged.all(|(name, needed)| pool.max_quota.get(name).is_some_and(|most| most >= needed))
             && on_one_node
                 .iter()
-                .all(|(name, needed)| largest.get(name).is_none_or(|it| it >= needed))
+                .all(|(name, needed)| largest.get(name).is_none_or(|offered| offered >= needed))
             && (self.labels_settle_it(pool) || matches.get(&pool.name) == Some(&NodeMatch::Some))
     }
 
@@ -157,7 +157,8 @@ impl<'g> Choice<'_, 'g> {
     fn selects(self, pool: &Pool, others: &[&Pool]) -> bool {
         let wanted = &self.demand.constraints;
         let is_its_own = |key: &str| {
-            pool.label(key).is_some() && others.iter().all(|it| it.label(key) != pool.label(key))
+            pool.label(key).is_some()
+                && others.iter().all(|other| other.label(key) != pool.label(key))
         };
         let mut requirements = wanted.terms.iter().flat_map(on_labels);
         wanted.node_selector.keys().any(|key| is_its_own(key))
@@ -165,7 +166,9 @@ impl<'g> Choice<'_, 'g> {
                 let holds = |pool: &Pool| satisfies(pool.label(&rule.key), rule);
                 match rule.operator.as_str() {
                     "In" => holds(pool) && is_its_own(&rule.key),
-                    "Exists" | "Gt" | "Lt" => holds(pool) && !others.iter().any(|it| holds(it)),
+                    "Exists" | "Gt" | "Lt" => {
+                        holds(pool) && !others.iter().any(|other| holds(other))
+                    }
                     _ => false,
                 }
             })
@@ -179,8 +182,9 @@ impl<'g> Choice<'_, 'g> {
             best = self.open().collect();
         }
         [Keys::OfFlavor, Keys::OfGroup].into_iter().all(|keys| {
-            let has_one =
-                |terms| best.iter().any(|it| self.group.passes(it, keys, selector, terms));
+            let has_one = |terms| {
+                best.iter().any(|candidate| self.group.passes(candidate, keys, selector, terms))
+            };
             has_one(terms) || !has_one(&self.demand.own_terms)
         })
     }

@@ -45,11 +45,11 @@ impl Demand {
         // Pod sets that are steered alike may all end in the same pool.
         let alike = workload.spec.pod_sets.iter();
         let alike =
-            alike.filter(|it| wants_accelerator(&it.template.spec) == wants_accelerator(pod));
+            alike.filter(|other| wants_accelerator(&other.template.spec) == wants_accelerator(pod));
         let own = requests(pod_set, fewest_pods(pod_set));
         let mut total: Amounts =
             own.keys().map(|name| (name.clone(), Quantity::default())).collect();
-        for (name, amount) in alike.flat_map(|it| requests(it, fewest_pods(it))) {
+        for (name, amount) in alike.flat_map(|other| requests(other, fewest_pods(other))) {
             total.entry(name).and_modify(|sum| *sum += amount);
         }
         let shares_node = pod_set.topology_request.required.as_deref() == Some(HOSTNAME_LABEL);

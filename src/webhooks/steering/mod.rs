@@ -124,7 +124,7 @@ impl SteerWorkload {
             let found = found.await.into_iter().map(Result::ok);
             flavors.push(found.collect::<Option<Vec<Arc<Flavor>>>>()?);
         }
-        if flavors.iter().flatten().all(|it| it.labels.is_empty() && !it.has_topology) {
+        if flavors.iter().flatten().all(|flavor| flavor.labels.is_empty() && !flavor.has_topology) {
             return Some(Vec::new());
         }
         // Without its cohort a queue seems to have less, and so fewer pod sets are steered.

@@ -86,9 +86,12 @@ impl Nodes {
         }
         let members: Vec<Selection> =
             pools.iter().map(|(group, pool)| Selection::of_pool(group, pool)).collect();
-        let keys = members.iter().flat_map(|it| &it.on_labels).map(|rule| rule.key.clone());
+        let keys =
+            members.iter().flat_map(|selection| &selection.on_labels).map(|rule| rule.key.clone());
         let keys: BTreeSet<String> = keys.collect();
-        let first = join_all(selections.iter().map(|it| self.list(it, FIRST_NODES, &keys))).await;
+        let first =
+            join_all(selections.iter().map(|selection| self.list(selection, FIRST_NODES, &keys)))
+                .await;
         let matches = members.iter().map(|members| self.matches_in(members, &selections, &first));
         pools.iter().map(|(_, pool)| pool.name.clone()).zip(join_all(matches).await).collect()
     }
@@ -163,7 +166,7 @@ impl Nodes {
         });
         Ok(Page {
             nodes: nodes.collect(),
-            is_last: metadata.continue_.is_none_or(|it| it.is_empty()),
+            is_last: metadata.continue_.is_none_or(|token| token.is_empty()),
         })
     }
 }

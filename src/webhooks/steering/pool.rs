@@ -108,7 +108,7 @@ impl Group {
         let holds = |term: &NodeSelectorTerm| {
             on_labels(term)
                 .iter()
-                .all(|it| is_ignored(&it.key) || satisfies(pool.label(&it.key), it))
+                .all(|rule| is_ignored(&rule.key) || satisfies(pool.label(&rule.key), rule))
         };
         selector.iter().all(|(key, value)| is_ignored(key) || pool.label(key) == Some(value))
             && (terms.is_empty() || terms.iter().any(holds))
