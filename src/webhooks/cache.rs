@@ -146,7 +146,8 @@ impl<T: DeserializeOwned> Cache<T> {
             || self.served.borrow().as_ref().map(|served| Some(served) == self.versions.first());
         // A watch of the older version outlives the upgrade that brings the newer.
         if known() != Some(true) && is_dns_label(namespace) {
-            in_time(self.ask(Some(namespace), name)).await.ok()?;
+            // Asking updates `served`, whether or not the object exists.
+            _ = in_time(self.ask(Some(namespace), name)).await.ok()?;
         }
         known()
     }
