@@ -40,7 +40,7 @@ pub fn plan(context: &Context<'_>, report: &mut Report) -> impl Iterator<Item = 
     // Kueue's chart begins every name with the release's.
     let helm = context.capabilities.plain().filter(|plain| plain.deployment.helm.is_some());
     let prefix = helm.and_then(|plain| plain.key.name.strip_suffix("-controller-manager"));
-    let renamed = prefix.map(|it| format!("{it}-batch-admin-role"));
+    let renamed = prefix.map(|prefix| format!("{prefix}-batch-admin-role"));
     let admins = Grant {
         setting: "adminGroups",
         groups: &context.asked.admin_groups,
@@ -107,7 +107,7 @@ fn bind(grant: Grant<'_>, report: &mut Report) -> Option<Desired> {
                 OwnedByOther,
                 "the binding differs from {setting} and is owned by {owner}. To have it made anew: {fix}"
             );
-            let verdict = Verdict::conflict(why).vital_if(!subjects.is_empty());
+            let verdict = Verdict::conflict(why).blocking_if(!subjects.is_empty());
             report.add(Topic::Access, binding, verdict);
             return None;
         }

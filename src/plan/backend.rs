@@ -10,7 +10,7 @@ use super::{
     devices,
     draft::Draft,
     frameworks,
-    legacy::{self, translation::Translation},
+    legacy::{self, Legacy, translation::Translation},
     origins::Origins,
     report::{Report, Topic, Verdict, Why, why},
     settings,
@@ -48,25 +48,10 @@ pub fn plan(context: &Context<'_>, report: &mut Report) -> KueuePlan {
         report.replace(Topic::Kueue, SINGLETON_NAME, Verdict::withheld(why).blocking());
         unchanged()
     };
-    if entry.is_some_and(|entry| entry.terminating) {
-        let state = "the Kueue resource is being deleted; it is created again once it has gone";
-        return hold(report, why!(Terminating, "{state}"));
-    }
-    if entry.is_some() && !live.ownership.is_recorded() {
-        report.note(
-            "The Kueue resource has no managedFields, so its settings count as someone else's. \
-             Save it with --show-managed-fields.",
-        );
-    }
-    let legacy = legacy::current(context, live, report);
-    if let (None, Some(why)) = (entry, &legacy.fault) {
-        let message = format!(
-            "the Kueue resource is not created without its legacy settings: {}",
-            why.message
-        );
-        return hold(report, Why { reason: why.reason, message });
-    }
-
+    let legacy = match prepare(context, live, report) {
+        Ok(legacy) => legacy,
+        Err(why) => return hold(report, why),
+    };
     let translation = legacy.in_force(context, live);
     let mut draft = Draft {
         context,
@@ -76,35 +61,27 @@ pub fn plan(context: &Context<'_>, report: &mut Report) -> KueuePlan {
         legacy: &translation,
         restarts: false,
     };
-    let mut composed = compose(&draft, report);
-    let due = entry.is_none() || composed.result.sorted() != live.spec.sorted();
-    if due {
-        draft.restarts = true;
-        composed =
-            compose(&draft, &Report { questions: composed.report.questions, ..report.clone() });
-    }
-    let Composed { mut result, mut applied, origins, rests_on, report: full } = composed;
-    *report = full;
+    let Composed { mut result, mut applied, origins, rests_on, report: extended } =
+        compose_for_one_restart(&mut draft, report);
+    *report = extended;
+    let due = draft.restarts;
     manage(live, due, [&mut result, &mut applied], report);
-    if let (true, Some(why)) = (due, refusal(context, &result)) {
+    if due && let Some(why) = refusal(context, &result) {
         return hold(report, why);
     }
+    if entry.is_some() && !context.is_managed() {
+        if due {
+            report_drift(&draft, &result, report);
+        }
+        return unchanged();
+    }
 
-    let annotations =
-        [(ORIGINS_ANNOTATION, origins.annotation()), (LEGACY_ANNOTATION, legacy.annotation())];
-    let annotations: BTreeMap<_, _> =
-        annotations.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+    let annotations = annotations(&origins, &legacy);
     let content = |spec, annotations| Content::Kueue(Box::new(KueueContent { spec, annotations }));
     let remembered = origins.of_owned(live) == draft.origins.of_owned(live)
         && legacy.translation == Translation::remembered(live);
     let action = match entry {
         None => Action::Create,
-        Some(_) if !context.is_managed() => {
-            if due {
-                report_drift(&draft, &result, report);
-            }
-            return unchanged();
-        }
         Some(_) if !due && remembered => Action::Keep,
         Some(entry) => update(&entry.revision, live, content(result.clone(), annotations.clone())),
     };
@@ -121,6 +98,47 @@ pub fn plan(context: &Context<'_>, report: &mut Report) -> KueuePlan {
         in_force: if stuck { unchanged().in_force } else { Some(result) },
         object: Some(desired),
     }
+}
+
+/// The legacy settings to carry over, or why the `Kueue` resource may not be written now.
+fn prepare(context: &Context<'_>, live: &LiveKueue, report: &mut Report) -> Result<Legacy, Why> {
+    let entry = context.cluster.kueue.only();
+    if entry.is_some_and(|entry| entry.terminating) {
+        return Err(why!(
+            Terminating,
+            "the Kueue resource is being deleted; it is created again once it has gone"
+        ));
+    }
+    if entry.is_some() && !live.ownership.is_recorded() {
+        report.note(
+            "The Kueue resource has no managedFields, so its settings count as someone else's. \
+             Save it with --show-managed-fields.",
+        );
+    }
+    let legacy = legacy::current(context, live, report);
+    if let (None, Some(Why { reason, message })) = (entry, &legacy.fault) {
+        let message =
+            format!("the Kueue resource is not created without its legacy settings: {message}");
+        return Err(Why { reason: *reason, message });
+    }
+    Ok(legacy)
+}
+
+fn annotations(origins: &Origins, legacy: &Legacy) -> BTreeMap<&'static str, String> {
+    let all =
+        [(ORIGINS_ANNOTATION, origins.annotation()), (LEGACY_ANNOTATION, legacy.annotation())];
+    all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
+/// If the spec has to change, sets `draft.restarts` and composes it again, with the changes that
+/// are not worth a restart of their own.
+fn compose_for_one_restart(draft: &mut Draft<'_>, report: &Report) -> Composed {
+    let composed = compose(draft, report);
+    if draft.exists && composed.result.sorted() == draft.live.spec.sorted() {
+        return composed;
+    }
+    draft.restarts = true;
+    compose(draft, &Report { questions: composed.report.questions, ..report.clone() })
 }
 
 fn compose(draft: &Draft<'_>, report: &Report) -> Composed {
@@ -226,7 +244,8 @@ fn report_drift(draft: &Draft<'_>, result: &KueueSpec, report: &mut Report) {
         .chain(classes.iter().map(|class| (Topic::DeviceClass, class)))
         .chain(mappings.map(|mapping| (Topic::Mapping, &mapping.name)));
     for (topic, name) in subjects {
-        let Some(Verdict { outcome, why, vital, .. }) = report.get(topic, name).cloned() else {
+        let Some(Verdict { outcome, why, blocks_ready, .. }) = report.get(topic, name).cloned()
+        else {
             continue;
         };
         let why = why!(
@@ -234,7 +253,7 @@ fn report_drift(draft: &Draft<'_>, result: &KueueSpec, report: &mut Report) {
             "under Managed this would be {outcome} ({}), but the stack is Unmanaged",
             why.message
         );
-        report.replace(topic, name, Verdict::conflict(why).vital_if(vital));
+        report.replace(topic, name, Verdict::conflict(why).blocking_if(blocks_ready));
     }
     let all: BTreeSet<&String> =
         frameworks.iter().copied().chain(&classes).chain(settings).collect();

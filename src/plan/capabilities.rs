@@ -4,8 +4,8 @@
 use serde_json::{Value, json};
 
 use super::{
+    other_kueues,
     report::{Report, Why, why},
-    rivals,
     versions::{Installed, Operators},
 };
 use crate::{
@@ -74,26 +74,8 @@ impl<'a> Capabilities<'a> {
         operators: &'a Operators,
         report: &mut Report,
     ) -> Result<Self, Why> {
-        // Creating the Kueue resource beside a Kueue that we cannot see would start a second one.
-        let decided = operators.get(KUEUE_OPERATOR).is_some() && cluster.kueue.only().is_some();
-        let known = [
-            (Source::Stack, cluster.stacks.is_known()),
-            (Source::Crds, cluster.crds.is_known()),
-            (Source::Csvs, cluster.csvs.is_known()),
-            (Source::OperatorConditions, cluster.operator_conditions.is_known()),
-            (Source::ClusterExtensions, cluster.cluster_extensions.is_known()),
-            (Source::KueueCrd, cluster.kueue_crd.is_known()),
-            (Source::Kueue, cluster.kueue.is_known()),
-            (Source::KueueDeployments, decided || cluster.kueue_deployments.is_known()),
-        ];
-        if let Some((source, _)) = known.into_iter().find(|(_, known)| !known) {
-            return Err(why!(
-                ReadFailed,
-                "nothing is changed while {}",
-                unreadable(source).message
-            ));
-        }
-        rivals::check(cluster, operators, report)?;
+        require_readable(cluster, operators)?;
+        other_kueues::check(cluster, operators, report)?;
         if let Some(plain) = operators.plain() {
             let capabilities = Self { cluster, backend: Backend::Plain(plain), schema: None };
             return match capabilities.feature("queue-steward", Feature::OLDEST_PLAIN) {
@@ -117,33 +99,11 @@ impl<'a> Capabilities<'a> {
                  release manifests"
             ));
         };
-        let mut capabilities = Self { cluster, backend: Backend::Operator(operator), schema: None };
+        let capabilities = Self { cluster, backend: Backend::Operator(operator), schema: None };
         if let Support::No(why) = capabilities.release("queue-steward", FIRST_RELEASE) {
             return Err(why);
         }
-        let assumed = cluster.assumed.operators.contains_key(KUEUE_OPERATOR);
-        match cluster.kueue_crd.only() {
-            _ if assumed && !cluster.offline => {
-                report.note(
-                    "Not checked: the Kueue CRD's schema, which the assumed release will replace.",
-                );
-            }
-            None if cluster.offline => {
-                report.note("Not checked: the Kueue CRD's schema. The input has no Kueue CRD.")
-            }
-            Some(crd) if !crd.terminating => {
-                let missing =
-                    || why!(NotInSchema, "the Kueue CRD does not serve kueue.openshift.io/v1");
-                capabilities.schema = Some(crd.fact.schema("v1").ok_or_else(missing)?);
-            }
-            _ => {
-                return Err(why!(
-                    DependencyMissing,
-                    "kueue-operator's CRD kueues.kueue.openshift.io is not installed"
-                ));
-            }
-        }
-        Ok(capabilities)
+        Ok(Self { schema: kueue_schema(cluster, report)?, ..capabilities })
     }
 
     /// The Kueue, if kueue-operator does not run it.
@@ -162,7 +122,9 @@ impl<'a> Capabilities<'a> {
     /// Whether this is that kueue-operator or a later one, or a Kueue as new as theirs.
     pub fn has(&self, release: Release) -> bool {
         match self.backend {
-            Backend::Operator(operator) => operator.version.is_some_and(|it| it >= release),
+            Backend::Operator(operator) => {
+                operator.version.is_some_and(|version| version >= release)
+            }
             Backend::Plain(plain) => plain.build.has(Feature::of_operator(release)),
         }
     }
@@ -270,7 +232,7 @@ impl<'a> Capabilities<'a> {
     }
 
     /// An upgrade brings the CRD first. Waiting for the version too keeps it to one restart.
-    pub fn most_frameworks(&self) -> usize {
+    pub fn max_frameworks(&self) -> usize {
         if self.plain().is_some() {
             return usize::MAX;
         }
@@ -333,5 +295,48 @@ impl<'a> Capabilities<'a> {
             Support::Yes => self.schema(what, path, value),
             objection => objection,
         }
+    }
+}
+
+fn require_readable(cluster: &Cluster, operators: &Operators) -> Result<(), Why> {
+    // Creating the Kueue resource beside a Kueue that we cannot see would start a second one.
+    let has_resource = operators.get(KUEUE_OPERATOR).is_some() && cluster.kueue.only().is_some();
+    let known = [
+        (Source::Stack, cluster.stacks.is_known()),
+        (Source::Crds, cluster.crds.is_known()),
+        (Source::Csvs, cluster.csvs.is_known()),
+        (Source::OperatorConditions, cluster.operator_conditions.is_known()),
+        (Source::ClusterExtensions, cluster.cluster_extensions.is_known()),
+        (Source::KueueCrd, cluster.kueue_crd.is_known()),
+        (Source::Kueue, cluster.kueue.is_known()),
+        (Source::KueueDeployments, has_resource || cluster.kueue_deployments.is_known()),
+    ];
+    match known.into_iter().find(|(_, known)| !known) {
+        Some((source, _)) => {
+            Err(why!(ReadFailed, "nothing is changed while {}", unreadable(source).message))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The schema of kueue-operator's CRD. Nothing in a preview that has to do without it.
+fn kueue_schema<'a>(cluster: &'a Cluster, report: &mut Report) -> Result<Option<&'a Schema>, Why> {
+    if cluster.assumed.operators.contains_key(KUEUE_OPERATOR) && !cluster.offline {
+        report.note("Not checked: the Kueue CRD's schema, which the assumed release will replace.");
+        return Ok(None);
+    }
+    match cluster.kueue_crd.only() {
+        None if cluster.offline => {
+            report.note("Not checked: the Kueue CRD's schema. The input has no Kueue CRD.");
+            Ok(None)
+        }
+        Some(crd) if !crd.terminating => match crd.fact.schema("v1") {
+            Some(schema) => Ok(Some(schema)),
+            None => Err(why!(NotInSchema, "the Kueue CRD does not serve kueue.openshift.io/v1")),
+        },
+        _ => Err(why!(
+            DependencyMissing,
+            "kueue-operator's CRD kueues.kueue.openshift.io is not installed"
+        )),
     }
 }

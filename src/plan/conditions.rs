@@ -55,7 +55,10 @@ pub fn condition(stack: &Stack, name: &str, (status, why): Judgement) -> Conditi
 }
 
 fn removed() -> Why {
-    why!(Removed, "kueue.managementState is Removed: nothing is kept, and everything stays")
+    why!(
+        Removed,
+        "kueue.managementState is Removed: queue-steward changes nothing, and deletes nothing"
+    )
 }
 
 pub fn when_removed(stack: &Stack, report: &Report) -> Vec<Condition> {
@@ -65,7 +68,7 @@ pub fn when_removed(stack: &Stack, report: &Report) -> Vec<Condition> {
         .chain(needs(&stack.spec.components).into_iter().map(|need| need.condition));
     let unkept = unkept.map(|name| condition(stack, name, (Truth::False, why.clone())));
     // A misspelt `kueue` reads as Removed.
-    let ready = trouble(report, |_, verdict| verdict.vital)
+    let ready = first_problem(report, |_, verdict| verdict.blocks_ready)
         .map_or((Truth::True, why.clone()), |why| (Truth::False, why));
     [condition(stack, READY, ready)].into_iter().chain(unkept).collect()
 }
@@ -83,8 +86,8 @@ pub fn once_applied(
         (if why.reason == Reason::ReadFailed { Truth::Unknown } else { Truth::False }, why.clone())
     });
     let area = |topics: &[Topic], fine: &str| {
-        let amiss =
-            trouble(report, |topic, _| topics.contains(&topic)).map(|why| (Truth::False, why));
+        let amiss = first_problem(report, |topic, _| topics.contains(&topic))
+            .map(|why| (Truth::False, why));
         unplanned.clone().or(amiss).unwrap_or((Truth::True, why!(InStep, "{fine}")))
     };
     let available = operators.plain().map_or_else(|| availability(cluster), plain_availability);
@@ -116,7 +119,7 @@ pub fn once_applied(
         }
         all.push((need.condition, judgement));
     }
-    let unready = trouble(report, |_, verdict| verdict.vital)
+    let unready = first_problem(report, |_, verdict| verdict.blocks_ready)
         .or(unmet)
         .or((available.0 == Truth::False).then_some(available.1));
     let ready = unready
@@ -140,7 +143,10 @@ pub fn awaiting_kueue(
     cluster: &Cluster,
     report: &Report,
 ) -> BTreeSet<String> {
-    if conditions.iter().any(|it| it.r#type == KUEUE_AVAILABLE && it.status == Truth::True) {
+    if conditions
+        .iter()
+        .any(|condition| condition.r#type == KUEUE_AVAILABLE && condition.status == Truth::True)
+    {
         return BTreeSet::new();
     }
     let waiting = report.verdicts.iter().filter(|((topic, _), Verdict { why, .. })| {
@@ -158,18 +164,19 @@ fn unmet_line(subject: &str, why: &Why) -> String {
 ///
 /// An unknown team counts too. It leaves `Ready` true only because others may label a namespace.
 fn unmet_decisions(report: &Report, cluster: &Cluster) -> impl Iterator<Item = String> {
-    let unmet =
-        report.verdicts.iter().filter(|((topic, _), Verdict { trouble, vital, why, .. })| {
-            let blocks = *trouble && *vital && !awaits_queue_crds(*topic, why, cluster);
+    let unmet = report.verdicts.iter().filter(
+        |((topic, _), Verdict { is_problem, blocks_ready, why, .. })| {
+            let blocks = *is_problem && *blocks_ready && !awaits_queue_crds(*topic, why, cluster);
             blocks || why.reason == Reason::TeamUnknown
-        });
+        },
+    );
     unmet.map(|((topic, name), verdict)| unmet_line(&subject(*topic, name), &verdict.why))
 }
 
 /// Without `sharing`, or under another `namespaceLabel`, no label is left to name an unknown team.
 /// Only the LocalQueues still show which namespaces had one.
 fn namespaces_losing_their_team(stack: &Stack, cluster: &Cluster) -> Option<String> {
-    let asked = Some(&stack.spec.components.kueue).filter(|it| it.auto_create_queues)?;
+    let asked = Some(&stack.spec.components.kueue).filter(|asked| asked.auto_create_queues)?;
     let label = asked.sharing.as_ref().map(Sharing::namespace_label);
     if let Some(label) = label {
         let stored = last_good::read(stack.status.last_good_settings.as_deref()?)?.sharing?;
@@ -179,7 +186,8 @@ fn namespaces_losing_their_team(stack: &Stack, cluster: &Cluster) -> Option<Stri
     }
     let is_a_teams = |name: &str| {
         let queue = cluster.cluster_queues.named(name).found();
-        name != asked.cluster_queue_name() && queue.is_some_and(|it| it.fact.origins.team.is_some())
+        name != asked.cluster_queue_name()
+            && queue.is_some_and(|queue| queue.fact.origins.team.is_some())
     };
     let has_no_team = |name: &str| {
         cluster.namespaces.named(name).found().is_some_and(|namespace| {
@@ -217,33 +225,34 @@ pub fn unmet(
     const STARTING: [&str; 2] = ["UnavailableReplicas", "NoReplicasReady"];
     let mut reported = cluster.kueue.facts().flat_map(|kueue| &kueue.conditions);
     let stays_degraded = !restarts_kueue
-        && reported.any(|it| {
-            (it.r#type.as_str(), it.status) == ("Degraded", Truth::True)
-                && it.reason.as_deref().is_some_and(|reason| !STARTING.contains(&reason))
+        && reported.any(|condition| {
+            (condition.r#type.as_str(), condition.status) == ("Degraded", Truth::True)
+                && condition.reason.as_deref().is_some_and(|reason| !STARTING.contains(&reason))
         });
     let needs = needs(&stack.spec.components);
-    let counts = |it: &&Condition| match it.r#type.as_str() {
+    let counts = |condition: &&Condition| match condition.r#type.as_str() {
         KUEUE_AVAILABLE => stays_degraded,
         name => needs.iter().any(|need| need.condition == name),
     };
-    let failing = conditions
-        .iter()
-        .filter(counts)
-        .filter(|it| it.status == Truth::False && it.reason != Reason::DisabledByUser.to_string());
-    let failing = failing.map(|it| format!("{}: {}: {}", it.r#type, it.reason, it.message));
+    let failing = conditions.iter().filter(counts).filter(|condition| {
+        condition.status == Truth::False && condition.reason != Reason::DisabledByUser.to_string()
+    });
+    let failing = failing.map(|condition| {
+        format!("{}: {}: {}", condition.r#type, condition.reason, condition.message)
+    });
     let losing = namespaces_losing_their_team(stack, cluster);
     unmet_decisions(report, cluster).chain(losing).chain(failing).collect()
 }
 
-/// The first trouble among those that count, vital ones first, with how many others there are.
-fn trouble(report: &Report, counts: impl Fn(Topic, &Verdict) -> bool) -> Option<Why> {
+/// One of the problems that count, and how many others there are. One that blocks `Ready` goes first.
+fn first_problem(report: &Report, counts: impl Fn(Topic, &Verdict) -> bool) -> Option<Why> {
     let all = || {
         report
             .verdicts
             .iter()
-            .filter(|((topic, _), verdict)| verdict.trouble && counts(*topic, verdict))
+            .filter(|((topic, _), verdict)| verdict.is_problem && counts(*topic, verdict))
     };
-    let ((topic, name), first) = all().min_by_key(|(_, verdict)| !verdict.vital)?;
+    let ((topic, name), first) = all().min_by_key(|(_, verdict)| !verdict.blocks_ready)?;
     let more = match all().count() - 1 {
         0 => String::new(),
         more => format!(" (and {more} more)"),
@@ -275,8 +284,9 @@ fn of_component(
         Why { reason, message: format!("{component} needs {framework}: {message}") }
     });
     // Without kueue-operator, the CRDs that a framework needs are all there is to look for.
-    let absent =
-        need.operator.filter(|it| operators.plain().is_none() && operators.get(it).is_none());
+    let absent = need
+        .operator
+        .filter(|operator| operators.plain().is_none() && operators.get(operator).is_none());
     let absent = absent.map(|operator| {
         let package = package_of(operator);
         why!(

@@ -209,15 +209,6 @@ impl Content {
 
     /// What is sent with server-side apply. It never has an owner reference.
     pub fn manifest(&self, key: &Key) -> Value {
-        let marked = |marks: &Marks, mut object: Value| {
-            if marks.label {
-                object["metadata"]["labels"][MANAGED_BY_LABEL] = json!(STEWARD);
-            }
-            if marks.adopted {
-                object["metadata"]["annotations"][ADOPT_ANNOTATION] = json!(ADOPTED);
-            }
-            object
-        };
         let mut object = match self {
             Self::Kueue(kueue) if kueue.annotations.is_empty() => {
                 json!({"spec": kueue.spec.to_json()})
@@ -243,23 +234,11 @@ impl Content {
             }
             Self::PriorityClass { marks, value, .. } => marked(marks, json!({"value": value})),
             Self::ClusterQueue { api, marks, selector, groups, origins, namespaces, policies } => {
-                let mut spec = json!({"resourceGroups": groups});
+                let mut spec = policy_fields(*api, policies);
+                spec["resourceGroups"] = json!(groups);
                 if *selector {
                     spec["namespaceSelector"] =
-                        namespaces.as_ref().map_or_else(managed_namespaces, |it| json!(it));
-                }
-                let cohort = if *api == QueueApi::V1beta1 { "cohort" } else { "cohortName" };
-                for (path, value) in [
-                    (&[cohort][..], &policies.cohort),
-                    (&["preemption", "reclaimWithinCohort"], &policies.reclaim_within_cohort),
-                    (&["preemption", "withinClusterQueue"], &policies.within_cluster_queue),
-                    (&["flavorFungibility", "whenCanBorrow"], &policies.when_can_borrow),
-                    (&["flavorFungibility", "preference"], &policies.preference),
-                ] {
-                    if let Some(value) = value {
-                        *path.iter().fold(&mut spec, |parent, field| &mut parent[field]) =
-                            json!(value);
-                    }
+                        namespaces.as_ref().map_or_else(managed_namespaces, |chosen| json!(chosen));
                 }
                 let mut object = marked(marks, json!({"spec": spec}));
                 if let Some(origins) = origins.annotation() {
@@ -286,6 +265,34 @@ impl Content {
         }
         object
     }
+}
+
+fn marked(marks: &Marks, mut object: Value) -> Value {
+    if marks.label {
+        object["metadata"]["labels"][MANAGED_BY_LABEL] = json!(STEWARD);
+    }
+    if marks.adopted {
+        object["metadata"]["annotations"][ADOPT_ANNOTATION] = json!(ADOPTED);
+    }
+    object
+}
+
+/// A ClusterQueue's spec with only its policies.
+fn policy_fields(api: QueueApi, policies: &Policies<Option<Name>>) -> Value {
+    let cohort = if api == QueueApi::V1beta1 { "cohort" } else { "cohortName" };
+    let mut spec = json!({});
+    for (path, value) in [
+        (&[cohort][..], &policies.cohort),
+        (&["preemption", "reclaimWithinCohort"], &policies.reclaim_within_cohort),
+        (&["preemption", "withinClusterQueue"], &policies.within_cluster_queue),
+        (&["flavorFungibility", "whenCanBorrow"], &policies.when_can_borrow),
+        (&["flavorFungibility", "preference"], &policies.preference),
+    ] {
+        if let Some(value) = value {
+            *path.iter().fold(&mut spec, |parent, field| &mut parent[field]) = json!(value);
+        }
+    }
+    spec
 }
 
 fn binding(role: &str, subjects: &[Subject]) -> Value {
@@ -334,30 +341,26 @@ impl Desired {
 
     /// Whether it changes a ClusterQueue's amounts and nothing else, as when a node comes or goes.
     pub(crate) fn changes_only_amounts(&self) -> bool {
+        fn all_but_amounts(content: &Content) -> Option<impl PartialEq> {
+            let Content::ClusterQueue {
+                marks,
+                selector,
+                origins,
+                namespaces,
+                policies,
+                groups,
+                api: _,
+            } = content
+            else {
+                return None;
+            };
+            let rows = Vec::from_iter(quotas(groups).map(|(flavor, quota)| (flavor, &quota.name)));
+            let QuotaOrigins { former_quota, draining, .. } = origins;
+            Some((marks, selector, former_quota, draining, namespaces, policies, rows))
+        }
         let Action::Update(update) = &self.action else { return false };
-        let (
-            Some(Content::ClusterQueue {
-                marks: a,
-                selector: b,
-                origins: c,
-                namespaces: d,
-                policies: e,
-                groups: old,
-                ..
-            }),
-            Content::ClusterQueue {
-                marks, selector, origins, namespaces, policies, groups, ..
-            },
-        ) = (&update.before, &self.content)
-        else {
-            return false;
-        };
-        let [old, new] =
-            [old, groups].map(|it| quotas(it).map(|(flavor, quota)| (flavor, &quota.name)));
-        c.former_quota == origins.former_quota
-            && (a, b, &c.draining, d, e)
-                == (marks, selector, &origins.draining, namespaces, policies)
-            && old.eq(new)
+        let before = update.before.as_ref().and_then(all_but_amounts);
+        before.is_some() && before == all_but_amounts(&self.content)
     }
 
     /// Whether every namespace may get just the same change.

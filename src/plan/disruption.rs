@@ -43,6 +43,11 @@ impl<'a> Change<'a> {
             Self::Manage(_) => "the managed label".to_owned(),
         }
     }
+
+    /// The objection while running work cannot be listed.
+    fn doubt(self, cause: &str) -> String {
+        format!("cannot tell whether {} would disturb running work ({cause})", self.describe())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +56,7 @@ enum Harm {
     /// The webhook adds the queue label to each update, and then refuses it as a change of queue.
     Frozen,
     /// A queued StatefulSet or LeaderWorkerSet.
-    Pinned,
+    ResourcesFrozen,
     /// Its next pods are gated, and name no queue that could admit them.
     Stranded,
     /// A Job whose next pods are gated, and queued one by one.
@@ -65,7 +70,7 @@ impl Harm {
             Self::Frozen => format!(
                 "refuse every update to what runs without a queue beside a LocalQueue named {CATCH_ALL_QUEUE}"
             ),
-            Self::Pinned => {
+            Self::ResourcesFrozen => {
                 "refuse changes to the resources of what runs with a queue label".to_owned()
             }
             Self::Stranded => "hold back the next pods of what runs without a queue".to_owned(),
@@ -92,21 +97,40 @@ impl Conditions {
             return None;
         }
         if !LONG_RUNNING.contains(&framework) {
-            let taken = match labelled {
-                true => self.managed || self.takes_any_namespace,
-                false => self.managed && self.takes_unlabelled,
+            let taken = if labelled {
+                self.managed || self.takes_any_namespace
+            } else {
+                self.managed && self.takes_unlabelled
             };
             return taken.then_some(Harm::Suspended);
         }
         // These are taken by webhooks, which kueue-operator limits to managed namespaces.
-        match labelled {
-            false if self.default_queue && self.defaults_anywhere => Some(Harm::Frozen),
-            _ if !self.managed => None,
-            true => (framework != Framework::Deployment).then_some(Harm::Pinned),
-            false if self.default_queue => Some(Harm::Frozen),
-            false => self.takes_unlabelled.then_some(Harm::Stranded),
+        if labelled {
+            return (self.managed && framework != Framework::Deployment)
+                .then_some(Harm::ResourcesFrozen);
         }
+        if self.default_queue && (self.managed || self.defaults_anywhere) {
+            return Some(Harm::Frozen);
+        }
+        (self.managed && self.takes_unlabelled).then_some(Harm::Stranded)
     }
+}
+
+/// The LocalQueues named `default`, where they matter to a change.
+#[derive(Clone, Copy)]
+struct DefaultQueues<'a>(Option<&'a Sample>);
+
+impl DefaultQueues<'_> {
+    /// Without a namespace, in any.
+    fn exist_in(self, namespace: Option<&str>) -> bool {
+        self.0.is_some_and(|queues| queues.within(namespace).next().is_some())
+    }
+}
+
+/// What runs of one framework, or why that is not known.
+struct Listing<'a> {
+    framework: Framework,
+    answer: Result<&'a Answer, &'a str>,
 }
 
 pub struct Guard<'a> {
@@ -138,7 +162,7 @@ impl<'a> Guard<'a> {
         }
         let only_managed_namespaces = capabilities.feature("", Feature::ONLY_SELECTED_NAMESPACES);
         let defaults_anywhere =
-            capabilities.plain().is_some_and(|it| it.defaults_in_any_namespace());
+            capabilities.plain().is_some_and(|plain| plain.defaults_in_any_namespace());
         Self {
             context,
             on,
@@ -161,13 +185,6 @@ impl<'a> Guard<'a> {
 
     /// The questions whose answers show that nothing is disturbed, or else the objection.
     pub fn check(&self, change: Change<'_>, report: &mut Report) -> Result<Vec<Question>, String> {
-        let (cluster, namespace) = (self.context.cluster, change.namespace());
-        let doubt = |cause: &str| {
-            format!(
-                "cannot tell whether {} would disturb running work ({cause})",
-                change.describe()
-            )
-        };
         match change {
             Change::Manage(name) if !self.label_brings_in(name) => return Ok(Vec::new()),
             Change::CreateDefaultQueue(name) if self.strands_new_jobs(name) => {
@@ -179,83 +196,21 @@ impl<'a> Guard<'a> {
             }
             _ => {}
         }
-        let at_risk = |framework: &Framework| {
-            [true, false]
-                .iter()
-                .any(|&labelled| self.could_harm(change, *framework, labelled, true))
-        };
-        // Files may hold a job and leave out its CRD.
-        let installed = |framework: &Framework| {
-            cluster.offline
-                || framework.crd().is_none_or(|crd| cluster.crds.named(&crd).found().is_some())
-        };
-        let frameworks = || Framework::ALL.iter().copied().filter(at_risk).filter(installed);
-
+        let frameworks = self.frameworks_at_risk(change);
         let mut rests_on = Vec::new();
-        let mut default_queues = None;
-        if frameworks().any(|framework| {
-            self.could_harm(change, framework, false, true)
-                && !self.could_harm(change, framework, false, false)
-        }) {
-            rests_on.push(Question::CatchAllQueues);
-            if let Answer::Objects(found) =
-                report.ask(cluster, Question::CatchAllQueues).map_err(doubt)?
-            {
-                default_queues = Some(found);
-            }
-        }
-        let has_default_queue = |namespace: Option<&str>| {
-            default_queues.is_some_and(|queues| queues.within(namespace).next().is_some())
-        };
-
+        let default_queues = self.default_queues(change, &frameworks, &mut rests_on, report)?;
         // Every question is put before any objection is raised, so that they are answered together.
-        let mut answers = Vec::new();
-        for framework in frameworks() {
-            for labelled in [true, false] {
-                if !self.could_harm(change, framework, labelled, has_default_queue(namespace)) {
-                    continue;
-                }
-                let by_default_queue = LONG_RUNNING.contains(&framework)
-                    || matches!(change, Change::CreateDefaultQueue(_));
-                let question = match namespace {
-                    Some(namespace) if !labelled && by_default_queue => {
-                        Question::UnqueuedServers { namespace: namespace.to_owned() }
-                    }
-                    _ => Question::RunningJobs { framework, unlabelled: !labelled },
-                };
-                answers.push((framework, report.ask(cluster, question.clone())));
-                if !rests_on.contains(&question) {
-                    // Each of thousands of new LocalQueues keeps this list, with one question.
-                    rests_on.reserve_exact(1);
-                    rests_on.push(question);
-                }
+        let mut listings = Vec::new();
+        for (framework, question) in self.questions(change, &frameworks, default_queues) {
+            let answer = report.ask(self.context.cluster, question.clone());
+            listings.push(Listing { framework, answer });
+            if !rests_on.contains(&question) {
+                // Each of thousands of new LocalQueues keeps this list, with one question.
+                rests_on.reserve_exact(1);
+                rests_on.push(question);
             }
         }
-
-        let mut harmed: BTreeSet<(Harm, &Example)> = BTreeSet::new();
-        let mut unchecked = Vec::new();
-        for &(framework, answer) in &answers {
-            let kind = framework.row().kind;
-            let Answer::Objects(running) = answer.map_err(doubt)? else {
-                unchecked.push(kind);
-                continue;
-            };
-            for job in running.within(namespace).filter(|job| job.kind == kind) {
-                let place = job.key.namespace.as_str();
-                let (managed, beside) = (self.is_managed(place), has_default_queue(Some(place)));
-                let now = self.conditions(framework, managed, beside);
-                let harm = self.new_harm(change, framework, job.labelled, now);
-                harmed.extend(harm.map(|harm| (harm, job)));
-            }
-        }
-        unchecked.dedup();
-        if !unchecked.is_empty() {
-            report.note(format!(
-                "Not checked: whether {} would disturb running work. The input has no {}.",
-                change.describe(),
-                unchecked.join(" or ")
-            ));
-        }
+        let harmed = self.harmed(change, &listings, default_queues, report)?;
         let Some(&(worst, _)) = harmed.first() else { return Ok(rests_on) };
         if let Change::CreateDefaultQueue(namespace) = change
             && self.is_being_replaced(namespace, report)
@@ -271,6 +226,108 @@ impl<'a> Guard<'a> {
             worst.describe(),
             examples.join(", ")
         ))
+    }
+
+    fn frameworks_at_risk(&self, change: Change<'_>) -> Vec<Framework> {
+        let cluster = self.context.cluster;
+        let is_at_risk = |&framework: &Framework| {
+            [true, false]
+                .into_iter()
+                .any(|labelled| self.could_harm(change, framework, labelled, true))
+        };
+        // Files may hold a job and leave out its CRD.
+        let is_installed = |framework: &Framework| {
+            cluster.offline
+                || framework.crd().is_none_or(|crd| cluster.crds.named(&crd).found().is_some())
+        };
+        Framework::ALL.iter().copied().filter(is_at_risk).filter(is_installed).collect()
+    }
+
+    /// Asks for them only if some harm depends on one.
+    fn default_queues(
+        &self,
+        change: Change<'_>,
+        frameworks: &[Framework],
+        rests_on: &mut Vec<Question>,
+        report: &mut Report,
+    ) -> Result<DefaultQueues<'a>, String> {
+        let depends_on_one = |&framework: &Framework| {
+            self.could_harm(change, framework, false, true)
+                && !self.could_harm(change, framework, false, false)
+        };
+        if !frameworks.iter().any(depends_on_one) {
+            return Ok(DefaultQueues(None));
+        }
+        rests_on.push(Question::CatchAllQueues);
+        match report.ask(self.context.cluster, Question::CatchAllQueues) {
+            Ok(Answer::Objects(found)) => Ok(DefaultQueues(Some(found))),
+            Ok(_) => Ok(DefaultQueues(None)),
+            Err(cause) => Err(change.doubt(cause)),
+        }
+    }
+
+    /// The questions that list the running objects which the change could harm.
+    fn questions(
+        &self,
+        change: Change<'_>,
+        frameworks: &[Framework],
+        default_queues: DefaultQueues<'_>,
+    ) -> Vec<(Framework, Question)> {
+        let has_default_queue = default_queues.exist_in(change.namespace());
+        let mut questions = Vec::new();
+        for &framework in frameworks {
+            let by_default_queue = LONG_RUNNING.contains(&framework)
+                || matches!(change, Change::CreateDefaultQueue(_));
+            for labelled in [true, false] {
+                if !self.could_harm(change, framework, labelled, has_default_queue) {
+                    continue;
+                }
+                let question = match change.namespace() {
+                    Some(namespace) if !labelled && by_default_queue => {
+                        Question::UnqueuedServers { namespace: namespace.to_owned() }
+                    }
+                    _ => Question::RunningJobs { framework, unlabelled: !labelled },
+                };
+                questions.push((framework, question));
+            }
+        }
+        questions
+    }
+
+    /// The listed objects that would come to a new harm, the gravest first.
+    fn harmed(
+        &self,
+        change: Change<'_>,
+        listings: &[Listing<'a>],
+        default_queues: DefaultQueues<'_>,
+        report: &mut Report,
+    ) -> Result<BTreeSet<(Harm, &'a Example)>, String> {
+        let mut harmed = BTreeSet::new();
+        let mut unchecked = Vec::new();
+        for &Listing { framework, answer } in listings {
+            let kind = framework.row().kind;
+            let Answer::Objects(running) = answer.map_err(|cause| change.doubt(cause))? else {
+                unchecked.push(kind);
+                continue;
+            };
+            for job in running.within(change.namespace()).filter(|job| job.kind == kind) {
+                let namespace = job.key.namespace.as_str();
+                let has_default_queue = default_queues.exist_in(Some(namespace));
+                let now = self.conditions(framework, self.is_managed(namespace), has_default_queue);
+                if let Some(harm) = self.new_harm(change, framework, job.labelled, now) {
+                    harmed.insert((harm, job));
+                }
+            }
+        }
+        unchecked.dedup();
+        if !unchecked.is_empty() {
+            report.note(format!(
+                "Not checked: whether {} would disturb running work. The input has no {}.",
+                change.describe(),
+                unchecked.join(" or ")
+            ));
+        }
+        Ok(harmed)
     }
 
     /// Work that holds quota through the default queue shows that it was there a moment ago. Making
@@ -299,7 +356,7 @@ impl<'a> Guard<'a> {
         let known = &self.context.cluster.namespace_labels;
         let found = known.named(namespace).found().filter(|_| known.is_known());
         let mut labels = found.map(|found| found.fact.0.to_map());
-        if let (true, Some(labels)) = (migrated, &mut labels) {
+        if migrated && let Some(labels) = &mut labels {
             labels.insert(MANAGED_LABEL.to_owned(), "true".to_owned());
         }
         self.context.capabilities.plain()?.manages(namespace, labels)

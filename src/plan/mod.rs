@@ -21,12 +21,12 @@ mod namespaces;
 pub(crate) mod observed;
 mod omissions;
 mod origins;
+mod other_kueues;
 mod plain_kueue;
 mod queues;
 mod quota_tables;
 pub mod render;
 mod report;
-mod rivals;
 mod settings;
 mod typos;
 mod versions;
@@ -43,7 +43,7 @@ use versions::Operators;
 
 use crate::{
     api::{
-        stack::ManagementState,
+        stack::{KueueComponent, ManagementState},
         status::{Condition, Decision, OperatorStatus, Reason},
     },
     cluster::{
@@ -122,46 +122,27 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     }
     let operators = Operators::discover(cluster);
     let mut plan = Plan { operators: operators.statuses(), ..Plan::default() };
-    for (source, cause) in cluster.failures() {
-        let label = source.label();
-        let is_optional = source.is_optional(&components.kueue.capacity);
-        let consequence = match is_optional {
-            true => "quota is counted without it",
-            false => "what depends on it stays as it is",
-        };
-        let why = why!(ReadFailed, "cannot read {label}, so {consequence}: {cause}");
-        report.add(Topic::Watch, &label, Verdict::withheld(why).vital_if(!is_optional));
-    }
+    report_failed_reads(&components.kueue, cluster, &mut report);
     if components.kueue.auto_create_queues {
         (plan.quota.sums, plan.quota.teams) =
             (stack.status.quota.clone(), stack.status.teams.clone());
         plan.quota.columns.clone_from(&stack.status.summary);
     }
 
-    let held = match spelling.and_then(|()| Capabilities::open(cluster, &operators, &mut report)) {
+    let obstacle = match spelling
+        .and_then(|()| Capabilities::open(cluster, &operators, &mut report))
+    {
         Ok(capabilities) => {
             let inventory = Inventory::take(cluster);
             let context =
                 Context { cluster, components, asked: &components.kueue, capabilities, inventory };
-            let kueue = match operators.plain() {
-                None => backend::plan(&context, &mut report),
-                Some(plain) => {
-                    let (kueue, file) = plain_kueue::plan(&context, plain, &mut report);
-                    plan.kueue_config = Some(file);
-                    kueue
-                }
-            };
-            let in_force = kueue.in_force.as_ref();
-            let namespaces = namespaces::plan(&context, in_force, &mut report);
-            plan.objects = queues::plan(&context, in_force, &mut plan.quota, &mut report);
-            plan.objects.splice(..0, kueue.object.into_iter().chain(namespaces));
-            plan.objects.extend(access::plan(&context, &mut report));
-            plan.frameworks = kueue.in_force.map(|spec| spec.frameworks).unwrap_or_default();
+            plan_objects(&context, &mut plan, &mut report);
             None
         }
         Err(why) => {
             report.add(Topic::Kueue, "cluster", Verdict::withheld(why.clone()).blocking());
-            plan.frameworks = cluster.kueue_spec().map_or(Vec::new(), |it| it.frameworks.clone());
+            plan.frameworks =
+                cluster.kueue_spec().map_or(Vec::new(), |spec| spec.frameworks.clone());
             Some(why)
         }
     };
@@ -176,18 +157,49 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
         cluster,
         &operators,
         &plan.frameworks,
-        held.as_ref(),
+        obstacle.as_ref(),
         &report,
     );
     plan.unmet =
         conditions::unmet(stack, cluster, &plan.conditions, plan.restarts_kueue(), &report);
     plan.awaiting_kueue = conditions::awaiting_kueue(&plan.conditions, cluster, &report);
     (plan.decisions, plan.harmless) = (report.decisions(), report.harmless());
-    if held.is_some_and(|why| why.reason == Reason::ReadFailed) {
+    if obstacle.is_some_and(|why| why.reason == Reason::ReadFailed) {
         keep_last_decisions(stack, &mut plan);
     }
     (plan.questions, plan.polled, plan.notes) = (report.questions, report.polled, report.notes);
     plan
+}
+
+fn report_failed_reads(asked: &KueueComponent, cluster: &Cluster, report: &mut Report) {
+    for (source, cause) in cluster.failures() {
+        let label = source.label();
+        let is_optional = source.is_optional(&asked.capacity);
+        let consequence = if is_optional {
+            "quota is counted without it"
+        } else {
+            "what depends on it stays as it is"
+        };
+        let why = why!(ReadFailed, "cannot read {label}, so {consequence}: {cause}");
+        report.add(Topic::Watch, &label, Verdict::withheld(why).blocking_if(!is_optional));
+    }
+}
+
+fn plan_objects(context: &Context<'_>, plan: &mut Plan, report: &mut Report) {
+    let kueue = match context.capabilities.plain() {
+        None => backend::plan(context, report),
+        Some(plain) => {
+            let (kueue, file) = plain_kueue::plan(context, plain, report);
+            plan.kueue_config = Some(file);
+            kueue
+        }
+    };
+    let in_force = kueue.in_force.as_ref();
+    let namespaces = namespaces::plan(context, in_force, report);
+    plan.objects = queues::plan(context, in_force, &mut plan.quota, report);
+    plan.objects.splice(..0, kueue.object.into_iter().chain(namespaces));
+    plan.objects.extend(access::plan(context, report));
+    plan.frameworks = kueue.in_force.map(|spec| spec.frameworks).unwrap_or_default();
 }
 
 /// The plan for the stack in some files, with its questions answered from them. Nothing if they have no stack.

@@ -66,7 +66,8 @@ pub fn plan(
 fn report_unselected(context: &Context<'_>, report: &mut Report) {
     let (cluster, Some(kueue)) = (context.cluster, context.capabilities.plain()) else { return };
     let Ok(config) = &kueue.config else { return };
-    let labelled = cluster.namespaces.iter().filter(|(_, it)| it.fact == Namespace::Managed);
+    let labelled =
+        cluster.namespaces.iter().filter(|(_, namespace)| namespace.fact == Namespace::Managed);
     for (key, _) in labelled {
         let labels = cluster.namespace_labels.by_key(key).map(|entry| entry.fact.0.to_map());
         if kueue.manages(&key.name, labels) == Some(false) {
@@ -83,5 +84,7 @@ fn report_unselected(context: &Context<'_>, report: &mut Report) {
 
 /// Whether [`plan`] has left the namespace without the managed label.
 pub fn is_held_back(report: &Report, namespace: &str) -> bool {
-    report.get(Topic::Namespace, namespace).is_some_and(|it| it.why.reason == Reason::WouldDisrupt)
+    report
+        .get(Topic::Namespace, namespace)
+        .is_some_and(|verdict| verdict.why.reason == Reason::WouldDisrupt)
 }

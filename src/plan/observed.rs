@@ -28,8 +28,9 @@ use crate::{
 pub(super) fn report_terminating(asked: &KueueComponent, cluster: &Cluster, report: &mut Report) {
     for (key, queue) in cluster.local_queues.iter().filter(|(_, queue)| queue.terminating) {
         let namespace = cluster.namespaces.named(&key.namespace).found();
-        let managed =
-            namespace.is_some_and(|it| it.fact != Namespace::Unmanaged && !it.terminating);
+        let managed = namespace.is_some_and(|namespace| {
+            namespace.fact != Namespace::Unmanaged && !namespace.terminating
+        });
         let kept = key.name == asked.local_queue_name() || queue.fact.claim.seems_ours();
         if asked.auto_create_queues && managed && kept {
             report.add(Topic::LocalQueue, &key.to_string(), Verdict::terminating());
@@ -46,7 +47,9 @@ pub(super) fn report_terminating(asked: &KueueComponent, cluster: &Cluster, repo
 }
 
 pub(crate) fn is_kueue_available(conditions: &[Condition]) -> bool {
-    conditions.iter().any(|it| it.r#type == KUEUE_AVAILABLE && it.status == Truth::True)
+    conditions
+        .iter()
+        .any(|condition| condition.r#type == KUEUE_AVAILABLE && condition.status == Truth::True)
 }
 
 impl Plan {
@@ -62,7 +65,8 @@ impl Plan {
         }
         let is_plain = self.kueue_config.is_some();
         if cluster.kueue.is_known() && !is_plain {
-            self.frameworks = cluster.kueue_spec().map_or(Vec::new(), |it| it.frameworks.clone());
+            self.frameworks =
+                cluster.kueue_spec().map_or(Vec::new(), |spec| spec.frameworks.clone());
         }
         let mut unmet = pending.unmet.clone();
         let is_off = |name: &str| !self.frameworks.iter().any(|live| live == name);
@@ -76,10 +80,9 @@ impl Plan {
                 unmet.push((need.condition, why));
             }
         }
-        let unreported = self
-            .conditions
-            .iter()
-            .any(|it| it.r#type == KUEUE_AVAILABLE && it.status == Truth::Unknown);
+        let unreported = self.conditions.iter().any(|condition| {
+            condition.r#type == KUEUE_AVAILABLE && condition.status == Truth::Unknown
+        });
         if unreported {
             let reporter = if is_plain { "its Deployment" } else { "kueue-operator" };
             let why = why!(NotReported, "{reporter} has not yet reported Kueue available");
@@ -87,7 +90,9 @@ impl Plan {
         }
         for (name, why) in unmet {
             let mut all = self.conditions.iter_mut();
-            if let Some(held) = all.find(|it| it.r#type == name && it.status == Truth::True) {
+            if let Some(held) =
+                all.find(|condition| condition.r#type == name && condition.status == Truth::True)
+            {
                 *held = condition(stack, name, (Truth::False, why));
             }
         }
@@ -123,10 +128,14 @@ impl Pending {
         let is_ready = cluster.stack().is_some_and(|stack| {
             let mut conditions = stack.status.conditions.iter();
             stack.status.observed_generation == stack.generation
-                && conditions.any(|it| it.r#type == QUEUES_READY && it.status == Truth::True)
+                && conditions.any(|condition| {
+                    condition.r#type == QUEUES_READY && condition.status == Truth::True
+                })
         });
-        let changes: Vec<&Desired> =
-            changes.iter().filter(|it| !(is_ready && it.changes_only_amounts())).collect();
+        let changes: Vec<&Desired> = changes
+            .iter()
+            .filter(|desired| !(is_ready && desired.changes_only_amounts()))
+            .collect();
         let live = cluster.kueue_spec().map(|spec| spec.sorted()).unwrap_or_default();
         let planned = changes.iter().find_map(|desired| {
             let after = match &desired.action {
@@ -169,7 +178,8 @@ impl Pending {
             (QUEUES_READY, &queues),
         ];
         let unmet = areas.into_iter().filter_map(|(name, sources)| {
-            let mut due = changes.iter().filter(|it| sources.contains(&it.content.source()));
+            let mut due =
+                changes.iter().filter(|desired| sources.contains(&desired.content.source()));
             Some((name, describe(due.next()?, due.count())))
         });
         Self { unmet: unmet.collect(), subjects, changes_quota }

@@ -12,8 +12,8 @@ use crate::{
     text::{clipped, printable},
 };
 
-const LONGEST_MESSAGE: usize = 1536;
-const LONGEST_SUBJECT: usize = 384;
+const MAX_MESSAGE_LENGTH: usize = 1536;
+const MAX_SUBJECT_LENGTH: usize = 384;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Why {
@@ -79,14 +79,14 @@ pub struct Verdict {
     pub outcome: Outcome,
     pub why: Why,
     /// Something is amiss, so the condition of its area is false.
-    pub trouble: bool,
-    /// It was asked for by name, or Kueue depends on it, so trouble makes `Ready` false too.
-    pub vital: bool,
+    pub is_problem: bool,
+    /// It was asked for by name, or Kueue depends on it, so a problem makes `Ready` false too.
+    pub blocks_ready: bool,
 }
 
 impl Verdict {
-    fn new(outcome: Outcome, why: Why, trouble: bool) -> Self {
-        Self { outcome, why, trouble, vital: false }
+    fn new(outcome: Outcome, why: Why, is_problem: bool) -> Self {
+        Self { outcome, why, is_problem, blocks_ready: false }
     }
 
     pub fn enabled(why: Why) -> Self {
@@ -120,15 +120,15 @@ impl Verdict {
     }
 
     pub fn harmless_if(self, harmless: bool) -> Self {
-        Self { trouble: self.trouble && !harmless, ..self }
+        Self { is_problem: self.is_problem && !harmless, ..self }
     }
 
     pub fn blocking(self) -> Self {
-        self.vital_if(true)
+        self.blocking_if(true)
     }
 
-    pub fn vital_if(self, vital: bool) -> Self {
-        Self { vital, ..self }
+    pub fn blocking_if(self, blocks_ready: bool) -> Self {
+        Self { blocks_ready, ..self }
     }
 
     pub fn and(mut self, more: Option<impl AsRef<str>>) -> Self {
@@ -151,7 +151,8 @@ pub struct Report {
 impl Report {
     /// A subject has one verdict: the first, unless a later one is graver.
     pub fn add(&mut self, topic: Topic, name: &str, verdict: Verdict) {
-        let gravity = |verdict: &Verdict| (verdict.trouble, verdict.trouble && verdict.vital);
+        let gravity =
+            |verdict: &Verdict| (verdict.is_problem, verdict.is_problem && verdict.blocks_ready);
         if self.get(topic, name).is_none_or(|old| gravity(old) < gravity(&verdict)) {
             self.replace(topic, name, verdict);
         }
@@ -195,7 +196,8 @@ impl Report {
 
     pub fn harmless(&self) -> BTreeSet<String> {
         let all = self.verdicts.iter();
-        let harmless = all.filter(|(_, it)| it.outcome == Outcome::Withheld && !it.trouble);
+        let harmless =
+            all.filter(|(_, verdict)| verdict.outcome == Outcome::Withheld && !verdict.is_problem);
         harmless.map(|((topic, name), _)| subject(*topic, name)).collect()
     }
 
@@ -211,10 +213,13 @@ impl Report {
 }
 
 pub fn subject(topic: Topic, name: &str) -> String {
-    clipped(&printable(&format!("{}/{name}", format!("{topic:?}").to_lowercase())), LONGEST_SUBJECT)
+    clipped(
+        &printable(&format!("{}/{name}", format!("{topic:?}").to_lowercase())),
+        MAX_SUBJECT_LENGTH,
+    )
 }
 
 /// Messages quote other people's text, of any length and with any characters.
 pub fn tidy(message: &str) -> String {
-    clipped(&printable(message), LONGEST_MESSAGE)
+    clipped(&printable(message), MAX_MESSAGE_LENGTH)
 }

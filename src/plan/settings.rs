@@ -15,7 +15,8 @@ use crate::{
     kueue::config::{Setting, SettingValue},
 };
 
-/// The first release with the settings whose path begins so. The first match counts; the rest are in 1.0.
+/// The first kueue-operator that has each setting, by the start of its path. The first match counts,
+/// and 1.0 has every setting that is not listed.
 const SINCE: [(&str, Release); 4] = [
     ("gangScheduling.byWorkload.admission", Release::new(1, 0)),
     ("gangScheduling.byWorkload.", Release::new(1, 5)),
@@ -39,93 +40,130 @@ pub struct Settings {
 }
 
 pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Settings {
-    let live = draft.live;
     for (from, cause) in &draft.legacy.dropped {
         let why = why!(NotInSchema, "{from} is not carried over: {cause}");
         report.add(Topic::Legacy, from, Verdict::withheld(why));
     }
-
-    let mut applied: Vec<Setting> = Vec::new();
-    let mut stuck = Vec::new();
+    let mut planner = Planner { draft, applied: Vec::new(), their_sections: Vec::new() };
     for Carried { from, setting } in &draft.legacy.settings {
-        let in_force = live.spec.settings.iter().find(|other| other.is_same_field(setting));
-        let ours = in_force.filter(|other| live.ownership.ours(&other.steps()));
-        let (setting, support) = resolve(draft, setting, report);
-        let blocker = blocker(draft, &setting, in_force);
-        let verdict = match (support, blocker) {
-            (Support::No(why), _) => Verdict::withheld(why),
-            (Support::Unknown(why), _) => {
-                applied.extend(ours.cloned());
-                let verdict = if in_force.is_some() { Verdict::enabled } else { Verdict::withheld };
-                verdict(why)
-            }
-            (Support::Yes, Some(conflict)) => {
-                stuck.extend(
-                    SWITCHES.contains(&setting.path.as_str()).then(|| section(&setting).to_owned()),
-                );
-                applied.extend(ours.cloned());
-                conflict
-            }
-            (Support::Yes, None) if stuck.iter().any(|name| name == section(&setting)) => {
-                Verdict::conflict(why!(OwnedByOther, "{} is someone else's", section(&setting)))
-            }
-            (Support::Yes, None) => match overflow(draft, &setting, &applied) {
-                Some(refusal) => refusal,
-                None => {
-                    let verdict =
-                        Verdict::enabled(why!(Requested, "carried over to {}", setting.path));
-                    let verdict = verdict.and((setting.path == "integrations.externalFrameworks").then_some(
-                        "kueue-operator passes it on under its plural, where Kueue expects its Kind, so check that Kueue recognises it",
-                    ));
-                    applied.push(setting);
-                    verdict
-                }
-            },
-        };
+        let verdict = planner.carry_over(setting, report);
         report.add(Topic::Legacy, from, verdict);
     }
+    for default in &draft.legacy.defaults {
+        planner.carry_over_default(default, report);
+    }
+    planner.keep_shared_sections_valid();
+    planner.finish()
+}
 
-    // What the file left unsaid gives way to anyone's choice, and is no conflict.
-    for Carried { from, setting } in &draft.legacy.defaults {
-        let in_force = live.spec.settings.iter().find(|other| other.is_same_field(setting));
-        let ours = in_force.filter(|other| live.ownership.ours(&other.steps()));
-        let taken = blocker(draft, setting, in_force).is_some()
-            || stuck.iter().any(|name| name == section(setting));
-        let needed = draft.context.capabilities.release(from, NEW_DEFAULTS_SINCE);
-        match needed.and(resolve(draft, setting, report).1) {
+struct Planner<'a> {
+    draft: &'a Draft<'a>,
+    applied: Vec<Setting>,
+    /// Sections in which someone else has set one of the [`SWITCHES`] otherwise.
+    their_sections: Vec<String>,
+}
+
+impl<'a> Planner<'a> {
+    fn in_force(&self, setting: &Setting) -> Option<&'a Setting> {
+        self.draft.live.spec.settings.iter().find(|live| live.is_same_field(setting))
+    }
+
+    /// Goes on applying the live value, if it is ours.
+    fn keep(&mut self, in_force: Option<&Setting>) {
+        let ours = in_force.filter(|live| self.draft.live.ownership.ours(&live.steps()));
+        self.applied.extend(ours.cloned());
+    }
+
+    fn is_in_their_section(&self, setting: &Setting) -> bool {
+        self.their_sections.iter().any(|name| name == section(setting))
+    }
+
+    fn carry_over(&mut self, setting: &Setting, report: &mut Report) -> Verdict {
+        let in_force = self.in_force(setting);
+        let (setting, support) = resolve(self.draft, setting, report);
+        match support {
+            Support::Yes => {}
+            Support::No(why) => return Verdict::withheld(why),
+            Support::Unknown(why) => {
+                self.keep(in_force);
+                return if in_force.is_some() {
+                    Verdict::enabled(why)
+                } else {
+                    Verdict::withheld(why)
+                };
+            }
+        }
+        if let Some(conflict) = blocker(self.draft, &setting, in_force) {
+            if SWITCHES.contains(&setting.path.as_str()) {
+                self.their_sections.push(section(&setting).to_owned());
+            }
+            self.keep(in_force);
+            return conflict;
+        }
+        if self.is_in_their_section(&setting) {
+            return Verdict::conflict(why!(
+                OwnedByOther,
+                "{} is someone else's",
+                section(&setting)
+            ));
+        }
+        if let Some(refusal) = overflow(self.draft, &setting, &self.applied) {
+            return refusal;
+        }
+        let caveat = (setting.path == "integrations.externalFrameworks").then_some(
+            "kueue-operator gives Kueue the resource's plural name, but Kueue expects its Kind. \
+             Check that Kueue recognises it",
+        );
+        let verdict = Verdict::enabled(why!(Requested, "carried over to {}", setting.path));
+        self.applied.push(setting);
+        verdict.and(caveat)
+    }
+
+    /// What the file left unsaid gives way to anyone's choice, and is no conflict.
+    fn carry_over_default(&mut self, Carried { from, setting }: &Carried, report: &mut Report) {
+        let in_force = self.in_force(setting);
+        let is_taken =
+            blocker(self.draft, setting, in_force).is_some() || self.is_in_their_section(setting);
+        let needed = self.draft.context.capabilities.release(from, NEW_DEFAULTS_SINCE);
+        let (_, support) = resolve(self.draft, setting, report);
+        match needed.and(support) {
             Support::No(_) => {}
-            Support::Yes if !taken => {
+            Support::Yes if !is_taken => {
                 let (path, value) = (&setting.path, json!(setting.value));
                 let why = why!(Requested, "the file leaves it out, which meant {path}: {value}");
                 report.add(Topic::Legacy, from, Verdict::enabled(why));
-                applied.push(setting.clone());
+                self.applied.push(setting.clone());
             }
-            Support::Yes | Support::Unknown(_) => applied.extend(ours.cloned()),
+            Support::Yes | Support::Unknown(_) => self.keep(in_force),
         }
     }
 
-    // What remains of a section that someone else has a part in must still be valid.
-    for setting in &live.spec.settings {
-        let switched = SWITCHES.iter().any(|switch| switch.starts_with(section(setting)));
-        let shared = switched && section_owner(draft, setting).is_some();
-        if shared
-            && live.ownership.ours(&setting.steps())
-            && !applied.iter().any(|other| other.is_same_field(setting))
-        {
-            applied.push(setting.clone());
+    /// What remains of a section that someone else has a part in must still be valid.
+    fn keep_shared_sections_valid(&mut self) {
+        let draft = self.draft;
+        for setting in &draft.live.spec.settings {
+            let has_switch = SWITCHES.iter().any(|switch| switch.starts_with(section(setting)));
+            let is_shared = has_switch && section_owner(draft, setting).is_some();
+            if is_shared && !self.applied.iter().any(|applied| applied.is_same_field(setting)) {
+                self.keep(Some(setting));
+            }
         }
     }
 
-    let merged = live.spec.settings.iter().filter_map(|old| {
-        let new = applied.iter().find(|new| new.is_same_field(old));
-        new.or(live.ownership.theirs(&old.steps()).map(|_| old))
-    });
-    let added =
-        applied.iter().filter(|new| !live.spec.settings.iter().any(|old| old.is_same_field(new)));
-    let result: Vec<Setting> = merged.chain(added).cloned().collect();
-    Settings {
-        applied: result.iter().filter(|setting| applied.contains(setting)).cloned().collect(),
-        result,
+    fn finish(self) -> Settings {
+        let (live, applied) = (self.draft.live, self.applied);
+        let merged = live.spec.settings.iter().filter_map(|old| {
+            let new = applied.iter().find(|new| new.is_same_field(old));
+            new.or(live.ownership.theirs(&old.steps()).map(|_| old))
+        });
+        let added = applied
+            .iter()
+            .filter(|new| !live.spec.settings.iter().any(|old| old.is_same_field(new)));
+        let result: Vec<Setting> = merged.chain(added).cloned().collect();
+        Settings {
+            applied: result.iter().filter(|setting| applied.contains(setting)).cloned().collect(),
+            result,
+        }
     }
 }
 
@@ -177,10 +215,11 @@ fn resolve(draft: &Draft<'_>, setting: &Setting, report: &mut Report) -> (Settin
 /// The conflict, if the setting would change what someone else wrote.
 fn blocker(draft: &Draft<'_>, setting: &Setting, in_force: Option<&Setting>) -> Option<Verdict> {
     let in_force = in_force.filter(|other| *other != setting)?;
-    let owner = match SWITCHES.contains(&setting.path.as_str()) {
-        true => section_owner(draft, setting),
-        false => draft.live.ownership.theirs(&in_force.steps()),
-    }?;
+    let owner = if SWITCHES.contains(&setting.path.as_str()) {
+        section_owner(draft, setting)?
+    } else {
+        draft.live.ownership.theirs(&in_force.steps())?
+    };
     let place = if setting.key().is_some() { &setting.path } else { section(setting) };
     Some(Verdict::conflict(why!(
         OwnedByOther,

@@ -59,7 +59,8 @@ impl Operators {
             version: version.map_or("unknown".to_owned(), |version| version.to_string()),
             namespace: source.namespace.clone(),
         };
-        let plain = self.plain.iter().map(|it| status(PLAIN_KUEUE, it.build.version, &it.key));
+        let plain =
+            self.plain.iter().map(|plain| status(PLAIN_KUEUE, plain.build.version, &plain.key));
         let operators = PACKAGES.into_iter().filter_map(|name| {
             self.get(name).map(|installed| status(name, installed.version, &installed.source))
         });
@@ -91,7 +92,8 @@ fn installed(cluster: &Cluster, operator: &str) -> Option<Installed> {
         let source = lowest.map(|installed| installed.source).unwrap_or_default();
         return Some(Installed { version: Some(version), highest: Some(version), source });
     }
-    let at_rest = extensions().all(|(_, it)| it.version.is_some() && !it.in_transition);
+    let at_rest =
+        extensions().all(|(_, extension)| extension.version.is_some() && !extension.in_transition);
     let highest: Option<Vec<Release>> = all.iter().map(|installed| installed.highest).collect();
     let highest = highest.filter(|_| at_rest).and_then(|all| all.into_iter().max());
     Some(Installed { highest, ..lowest? })

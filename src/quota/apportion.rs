@@ -89,6 +89,26 @@ mod tests {
     }
 
     #[test]
+    fn a_tie_goes_to_the_party_with_the_higher_tie_break() {
+        let party = |tie_break| Party { weight: 1, tie_break };
+
+        assert_eq!(apportion(3, &[party(9), party(1)]), [2, 1]);
+        assert_eq!(apportion(3, &[party(1), party(9)]), [1, 2]);
+    }
+
+    #[test]
+    fn without_any_weight_no_device_is_given() {
+        assert_eq!(apportion(8, &parties(&[0, 0])), [0, 0]);
+    }
+
+    #[test]
+    fn a_trillion_devices_are_not_handed_out_one_at_a_time() {
+        let given = apportion(1_000_000_000_000, &parties(&[750_000, 250_000]));
+
+        assert_eq!(given, [750_000_000_000, 250_000_000_000]);
+    }
+
+    #[test]
     fn each_gets_its_share_rounded_and_never_loses_a_device_to_growth() {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);

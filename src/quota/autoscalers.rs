@@ -1,10 +1,12 @@
 //! What each group of nodes that autoscales can add.
 
+use typed_index_collections::TiVec;
+
 use super::{
     accelerator::{Vendor, model_keys, model_of},
     daemon_sets,
-    node_groups::{NodeGroup, NodeGroups},
-    node_sets::{NodeSet, PODS, Terms},
+    node_groups::{NodeGroup, NodeGroupId, NodeGroups},
+    node_sets::{NodeSet, NodeSetId, NodeSets, PODS, Terms},
     shares::unit_of,
 };
 use crate::{
@@ -44,78 +46,133 @@ pub fn scale<'a>(
     flavors: &Flavors,
     may_mix_models: bool,
     daemon_sets: &[&DaemonSet],
-    sets: &mut Vec<NodeSet<'a>>,
+    sets: &mut NodeSets<'a>,
 ) -> Vec<Counted> {
-    let mut members = vec![Vec::new(); groups.all.len()];
-    for (index, set) in sets.iter().enumerate() {
-        set.group.into_iter().for_each(|group| members[group].push(index));
-    }
-    let whole_cluster = Live::of(sets.iter());
-    let is_by_pool = flavors.asked_by().is_none_or(|by| by == FlavorsBy::Pool);
-    let mut counted = Vec::new();
-    for (number, (group, members)) in groups.all.iter().zip(members).enumerate() {
-        // Were its nodes in another flavor than its room to grow, each job that caused a node would
-        // count in both, and the pool would stop at half of its limit.
-        let limited = limited_vendor(group.bound).filter(|_| is_by_pool && may_mix_models);
-        for &index in &members {
-            let set = &mut sets[index];
-            if limited.is_some() || declares_model(group, flavors) {
-                keep_declared_model(group, flavors, &mut set.labels);
-            }
-            set.vendor = limited;
+    let mut members: TiVec<NodeGroupId, _> = vec![Vec::new(); groups.all.len()].into();
+    for (id, set) in sets.iter_enumerated() {
+        if let Some(group) = set.group {
+            members[group].push(id);
         }
-        let live = Live::of(members.iter().map(|&index| &sets[index]));
-        let mut to_come = NodeSet {
-            labels: group.template.labels.clone(),
-            taints: group.template.taints.iter().collect(),
-            group: Some(number),
-            ..NodeSet::default()
-        };
-        // Every platform that has one of these autoscalers makes Linux nodes unless it is told otherwise.
-        to_come.labels.entry(OS_LABEL.to_owned()).or_insert_with(|| "linux".to_owned());
-        let (mut most, outcome) = match group.bound {
+    }
+    let is_by_pool = flavors.asked_by().is_none_or(|by| by == FlavorsBy::Pool);
+    let scaler = Scaler {
+        flavors,
+        daemon_sets,
+        whole_cluster: Live::of(sets.iter()),
+        pools_mix_models: is_by_pool && may_mix_models,
+    };
+    (groups.all.iter_enumerated())
+        .filter_map(|(id, group)| scaler.grow(id, group, &members[id], sets))
+        .collect()
+}
+
+struct Scaler<'s> {
+    flavors: &'s Flavors,
+    daemon_sets: &'s [&'s DaemonSet],
+    whole_cluster: Live,
+    /// A NodePool with a limit on accelerators is one pool, whatever models it starts.
+    pools_mix_models: bool,
+}
+
+impl Scaler<'_> {
+    /// `members` are the sets of the group's live nodes. Nothing for a group that does not autoscale.
+    fn grow<'a>(
+        &self,
+        id: NodeGroupId,
+        group: &NodeGroup<'a>,
+        members: &[NodeSetId],
+        sets: &mut NodeSets<'a>,
+    ) -> Option<Counted> {
+        self.keep_in_one_pool(group, members, sets);
+        let live = Live::of(members.iter().map(|&member| &sets[member]));
+        let mut to_come = nodes_to_come(id, group, members, sets);
+        let (maximum, counted) = match group.bound {
             Bound::Nodes { least, most } => {
-                // The autoscaler takes a live node for its template, where there is one.
-                let fullest = members.iter().map(|&index| &sets[index]).max_by_key(|set| {
-                    (set.terms.iter().filter(|(_, it)| it.exists()).count(), set.labels.len())
-                });
-                if let Some(set) = fullest {
-                    to_come.labels.extend(set.labels.clone());
-                    to_come.taints.clone_from(&set.taints);
+                let shape = shape(group.template, &live, &to_come, self.daemon_sets);
+                let has_shape = ["cpu", "memory"].iter().all(|name| shape.contains_key(*name));
+                if !has_shape && live.nodes == 0 {
+                    return Some(Counted::NoShape);
                 }
-                let shape = shape(group.template, &live, &to_come, daemon_sets);
-                if !["cpu", "memory"].iter().all(|name| shape.contains_key(*name))
-                    && live.nodes == 0
-                {
-                    counted.push(Counted::NoShape);
-                    continue;
+                for &member in members {
+                    complete(&mut sets[member], &to_come.labels, &shape);
                 }
-                members
-                    .iter()
-                    .for_each(|&index| complete(&mut sets[index], &to_come.labels, &shape));
-                let undeclared =
-                    if *least == 0 { undeclared(group, flavors, &to_come) } else { Vec::new() };
-                let most = shape.into_iter().map(|(name, each)| (name, each.times(*most)));
-                (most.collect(), Counted::AtMost { undeclared })
+                let undeclared = if *least == 0 {
+                    undeclared(group, self.flavors, &to_come)
+                } else {
+                    Vec::new()
+                };
+                let maximum = shape.into_iter().map(|(name, each)| (name, each.times(*most)));
+                (maximum.collect(), Counted::AtMost { undeclared })
             }
             Bound::Totals(limits) => totals(limits, &live),
             Bound::Unstated(key) => (Amounts::new(), Counted::NoBound(key.clone())),
-            Bound::Fixed => continue,
+            Bound::Fixed => return None,
         };
-        counted.push(outcome);
-        // Few groups declare a disk, and a job that asks for some must still cause the first node.
-        if live.nodes == 0 && !most.contains_key(STORAGE) {
-            let storage =
-                most.get("cpu").and_then(|cpu| whole_cluster.in_ratio(STORAGE, "cpu", *cpu));
-            most.extend(storage.map(|amount| (STORAGE.to_owned(), amount)));
-        }
-        for (name, most) in most {
-            let scalable = most.above(live.total.get(&name).copied().unwrap_or_default());
+        for (name, maximum) in self.with_storage(maximum, &live) {
+            let scalable = maximum.above(live.total.get(&name).copied().unwrap_or_default());
             to_come.terms.push((Name::new(name), Terms { scalable, ..Terms::default() }));
         }
-        sets.extend(to_come.terms.iter().any(|(_, it)| it.exists()).then_some(to_come));
+        if to_come.offered().next().is_some() {
+            sets.push(to_come);
+        }
+        Some(counted)
     }
-    counted
+
+    /// Were a group's nodes in another flavor than its room to grow, each job that caused a node
+    /// would count in both, and the pool would stop at half of its limit.
+    fn keep_in_one_pool(
+        &self,
+        group: &NodeGroup<'_>,
+        members: &[NodeSetId],
+        sets: &mut NodeSets<'_>,
+    ) {
+        let vendor = limited_vendor(group.bound).filter(|_| self.pools_mix_models);
+        for &member in members {
+            let set = &mut sets[member];
+            if vendor.is_some() || declares_model(group, self.flavors) {
+                keep_declared_model(group, self.flavors, &mut set.labels);
+            }
+            set.vendor = vendor;
+        }
+    }
+
+    /// Few groups declare a disk, and a job that asks for some must still cause the first node.
+    fn with_storage(&self, mut maximum: Amounts, live: &Live) -> Amounts {
+        if live.nodes == 0
+            && !maximum.contains_key(STORAGE)
+            && let Some(&cpu) = maximum.get("cpu")
+            && let Some(storage) = self.whole_cluster.in_ratio(STORAGE, "cpu", cpu)
+        {
+            maximum.insert(STORAGE.to_owned(), storage);
+        }
+        maximum
+    }
+}
+
+/// A set with the labels and taints that the group's next node would have, and no amounts yet.
+fn nodes_to_come<'a>(
+    id: NodeGroupId,
+    group: &NodeGroup<'a>,
+    members: &[NodeSetId],
+    sets: &NodeSets<'a>,
+) -> NodeSet<'a> {
+    let mut to_come = NodeSet {
+        labels: group.template.labels.clone(),
+        taints: group.template.taints.iter().collect(),
+        group: Some(id),
+        ..NodeSet::default()
+    };
+    // Every platform that has one of these autoscalers makes Linux nodes unless it is told otherwise.
+    to_come.labels.entry(OS_LABEL.to_owned()).or_insert_with(|| "linux".to_owned());
+    // Cluster Autoscaler takes a live node for its template, where there is one.
+    if let Bound::Nodes { .. } = group.bound {
+        let live = members.iter().map(|&member| &sets[member]);
+        if let Some(fullest) = live.max_by_key(|set| (set.offered().count(), set.labels.len())) {
+            to_come.labels.extend(fullest.labels.clone());
+            to_come.taints.clone_from(&fullest.taints);
+        }
+    }
+    to_come
 }
 
 /// A group's live nodes, DaemonSets taken off. It has no entry for a resource that none has.
@@ -144,7 +201,7 @@ impl Live {
 
     /// How much of `name` goes with `amount` of `other`, by the totals.
     fn in_ratio(&self, name: &str, other: &str, amount: Quantity) -> Option<Quantity> {
-        let had = self.total.get(other).filter(|it| it.is_positive())?;
+        let had = self.total.get(other).filter(|total| total.is_positive())?;
         // Rounded, so that it does not move with every node that joins.
         let per_unit = self.total.get(name)?.portion(Quantity::units(1), *had, Quantity::units(1));
         let per_unit = u64::try_from(per_unit.count_of(Quantity::units(1))).ok()?;
@@ -234,29 +291,29 @@ fn undeclared(group: &NodeGroup<'_>, flavors: &Flavors, node: &NodeSet<'_>) -> V
 /// Karpenter stops at the first limit that it meets, so what has none grows in the proportion that
 /// the live nodes have. It may choose any instance type, so accelerators do not.
 fn totals(limits: &Amounts, live: &Live) -> (Amounts, Counted) {
-    let mut most = limits.clone();
-    most.retain(|name, _| !["nodes", PODS].contains(&name.as_str()));
-    for name in live.total.keys().filter(|it| Vendor::of_name(it).is_none()) {
+    let mut maximum = limits.clone();
+    maximum.retain(|name, _| !["nodes", PODS].contains(&name.as_str()));
+    for name in live.total.keys().filter(|name| Vendor::of_name(name).is_none()) {
         let by_ratio = limits.iter().filter_map(|(of, &limit)| live.at_limit(name, of, limit));
         if let Some(amount) = by_ratio.min() {
-            most.entry(name.clone()).or_insert(amount);
+            maximum.entry(name.clone()).or_insert(amount);
         }
     }
     let accelerators = limits.iter().filter(|(name, _)| Vendor::of_name(name).is_some());
     if let Some(count) = accelerators.map(|(_, limit)| *limit).max() {
-        most.entry("cpu".to_owned()).or_insert(count.times(CPU_PER_ACCELERATOR));
+        maximum.entry("cpu".to_owned()).or_insert(count.times(CPU_PER_ACCELERATOR));
     }
-    if let Some(cpu) = most.get("cpu").map(|it| it.count_of(Quantity::units(1))) {
-        most.entry("memory".to_owned()).or_insert(MEMORY_PER_CPU.times(cpu));
+    if let Some(cpu) = maximum.get("cpu").map(|cpu| cpu.count_of(Quantity::units(1))) {
+        maximum.entry("memory".to_owned()).or_insert(MEMORY_PER_CPU.times(cpu));
     }
     let accelerators =
-        live.total.keys().map(String::as_str).filter(|it| Vendor::of_name(it).is_some());
+        live.total.keys().map(String::as_str).filter(|name| Vendor::of_name(name).is_some());
     let needed = ["cpu", "memory"].into_iter().chain(accelerators);
     let unlimited: Vec<String> =
-        needed.filter(|name| !most.contains_key(*name)).map(str::to_owned).collect();
+        needed.filter(|name| !maximum.contains_key(*name)).map(str::to_owned).collect();
     if unlimited.is_empty() {
-        (most, Counted::AtMost { undeclared: Vec::new() })
+        (maximum, Counted::AtMost { undeclared: Vec::new() })
     } else {
-        (most, Counted::Unlimited(unlimited))
+        (maximum, Counted::Unlimited(unlimited))
     }
 }

@@ -10,9 +10,10 @@ pub fn matching<'a, 'n>(
     label: impl Fn(&str) -> Option<&'n str>,
     taints: impl IntoIterator<Item = &'n Taint> + Clone,
 ) -> Vec<&'a DaemonSet> {
-    let runs = |it: &&DaemonSet| {
+    let runs = |daemon_set: &&DaemonSet| {
         let lasting = taints.clone().into_iter().filter(|taint| !taint.is_temporary());
-        it.constraints.selects(name, &label) && it.constraints.untolerated(lasting).is_none()
+        daemon_set.constraints.selects(name, &label)
+            && daemon_set.constraints.untolerated(lasting).is_none()
     };
     all.into_iter().filter(runs).collect()
 }

@@ -35,12 +35,18 @@ struct Pool {
     slices: usize,
 }
 
+/// A device, by its slice's position in the inventory and its own in that slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Pick {
+    slice: u32,
+    device: u32,
+}
+
 /// What one class selects.
 #[derive(Debug)]
 pub struct Survey<'a> {
     pub class: &'a DeviceClass,
-    /// Indexes of a slice and of a device in it.
-    picks: Vec<(u32, u32)>,
+    picks: Vec<Pick>,
     pub drivers: BTreeSet<&'a Name>,
     /// A pool that it may select from is incomplete.
     pub incomplete: bool,
@@ -107,7 +113,7 @@ impl<'a> Inventory<'a> {
         survey
             .picks
             .iter()
-            .map(|&(slice, device)| &self.slices[slice as usize].1.devices[device as usize])
+            .map(|&Pick { slice, device }| &self.slices[slice as usize].1.devices[device as usize])
     }
 
     pub fn vendor(&self, mapping: &Mapping) -> Option<&'static Vendor> {
@@ -139,13 +145,13 @@ impl<'a> Inventory<'a> {
         supply
     }
 
-    fn add_devices(&self, picks: &[(u32, u32)], supply: &mut Supply<'a>) {
+    fn add_devices(&self, picks: &[Pick], supply: &mut Supply<'a>) {
         let mut counted = HashSet::new();
-        for run in picks.chunk_by(|a, b| a.0 == b.0) {
-            let (pool, slice) = self.slices[run[0].0 as usize];
+        for run in picks.chunk_by(|a, b| a.slice == b.slice) {
+            let (pool, slice) = self.slices[run[0].slice as usize];
             // The API server keeps names unique within a slice, but not across a pool.
             let alone = self.pools[pool].slices == 1;
-            let devices = run.iter().map(|&(_, index)| &slice.devices[index as usize]);
+            let devices = run.iter().map(|pick| &slice.devices[pick.device as usize]);
             let devices = devices.filter(|&device| alone || counted.insert((pool, &device.name)));
             let claims =
                 |device: &Device| if device.shareable { CLAIMS_PER_SHARED_DEVICE } else { 1 };
@@ -161,7 +167,7 @@ impl<'a> Inventory<'a> {
     }
 
     /// Partitions overlap, so what counts is each counter set that they draw on, once.
-    fn add_counters(&self, counter: &Counter, picks: &[(u32, u32)], supply: &mut Supply<'a>) {
+    fn add_counters(&self, counter: &Counter, picks: &[Pick], supply: &mut Supply<'a>) {
         let sets = self.slices.iter().flat_map(|(pool, slice)| {
             slice.counter_sets.iter().filter_map(move |set| {
                 Some(((*pool, set.name.as_str()), set.amount(&counter.name)?))
@@ -169,8 +175,9 @@ impl<'a> Inventory<'a> {
         });
         let mut uncounted: HashMap<(usize, &str), Quantity> = sets.collect();
         let selector = Selector::new(counter.selector());
-        let picks =
-            picks.iter().map(|&(slice, device)| (self.slices[slice as usize], device as usize));
+        let picks = picks
+            .iter()
+            .map(|&Pick { slice, device }| (self.slices[slice as usize], device as usize));
         for ((pool, slice), index) in
             picks.filter(|((_, slice), _)| *slice.driver == counter.driver)
         {
@@ -230,7 +237,9 @@ impl<'a> Survey<'a> {
                 if last_driver.replace(&slice.driver) != Some(&slice.driver) {
                     survey.drivers.insert(&slice.driver);
                 }
-                survey.picks.extend(picked.iter().map(|&index| (number as u32, index as u32)));
+                survey.picks.extend(
+                    picked.iter().map(|&index| Pick { slice: number as u32, device: index as u32 }),
+                );
             }
         }
         let may_select =

@@ -27,9 +27,9 @@ pub struct LossDelay {
     pub delay: Duration,
 }
 
-/// What is known of a row that has no history, as after a restart.
+/// What a row starts from when it has no history, as after a restart.
 #[derive(Clone, Copy, Default)]
-pub struct Unseen<'a> {
+pub struct Baseline<'a> {
     /// How far it is below what the live quota stands for.
     pub lost: Quantity,
     /// What the status last said of it.
@@ -54,12 +54,16 @@ impl LossDelay {
     }
 
     /// Sets each row's `delayed`, and returns when the next of those losses counts.
-    pub fn apply(&mut self, rows: &mut [QuotaStatus], unseen: &[Unseen<'_>]) -> Option<SystemTime> {
+    pub fn apply(
+        &mut self,
+        rows: &mut [QuotaStatus],
+        baselines: &[Baseline<'_>],
+    ) -> Option<SystemTime> {
         let mut capacities = BTreeMap::new();
-        for (row, unseen) in rows.iter_mut().zip(unseen) {
+        for (row, baseline) in rows.iter_mut().zip(baselines) {
             let (key, counted) = ((row.flavor.clone(), row.resource.clone()), row.capacity());
             let RecentCapacity { last, mut earlier } =
-                self.history.capacities.remove(&key).unwrap_or_else(|| unseen.recall(counted));
+                self.history.capacities.remove(&key).unwrap_or_else(|| baseline.recall(counted));
             earlier.push((last, self.now));
             earlier.retain(|&(amount, since)| amount > counted && self.now < since + self.delay);
             row.delayed =
@@ -68,12 +72,12 @@ impl LossDelay {
             capacities.insert(key, RecentCapacity { last: counted, earlier });
         }
         self.history.capacities = capacities;
-        let waits = self.history.capacities.values().flat_map(|recent| &recent.earlier);
-        waits.map(|(_, since)| *since + self.delay).min()
+        let losses = self.history.capacities.values().flat_map(|recent| &recent.earlier);
+        losses.map(|(_, since)| *since + self.delay).min()
     }
 }
 
-impl Unseen<'_> {
+impl Baseline<'_> {
     /// A loss that the status has keeps its time. Any further one begins now.
     fn recall(&self, counted: Quantity) -> RecentCapacity {
         let before = counted + self.lost;
@@ -100,7 +104,7 @@ fn follow_node(
 ) {
     let is_known = |(resource, flavor): (&String, &String)| {
         let known = resources.get(resource);
-        known.is_some_and(|(old, most)| old == flavor && *most >= node.allocatable_of(resource))
+        known.is_some_and(|(old, peak)| old == flavor && *peak >= node.allocatable_of(resource))
     };
     if flavors.iter().all(is_known) {
         return;
@@ -109,25 +113,26 @@ fn follow_node(
     let mut gaining = Vec::new();
     for (resource, flavor) in flavors {
         let amount = node.allocatable_of(resource);
-        let (old, most) =
+        let (old, peak) =
             remembered.entry(resource.clone()).or_insert_with(|| (flavor.clone(), Quantity::ZERO));
-        if amount > *most {
+        if amount > *peak {
             gaining.extend(Vendor::of_name(resource));
         }
         if old != flavor {
             // Devices from DRA are no part of `allocatable`, so how many have moved is not known.
-            let moved = if most.is_positive() { *most } else { Quantity::MAX };
+            let moved = if peak.is_positive() { *peak } else { Quantity::MAX };
             forget(capacities, (old, resource), moved);
-            (*old, *most) = (flavor.clone(), amount);
+            old.clone_from(flavor);
+            *peak = amount;
         }
-        *most = amount.max(*most);
+        *peak = amount.max(*peak);
     }
     // Whole GPUs that go while slices come on the same node are the same hardware.
-    for (resource, (flavor, most)) in &mut remembered {
+    for (resource, (flavor, peak)) in &mut remembered {
         if Vendor::of_name(resource).is_some_and(|vendor| gaining.contains(&vendor)) {
             let amount = node.allocatable_of(resource);
-            forget(capacities, (flavor, resource), most.above(amount));
-            *most = amount;
+            forget(capacities, (flavor, resource), peak.above(amount));
+            *peak = amount;
         }
     }
     *resources = NodeResources::new(remembered);
@@ -139,5 +144,95 @@ fn forget(capacities: &mut Capacities, (flavor, resource): (&str, &str), gone: Q
         for amount in earlier.chain([&mut recent.last]) {
             *amount = amount.above(gone);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn minute(number: u64) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(60 * number)
+    }
+
+    fn ten_minutes() -> LossDelay {
+        LossDelay {
+            history: CapacityHistory::default(),
+            now: minute(0),
+            delay: Duration::from_secs(600),
+        }
+    }
+
+    fn row(gpus: i64) -> QuotaStatus {
+        let (flavor, resource) = ("h100".to_owned(), "nvidia.com/gpu".to_owned());
+        QuotaStatus {
+            flavor,
+            resource,
+            allocatable: Quantity::units(gpus),
+            ..QuotaStatus::default()
+        }
+    }
+
+    impl LossDelay {
+        /// The capacity when the nodes have `gpus` at that minute, and when it next falls.
+        fn count(
+            &mut self,
+            at: u64,
+            gpus: i64,
+            baseline: Baseline<'_>,
+        ) -> (i64, Option<SystemTime>) {
+            let mut rows = [row(gpus)];
+            self.now = minute(at);
+            let falls_at = self.apply(&mut rows, &[baseline]);
+            (rows[0].capacity().count_of(Quantity::units(1)), falls_at)
+        }
+
+        fn at(&mut self, at: u64, gpus: i64) -> (i64, Option<SystemTime>) {
+            self.count(at, gpus, Baseline::default())
+        }
+    }
+
+    #[test]
+    fn a_loss_counts_once_it_has_lasted_and_a_gain_at_once() {
+        let mut delay = ten_minutes();
+
+        assert_eq!(delay.at(0, 16), (16, None));
+        assert_eq!(delay.at(1, 8), (16, Some(minute(11))));
+        assert_eq!(delay.at(10, 8), (16, Some(minute(11))));
+        assert_eq!(delay.at(11, 8), (8, None));
+        assert_eq!(delay.at(12, 24), (24, None));
+    }
+
+    #[test]
+    fn a_second_loss_waits_for_its_own_ten_minutes() {
+        let mut delay = ten_minutes();
+        delay.at(0, 24);
+        delay.at(1, 16);
+
+        assert_eq!(delay.at(5, 8), (24, Some(minute(11))));
+        assert_eq!(delay.at(11, 8), (16, Some(minute(15))));
+        assert_eq!(delay.at(15, 8), (8, None));
+    }
+
+    #[test]
+    fn capacity_that_comes_back_and_goes_again_waits_anew() {
+        let mut delay = ten_minutes();
+        delay.at(0, 16);
+        delay.at(1, 8);
+
+        assert_eq!(delay.at(5, 16), (16, None));
+        assert_eq!(delay.at(9, 8), (16, Some(minute(19))));
+    }
+
+    #[test]
+    fn after_a_restart_a_loss_keeps_the_time_that_the_status_has() {
+        let lost = Quantity::units(8);
+        let stored = QuotaStatus { delayed: lost, delayed_since: as_stored(minute(1)), ..row(8) };
+
+        let recorded = ten_minutes().count(7, 8, Baseline { lost, stored: Some(&stored) });
+        let unrecorded = ten_minutes().count(7, 8, Baseline { lost, stored: None });
+
+        assert_eq!(recorded, (16, Some(minute(11))));
+        assert_eq!(unrecorded, (16, Some(minute(17))));
     }
 }

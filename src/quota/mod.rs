@@ -4,6 +4,7 @@ pub mod accelerator;
 pub(crate) mod apportion;
 pub(crate) mod autoscalers;
 pub(crate) mod daemon_sets;
+pub(crate) mod index;
 pub(crate) mod inventory;
 pub(crate) mod ledger;
 pub(crate) mod loss_delay;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use typed_index_collections::TiVec;
 
+use super::index::index_type;
 use crate::{
     api::names::KARPENTER_POOL_LABEL,
     cluster::{
@@ -18,6 +20,8 @@ use crate::{
         taint::Taint,
     },
 };
+
+index_type!(NodeGroupId);
 
 #[derive(Debug)]
 pub struct NodeGroup<'a> {
@@ -41,11 +45,11 @@ impl NodeGroup<'_> {
 /// The groups that autoscale and that make nodes for this cluster.
 #[derive(Debug, Default)]
 pub struct NodeGroups<'a> {
-    pub all: Vec<NodeGroup<'a>>,
-    by_machine: HashMap<&'a Key, usize>,
+    pub all: TiVec<NodeGroupId, NodeGroup<'a>>,
+    by_machine: HashMap<&'a Key, NodeGroupId>,
     /// Each with its namespace.
-    by_cluster_api_set: HashMap<&'a str, Vec<(&'a str, usize)>>,
-    by_node_pool: HashMap<&'a str, usize>,
+    by_cluster_api_set: HashMap<&'a str, Vec<(&'a str, NodeGroupId)>>,
+    by_node_pool: HashMap<&'a str, NodeGroupId>,
 }
 
 impl<'a> NodeGroups<'a> {
@@ -55,19 +59,19 @@ impl<'a> NodeGroups<'a> {
         // Without its Machines a MachineSet's live nodes would count twice.
         for (key, set) in cluster.machine_sets.iter().filter(|_| cluster.machines.is_known()) {
             let added = groups.add("MachineSet", key, &set.fact.bound, &set.fact.template);
-            sets.extend(added.map(|index| ((key.namespace.as_str(), key.name.as_str()), index)));
+            sets.extend(added.map(|id| ((key.namespace.as_str(), key.name.as_str()), id)));
         }
         for (key, machine) in cluster.machines.iter() {
             let set = machine.fact.machine_set.as_ref();
-            let index = set.and_then(|name| sets.get(&(key.namespace.as_str(), name.as_str())));
-            groups.by_machine.extend(index.map(|index| (key, *index)));
+            let id = set.and_then(|name| sets.get(&(key.namespace.as_str(), name.as_str())));
+            groups.by_machine.extend(id.map(|id| (key, *id)));
         }
         if cluster.cluster_api_sets.is_known() {
             groups.add_cluster_api(cluster);
         }
         for (key, pool) in cluster.node_pools.iter() {
             let added = groups.add("NodePool", key, &pool.fact.bound, &pool.fact.template);
-            groups.by_node_pool.extend(added.map(|index| (key.name.as_str(), index)));
+            groups.by_node_pool.extend(added.map(|id| (key.name.as_str(), id)));
         }
         groups
     }
@@ -78,12 +82,11 @@ impl<'a> NodeGroups<'a> {
         key: &'a Key,
         bound: &'a Bound,
         template: &'a Template,
-    ) -> Option<usize> {
+    ) -> Option<NodeGroupId> {
         if *bound == Bound::Fixed || template.taints.iter().any(Taint::reserves_node) {
             return None;
         }
-        self.all.push(NodeGroup { kind, key, bound, template });
-        Some(self.all.len() - 1)
+        Some(self.all.push_and_get_key(NodeGroup { kind, key, bound, template }))
     }
 
     fn add_cluster_api(&mut self, cluster: &'a Cluster) {
@@ -93,21 +96,21 @@ impl<'a> NodeGroups<'a> {
         }
         let is_here = of_this_cluster(cluster);
         let mut owners = BTreeMap::new();
-        for (key, entry) in deployments.iter().filter(|(key, it)| is_here(key, &it.fact)) {
+        for (key, entry) in deployments.iter().filter(|(key, entry)| is_here(key, &entry.fact)) {
             let added = self.add("MachineDeployment", key, &entry.fact.bound, &entry.fact.template);
-            owners.extend(added.map(|index| (key, index)));
+            owners.extend(added.map(|id| (key, id)));
         }
         // OpenShift mirrors each of its own MachineSets in Cluster API, under the same name.
         let mirrored: BTreeSet<&str> =
             cluster.machine_sets.iter().map(|(key, _)| &*key.name).collect();
-        for (key, entry) in sets.iter().filter(|(key, it)| is_here(key, &it.fact)) {
-            let index = match &entry.fact.deployment {
+        for (key, entry) in sets.iter().filter(|(key, entry)| is_here(key, &entry.fact)) {
+            let id = match &entry.fact.deployment {
                 Some(name) => owners.get(&Key::new(&key.namespace, name)).copied(),
                 None if mirrored.contains(key.name.as_str()) => None,
                 None => self.add("MachineSet", key, &entry.fact.bound, &entry.fact.template),
             };
             let named = self.by_cluster_api_set.entry(&key.name).or_default();
-            named.extend(index.map(|index| (key.namespace.as_str(), index)));
+            named.extend(id.map(|id| (key.namespace.as_str(), id)));
         }
     }
 
@@ -122,20 +125,21 @@ impl<'a> NodeGroups<'a> {
         cluster.nodes.iter().find_map(|(key, node)| {
             let pool = node.label(KARPENTER_POOL_LABEL);
             let is_of_unseen_pool =
-                pool.is_some_and(|it| cluster.node_pools.named(it).found().is_none());
+                pool.is_some_and(|name| cluster.node_pools.named(name).found().is_none());
             (node.fact.is_scaling_down || is_of_unseen_pool)
                 .then(|| format!("an autoscaler has marked the node {key}"))
         })
     }
 
-    /// The index of a node's group.
-    pub fn of(&self, node: &Node) -> Option<usize> {
+    pub fn of(&self, node: &Node) -> Option<NodeGroupId> {
         let owner = node.owner.as_deref().filter(|_| !self.all.is_empty())?;
         let by_set = || {
             let mut named =
                 self.by_cluster_api_set.get(owner.machine_set.as_ref()?.as_str())?.iter();
             let stated = owner.cluster_namespace.as_ref();
-            named.find(|(namespace, _)| stated.is_none_or(|it| **it == *namespace)).map(|it| it.1)
+            let (_, group) =
+                named.find(|(namespace, _)| stated.is_none_or(|stated| **stated == *namespace))?;
+            Some(*group)
         };
         (owner.machine.as_ref().and_then(|key| self.by_machine.get(key).copied()))
             .or_else(by_set)
@@ -148,8 +152,9 @@ impl<'a> NodeGroups<'a> {
 fn of_this_cluster(cluster: &Cluster) -> impl Fn(&Key, &MachineGroup) -> bool {
     let id = |key: &Key, group: &MachineGroup| (key.namespace.clone(), group.cluster.clone());
     let owners = cluster.nodes.facts().filter_map(|node| node.owner.as_deref());
-    let stated: foldhash::HashSet<_> =
-        owners.map(|it| (&it.cluster_namespace, &it.cluster, &it.machine_set)).collect();
+    let stated: foldhash::HashSet<_> = owners
+        .map(|owner| (&owner.cluster_namespace, &owner.cluster, &owner.machine_set))
+        .collect();
     let groups = || cluster.cluster_api_sets.iter().chain(cluster.cluster_api_deployments.iter());
     let (mut here, mut populated) = (BTreeSet::new(), BTreeSet::new());
     for (key, group) in groups().map(|(key, entry)| (key, &entry.fact)) {
@@ -159,8 +164,12 @@ fn of_this_cluster(cluster: &Cluster) -> impl Fn(&Key, &MachineGroup) -> bool {
                 && is(name, group.cluster.as_deref().unwrap_or_default()).or(is(set, &key.name))
                     == Some(true)
         });
-        here.extend(has_a_node.then(|| id(key, group)));
-        populated.extend(group.has_ready_nodes.then(|| id(key, group)));
+        if has_a_node {
+            here.insert(id(key, group));
+        }
+        if group.has_ready_nodes {
+            populated.insert(id(key, group));
+        }
     }
     let is_named = stated.iter().any(|(_, name, _)| name.is_some());
     move |key, group| {

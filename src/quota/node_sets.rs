@@ -3,8 +3,14 @@
 use std::{collections::BTreeMap, ops::AddAssign, ptr};
 
 use foldhash::{HashMap, HashMapExt};
+use typed_index_collections::TiVec;
 
-use super::{accelerator::Vendor, daemon_sets, node_groups::NodeGroups};
+use super::{
+    accelerator::Vendor,
+    daemon_sets,
+    index::index_type,
+    node_groups::{NodeGroupId, NodeGroups},
+};
 use crate::{
     cluster::{Cluster, facts::node::Node},
     k8s::{
@@ -51,6 +57,10 @@ impl AddAssign for Terms {
     }
 }
 
+index_type!(NodeSetId);
+
+pub type NodeSets<'a> = TiVec<NodeSetId, NodeSet<'a>>;
+
 #[derive(Debug, Default)]
 pub struct NodeSet<'a> {
     /// What a flavor may select them by.
@@ -63,8 +73,7 @@ pub struct NodeSet<'a> {
     pub smallest: Vec<Quantity>,
     /// In the same order, the most. Empty for nodes to come.
     pub largest: Vec<Quantity>,
-    /// Its index among the [`NodeGroups`].
-    pub group: Option<usize>,
+    pub group: Option<NodeGroupId>,
     /// The vendor whose accelerators its nodes have, or will have once they have started.
     pub vendor: Option<&'static Vendor>,
     /// It holds the devices that belong to no one node.
@@ -96,6 +105,43 @@ impl NodeSet<'_> {
         let terms = |(name, allocatable)| (name, Terms { allocatable, ..Terms::default() });
         Self { terms: amounts.into_iter().map(terms).collect(), nodeless, ..Self::default() }
     }
+
+    /// `offered` is in the order of the set's terms.
+    fn count_node(
+        &mut self,
+        node: &Node,
+        offered: &[(&Name, Quantity)],
+        overhead: &Overhead<'_>,
+        availability: Availability<'_>,
+    ) {
+        let of_those_that_fit = overhead.unless_all_fit(node, offered);
+        for (position, &(resource, allocatable)) in offered.iter().enumerate() {
+            let amount_in = |all: &Amounts| all.get(resource.as_str()).copied().unwrap_or_default();
+            let daemon_sets =
+                of_those_that_fit.as_ref().map_or(overhead.amounts[position], amount_in);
+            let left = allocatable - daemon_sets;
+            let (unavailable, unchecked) = match availability {
+                Availability::Available => (Quantity::ZERO, Quantity::ZERO),
+                Availability::OnlyWhatIsHeld(held) => (left.above(amount_in(held)), Quantity::ZERO),
+                Availability::Unchecked => (left, left),
+            };
+            let (_, terms) = &mut self.terms[position];
+            *terms +=
+                Terms { allocatable, daemon_sets, unavailable, unchecked, ..Terms::default() };
+            self.smallest[position] = self.smallest[position].min(left);
+            self.largest[position] = self.largest[position].max(left);
+        }
+    }
+}
+
+/// How much of a node counts.
+#[derive(Clone, Copy)]
+enum Availability<'a> {
+    Available,
+    /// It is cordoned or not ready, and admitted work holds this much on it.
+    OnlyWhatIsHeld(&'a Amounts),
+    /// It is cordoned or not ready, and what runs on it is not known.
+    Unchecked,
 }
 
 /// For each node, what each mapping's devices come to.
@@ -115,9 +161,12 @@ impl<'a> Counting<'a, '_> {
     pub fn node_sets(
         &self,
         mut held_on: impl FnMut(&'a str) -> Option<&'a Amounts>,
-    ) -> Vec<NodeSet<'a>> {
-        let by_name: Vec<_> =
-            self.daemon_sets.iter().filter(|it| it.constraints.names_nodes()).collect();
+    ) -> NodeSets<'a> {
+        let by_name: Vec<_> = self
+            .daemon_sets
+            .iter()
+            .filter(|daemon_set| daemon_set.constraints.names_nodes())
+            .collect();
         let mut sets: Vec<(NodeSet<'a>, Overhead<'a>)> = Vec::new();
         let mut indexes: HashMap<Vec<usize>, usize> = HashMap::new();
         let (mut signature, mut amounts) = (Vec::new(), Vec::new());
@@ -127,16 +176,20 @@ impl<'a> Counting<'a, '_> {
             let group = self.groups.of(node);
             // Labels, taints and names are interned, so their addresses tell them apart.
             signature.clear();
-            signature
-                .extend([entry.labels.as_deref().map_or(0, address), group.unwrap_or(usize::MAX)]);
+            signature.extend([
+                entry.labels.as_deref().map_or(0, address),
+                group.map_or(usize::MAX, usize::from),
+            ]);
             signature.extend(self.lasting_taints(node).map(address));
             signature.extend(
                 amounts
                     .iter()
                     .flat_map(|(name, amount)| [address(&***name), amount.is_positive().into()]),
             );
-            let selects = |it: &DaemonSet| it.constraints.selects(name, |key| entry.label(key));
-            signature.extend(by_name.iter().map(|it| usize::from(selects(it))));
+            let selects = |daemon_set: &DaemonSet| {
+                daemon_set.constraints.selects(name, |key| entry.label(key))
+            };
+            signature.extend(by_name.iter().map(|daemon_set| usize::from(selects(daemon_set))));
             let index = indexes.get(&signature[..]).copied().unwrap_or_else(|| {
                 indexes.insert(signature.clone(), sets.len());
                 sets.push(self.first_of_set(name, entry, group, &amounts));
@@ -145,29 +198,12 @@ impl<'a> Counting<'a, '_> {
 
             let (set, overhead) = &mut sets[index];
             set.nodes.push((name, entry));
-            let unavailable =
-                (self.subtract_unavailable && node.unavailable).then(|| held_on(name));
-            let too_small = overhead.unless_all_fit(node, &amounts);
-            for (index, &(resource, allocatable)) in amounts.iter().enumerate() {
-                let daemon_sets = match &too_small {
-                    Some(fitting) => fitting.get(resource.as_str()).copied().unwrap_or_default(),
-                    None => overhead.amounts[index],
-                };
-                let left = allocatable - daemon_sets;
-                let (unavailable, unchecked) = match unavailable {
-                    None => (Quantity::ZERO, Quantity::ZERO),
-                    Some(None) => (left, left),
-                    Some(Some(held)) => {
-                        let held = held.get(resource.as_str()).copied().unwrap_or_default();
-                        (left.above(held), Quantity::ZERO)
-                    }
-                };
-                let scalable = Quantity::ZERO;
-                set.terms[index].1 +=
-                    Terms { allocatable, daemon_sets, unavailable, scalable, unchecked };
-                set.smallest[index] = set.smallest[index].min(left);
-                set.largest[index] = set.largest[index].max(left);
-            }
+            let availability = if self.subtract_unavailable && node.unavailable {
+                held_on(name).map_or(Availability::Unchecked, Availability::OnlyWhatIsHeld)
+            } else {
+                Availability::Available
+            };
+            set.count_node(node, &amounts, overhead, availability);
         }
         sets.into_iter().map(|(set, _)| set).collect()
     }
@@ -198,7 +234,7 @@ impl<'a> Counting<'a, '_> {
         &self,
         name: &str,
         entry: &'a Entry<Node>,
-        group: Option<usize>,
+        group: Option<NodeGroupId>,
         amounts: &[(&Name, Quantity)],
     ) -> (NodeSet<'a>, Overhead<'a>) {
         let taints: Vec<&Taint> = self.lasting_taints(&entry.fact).collect();
@@ -209,7 +245,7 @@ impl<'a> Counting<'a, '_> {
         let overhead = Overhead {
             amounts: amounts
                 .iter()
-                .map(|it| total.remove(it.0.as_str()).unwrap_or_default())
+                .map(|(name, _)| total.remove(name.as_str()).unwrap_or_default())
                 .collect(),
             asks_for_more: !total.is_empty(),
             matching,

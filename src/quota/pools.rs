@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     accelerator::{Vendor, model_of},
-    node_sets::{NodeSet, Terms},
+    node_sets::{NodeSet, NodeSetId, Terms},
 };
 use crate::{
     api::{
@@ -23,15 +23,14 @@ use crate::{
 /// Under `Pool`, the flavor of devices that belong to no one node, and so to no pool.
 pub const NODELESS_FLAVOR: &str = "nodeless-devices";
 /// Kueue puts a flavor's name in a label. This leaves room for a topology's suffix.
-const LONGEST_NAME: usize = 56;
+const MAX_NAME_LENGTH: usize = 56;
 const HASH_DIGITS: usize = 6;
 
 /// What the nodes of one pool come to.
 #[derive(Debug, Default)]
 pub struct PoolCapacity {
     pub terms: BTreeMap<String, Terms>,
-    /// Indexes of its [`NodeSet`]s.
-    pub sets: BTreeSet<usize>,
+    pub sets: BTreeSet<NodeSetId>,
     /// `minimumQuota` adds to it.
     pub has_floor: bool,
 }
@@ -39,10 +38,9 @@ pub struct PoolCapacity {
 impl PoolCapacity {
     pub fn absorb(&mut self, other: Self) {
         self.sets.extend(other.sets);
-        other
-            .terms
-            .into_iter()
-            .for_each(|(name, terms)| *self.terms.entry(name).or_default() += terms);
+        for (name, terms) in other.terms {
+            *self.terms.entry(name).or_default() += terms;
+        }
     }
 
     /// Its accelerators and its cpu, cordons aside.
@@ -120,7 +118,10 @@ impl Pool {
             (None, None) if self.labels.is_empty() => DEFAULT_FLAVOR,
             (None, None) => "cpu",
         };
-        let others = self.labels.iter().filter(|(key, _)| model.is_none_or(|it| it.0 != *key));
+        let others = self
+            .labels
+            .iter()
+            .filter(|(key, _)| model.is_none_or(|(model_key, _)| model_key != *key));
         let others = others.map(|(key, value)| {
             let is_flag = value == "true" && POOL_LABELS.contains(&key.as_str());
             if value.is_empty() || is_flag { key.rsplit('/').next().unwrap_or(key) } else { value }
@@ -155,7 +156,7 @@ pub fn names<'p>(
     let name = |(pool, plain): &(&Pool, String)| {
         let stored = stored.iter().find(|(_, stored)| stored == pool).map(|(name, _)| name);
         let is_free = is_dns_subdomain(plain)
-            && plain.len() <= LONGEST_NAME
+            && plain.len() <= MAX_NAME_LENGTH
             && !is_fixed(plain)
             && spelt.iter().filter(|(_, other)| other == plain).count() == 1
             && stored.map_or_else(|| !is_taken(plain, pool), |stored| stored == plain);
@@ -163,7 +164,7 @@ pub fn names<'p>(
             return plain.clone();
         }
         let stem: String = plain.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let stem = stem[..stem.len().min(LONGEST_NAME - HASH_DIGITS - 1)].trim_matches('-');
+        let stem = stem[..stem.len().min(MAX_NAME_LENGTH - HASH_DIGITS - 1)].trim_matches('-');
         suffixed(stem, pool)
     };
     spelt.iter().map(name).collect()
@@ -179,4 +180,80 @@ pub fn suffixed(stem: &str, content: &impl serde::Serialize) -> String {
 pub fn stable_hash(bytes: &[u8]) -> u32 {
     let step = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
     bytes.iter().fold(0x811c_9dc5, step)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MODEL: &str = "nvidia.com/gpu.product";
+    const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+
+    fn by_capacity_type() -> Flavors {
+        Flavors { labels: vec![CAPACITY_TYPE.to_owned()], ..Flavors::default() }
+    }
+
+    fn pool(labels: &[(&str, &str)]) -> Pool {
+        let labels = labels.iter().map(|&(key, value)| (key.to_owned(), value.to_owned()));
+        let set = NodeSet { labels: labels.collect(), ..NodeSet::default() };
+        let vendor = set.label(MODEL).and(Vendor::of_name("nvidia.com/gpu"));
+        Pool::of_nodes(&set, vendor, &by_capacity_type())
+    }
+
+    fn names_of(pools: &[Pool]) -> Vec<String> {
+        names(pools.iter(), &by_capacity_type(), &BTreeMap::new(), |_, _| false)
+    }
+
+    #[test]
+    fn only_the_model_and_the_listed_labels_tell_pools_apart() {
+        let plain = pool(&[(MODEL, "L4")]);
+
+        assert_eq!(pool(&[(MODEL, "L4"), ("rack", "7")]), plain);
+        assert_ne!(pool(&[(MODEL, "T4")]), plain);
+        assert_ne!(pool(&[(MODEL, "L4"), (CAPACITY_TYPE, "spot")]), plain);
+    }
+
+    #[test]
+    fn a_flavor_is_named_after_the_values_of_its_labels() {
+        let spot = (CAPACITY_TYPE, "spot");
+        let pools = [pool(&[]), pool(&[spot]), pool(&[(MODEL, "NVIDIA_L4"), spot])];
+
+        assert_eq!(names_of(&pools), ["default-flavor", "cpu-spot", "nvidia-l4-spot"]);
+    }
+
+    #[test]
+    fn pools_that_spell_one_name_get_suffixes_whichever_came_first() {
+        let (upper, lower) = (pool(&[(MODEL, "L4")]), pool(&[(MODEL, "l4")]));
+
+        let names = names_of(&[upper.clone(), lower.clone()]);
+
+        assert!(
+            names.iter().all(|name| name.starts_with("l4-")) && names[0] != names[1],
+            "{names:?}"
+        );
+        assert_eq!(names_of(&[lower, upper]), [names[1].clone(), names[0].clone()]);
+    }
+
+    #[test]
+    fn a_name_that_other_nodes_have_gets_a_suffix_and_keeps_it_once_it_is_free() {
+        let (pools, flavors) = ([pool(&[(MODEL, "L4")])], by_capacity_type());
+
+        let while_taken = names(pools.iter(), &flavors, &BTreeMap::new(), |_, _| true);
+        let stored = BTreeMap::from([(while_taken[0].clone(), pools[0].clone())]);
+
+        assert_ne!(while_taken, ["l4"]);
+        assert_eq!(names(pools.iter(), &flavors, &stored, |_, _| false), while_taken);
+    }
+
+    #[test]
+    fn a_long_name_is_cut_to_leave_room_for_a_topologys_suffix() {
+        let names = names_of(&[pool(&[(MODEL, &"x".repeat(63))])]);
+
+        assert!(is_label_value(&suffixed(&names[0], &"topology")), "{names:?}");
+    }
+
+    #[test]
+    fn the_hash_in_names_is_fnv_1a_in_every_release() {
+        assert_eq!(stable_hash(b"foobar"), 0xbf9c_f968);
+    }
 }

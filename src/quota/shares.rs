@@ -1,13 +1,28 @@
 //! Dividing capacity among teams. Whatever the settings, the parts add up to exactly the whole.
 
+use typed_index_collections::TiVec;
+
 use super::{
     apportion::{Party, apportion},
+    index::index_type,
     pools::stable_hash,
 };
 use crate::{
     api::quota::{Percent, Team},
     k8s::quantity::Quantity,
 };
+
+index_type!(
+    /// One of the teams among which a resource is divided.
+    TeamId
+);
+index_type!(
+    /// One of the flavors that have the resource which is divided.
+    FlavorId
+);
+
+pub type PerTeam<T> = TiVec<TeamId, T>;
+pub type PerFlavor<T> = TiVec<FlavorId, T>;
 
 /// The step to which a team's quota is rounded down.
 pub fn unit_of(resource: &str) -> Quantity {
@@ -21,17 +36,21 @@ pub fn share_of(amount: Quantity, share: Percent, unit: Quantity) -> Quantity {
 /// `amount` in proportion to `weights`. The parts add up to it, and while it is no more than the
 /// weights in all, none exceeds its weight by a whole `unit`.
 pub fn spread(amount: Quantity, weights: &[Quantity], unit: Quantity) -> Vec<Quantity> {
-    let whole: Quantity = weights.iter().copied().sum();
+    let total_weight: Quantity = weights.iter().copied().sum();
     let (mut weight_so_far, mut given) = (Quantity::ZERO, Quantity::ZERO);
-    let part = |weight: &Quantity| {
-        weight_so_far += *weight;
-        let so_far = match weight_so_far == whole {
-            true => amount,
-            false => amount.portion(weight_so_far, whole, unit),
+    let mut parts = Vec::with_capacity(weights.len());
+    for &weight in weights {
+        // Rounding the running total, and not each part, leaves nothing over.
+        weight_so_far += weight;
+        let due = if weight_so_far == total_weight {
+            amount
+        } else {
+            amount.portion(weight_so_far, total_weight, unit)
         };
-        so_far - std::mem::replace(&mut given, so_far)
-    };
-    weights.iter().map(part).collect()
+        parts.push(due - given);
+        given = due;
+    }
+    parts
 }
 
 /// What there is of one resource in one flavor.
@@ -56,90 +75,133 @@ pub enum Rounding<'a> {
     /// Whole devices, with none left over by rounding.
     Devices,
     /// In the place of its share, each team has this part of a whole: its part of the pool's devices.
-    WithDevices { parts: &'a [Quantity], whole: Quantity },
+    WithDevices { parts: &'a PerTeam<Quantity>, whole: Quantity },
 }
 
 /// The division of one resource.
 #[derive(Debug, Default, PartialEq)]
 pub struct Division {
-    /// By flavor, then by team. What a flavor has beyond them is the default queue's.
-    pub quota: Vec<Vec<Quantity>>,
-    /// Each team whose guarantees are cut, with what it asks for and what it gets.
-    pub cut: Vec<(usize, Quantity, Quantity)>,
+    /// What a flavor has beyond these is the default queue's.
+    pub quota: PerFlavor<PerTeam<Quantity>>,
+    pub cut_guarantees: Vec<CutGuarantee>,
     /// The teams that get less than their share, because guarantees come first.
-    pub squeezed: Vec<usize>,
+    pub below_share: Vec<TeamId>,
+}
+
+/// A team whose guarantees the hardware cannot meet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CutGuarantee {
+    pub team: TeamId,
+    pub asked: Quantity,
+    pub given: Quantity,
 }
 
 /// Guarantees for one flavor come first, then those for any flavor, then shares.
-pub fn divide(resource: &str, flavors: &[Supply<'_>], teams: &[&Team]) -> Division {
+pub fn divide(resource: &str, flavors: &PerFlavor<Supply<'_>>, teams: &PerTeam<&Team>) -> Division {
     let unit = unit_of(resource);
-    let whole_units = |amount: Quantity| amount.portion(unit, unit, unit);
-    let guarantee = |team: &Team, is_for: &dyn Fn(Option<&str>) -> bool| {
-        let all = team.guarantees.iter().filter(|it| it.resource == resource);
-        let amounts =
-            all.filter(|it| is_for(it.flavor.as_deref())).map(|it| whole_units(it.amount));
-        amounts.reduce(|sum, more| sum + more)
-    };
-    let mut left: Vec<Quantity> = flavors.iter().map(|it| whole_units(it.available)).collect();
-    let mut quota: Vec<Vec<Option<Quantity>>> = Vec::new();
-    for (flavor, left) in flavors.iter().zip(&mut left) {
-        let is_it =
-            |name: Option<&str>| [Some(flavor.flavor), Some(flavor.full_name)].contains(&name);
-        let mut asked: Vec<_> = teams.iter().map(|team| guarantee(team, &is_it)).collect();
-        *left = *left - cut_to(&mut asked, *left, unit);
-        quota.push(asked);
-    }
-
-    let mut anywhere: Vec<_> =
-        teams.iter().map(|it| guarantee(it, &|name| name.is_none())).collect();
-    cut_to(&mut anywhere, left.iter().copied().sum(), unit);
-    for (team, amount) in anywhere.into_iter().enumerate() {
-        let Some(amount) = amount else { continue };
-        for (flavor, part) in spread(amount, &left, unit).into_iter().enumerate() {
-            left[flavor] = left[flavor] - part;
-            *quota[flavor][team].get_or_insert_default() += part;
-        }
-    }
-
-    let mut division = Division::default();
-    for (index, team) in teams.iter().enumerate() {
-        let given = quota.iter().filter_map(|teams| teams[index]).sum();
-        let asked = guarantee(team, &|_| true).filter(|asked| *asked > given);
-        division.cut.extend(asked.map(|asked| (index, asked, given)));
-    }
-    for ((flavor, left), guaranteed) in flavors.iter().zip(left).zip(quota) {
-        let shares = Shares { flavor, teams, guaranteed: &guaranteed, unit };
+    let guarantees = Guarantees::grant(resource, flavors, teams);
+    let mut division =
+        Division { cut_guarantees: guarantees.cuts(resource, teams), ..Division::default() };
+    for (id, flavor) in flavors.iter_enumerated() {
+        let (guaranteed, left) = (&guarantees.granted[id], guarantees.left[id]);
+        let shares = Shares { flavor, teams, guaranteed, unit };
         let mut parts = shares.of_whole();
-        if left < whole_units(flavor.base) {
-            for (index, most) in shares.of_rest(left).into_iter().enumerate() {
-                let exact = shares.rounded_down(index);
-                let is_squeezed = most < exact && flavor.base == flavor.available;
-                division.squeezed.extend(is_squeezed.then_some(index));
-                parts[index] = parts[index].min(most);
+        if left < round_down(flavor.base, unit) {
+            for (team, &affordable) in shares.of_rest(left).iter_enumerated() {
+                if affordable < shares.rounded_down(team) && flavor.base == flavor.available {
+                    division.below_share.push(team);
+                }
+                parts[team] = parts[team].min(affordable);
             }
         }
-        division
-            .quota
-            .push(guaranteed.iter().zip(parts).map(|(own, part)| own.unwrap_or(part)).collect());
+        let quota = guaranteed.iter().zip(parts).map(|(guarantee, part)| guarantee.unwrap_or(part));
+        division.quota.push(quota.collect());
     }
     division
+}
+
+fn round_down(amount: Quantity, unit: Quantity) -> Quantity {
+    amount.portion(unit, unit, unit)
+}
+
+/// What the guarantees for one resource take.
+struct Guarantees {
+    /// Nothing where a team has no guarantee, and so gets its share.
+    granted: PerFlavor<PerTeam<Option<Quantity>>>,
+    /// What remains for shares.
+    left: PerFlavor<Quantity>,
+}
+
+impl Guarantees {
+    fn grant(resource: &str, flavors: &PerFlavor<Supply<'_>>, teams: &PerTeam<&Team>) -> Self {
+        let unit = unit_of(resource);
+        let (mut granted, mut left) = (PerFlavor::new(), PerFlavor::new());
+        for supply in flavors {
+            let names = [Some(supply.flavor), Some(supply.full_name)];
+            let asked_here =
+                |team: &&Team| guaranteed(team, resource, |name| names.contains(&name));
+            let mut asked: PerTeam<_> = teams.iter().map(asked_here).collect();
+            let available = round_down(supply.available, unit);
+            left.push(available - cut_to(&mut asked, available, unit));
+            granted.push(asked);
+        }
+
+        let asked_anywhere = |team: &&Team| guaranteed(team, resource, |name| name.is_none());
+        let mut anywhere: PerTeam<_> = teams.iter().map(asked_anywhere).collect();
+        cut_to(&mut anywhere, left.iter().copied().sum(), unit);
+        for (team, amount) in anywhere.into_iter_enumerated() {
+            let Some(amount) = amount else { continue };
+            for (flavor, part) in flavors.keys().zip(spread(amount, &left.raw, unit)) {
+                left[flavor] = left[flavor] - part;
+                *granted[flavor][team].get_or_insert_default() += part;
+            }
+        }
+        Self { granted, left }
+    }
+
+    fn cuts(&self, resource: &str, teams: &PerTeam<&Team>) -> Vec<CutGuarantee> {
+        let cuts = teams.keys().filter_map(|team| {
+            let asked = guaranteed(teams[team], resource, |_| true)?;
+            let given = self.granted.iter().filter_map(|in_flavor| in_flavor[team]).sum();
+            (asked > given).then_some(CutGuarantee { team, asked, given })
+        });
+        cuts.collect()
+    }
+}
+
+/// The sum of a team's guarantees for `resource` whose `flavor` field counts, if it has any.
+fn guaranteed(
+    team: &Team,
+    resource: &str,
+    counts: impl Fn(Option<&str>) -> bool,
+) -> Option<Quantity> {
+    (team.guarantees.iter())
+        .filter(|guarantee| guarantee.resource == resource && counts(guarantee.flavor.as_deref()))
+        .map(|guarantee| round_down(guarantee.amount, unit_of(resource)))
+        .reduce(|sum, more| sum + more)
 }
 
 /// The shares in one flavor of the teams that have no guarantee there.
 struct Shares<'a> {
     flavor: &'a Supply<'a>,
-    teams: &'a [&'a Team],
-    guaranteed: &'a [Option<Quantity>],
+    teams: &'a PerTeam<&'a Team>,
+    guaranteed: &'a PerTeam<Option<Quantity>>,
     unit: Quantity,
 }
 
 impl Shares<'_> {
-    fn weight(&self, team: usize) -> Quantity {
+    fn weight(&self, team: TeamId) -> Quantity {
+        if self.guaranteed[team].is_some() {
+            return Quantity::ZERO;
+        }
         match self.flavor.rounding {
-            _ if self.guaranteed[team].is_some() => Quantity::ZERO,
             Rounding::WithDevices { parts, .. } => parts[team],
             Rounding::Down | Rounding::Devices => self.teams[team].share.weight(),
         }
+    }
+
+    fn teams_weight(&self) -> Quantity {
+        self.teams.keys().map(|team| self.weight(team)).sum()
     }
 
     fn whole(&self) -> Quantity {
@@ -149,44 +211,56 @@ impl Shares<'_> {
         }
     }
 
-    fn rounded_down(&self, team: usize) -> Quantity {
+    fn rounded_down(&self, team: TeamId) -> Quantity {
         self.flavor.base.portion(self.weight(team), self.whole(), self.unit)
     }
 
     /// With the default queue taking the weight that the teams leave.
-    fn of_whole(&self) -> Vec<Quantity> {
+    fn of_whole(&self) -> PerTeam<Quantity> {
         self.divide(self.flavor.base, self.whole())
     }
 
     /// What each would get if the teams took all of `rest`.
-    fn of_rest(&self, rest: Quantity) -> Vec<Quantity> {
-        self.divide(rest, (0..self.teams.len()).map(|team| self.weight(team)).sum())
+    fn of_rest(&self, rest: Quantity) -> PerTeam<Quantity> {
+        self.divide(rest, self.teams_weight())
     }
 
-    fn divide(&self, amount: Quantity, whole: Quantity) -> Vec<Quantity> {
-        let weights = (0..self.teams.len()).map(|team| self.weight(team));
-        if !matches!(self.flavor.rounding, Rounding::Devices) {
-            return weights.map(|weight| amount.portion(weight, whole, self.unit)).collect();
+    fn divide(&self, amount: Quantity, whole: Quantity) -> PerTeam<Quantity> {
+        match self.flavor.rounding {
+            Rounding::Devices => self.divide_devices(amount, whole),
+            Rounding::Down | Rounding::WithDevices { .. } => (self.teams.keys())
+                .map(|team| amount.portion(self.weight(team), whole, self.unit))
+                .collect(),
         }
+    }
+
+    fn divide_devices(&self, amount: Quantity, whole: Quantity) -> PerTeam<Quantity> {
         let count = |amount: Quantity| amount.count_of(Quantity::units(1)).unsigned_abs();
         let party = |name: &str, weight| Party {
             weight: count(weight),
-            tie_break: stable_hash(format!("{name}/{}", self.flavor.flavor).as_bytes())
-                .wrapping_mul(0x9e37_79b9),
+            tie_break: tie_break(name, self.flavor.flavor),
         };
-        let default = party("", whole.above(weights.clone().sum()));
-        let teams = self.teams.iter().zip(weights).map(|(team, weight)| party(&team.name, weight));
-        let given = apportion(count(amount), &Vec::from_iter(teams.chain([default])));
+        let teams =
+            self.teams.iter_enumerated().map(|(id, team)| party(&team.name, self.weight(id)));
+        let default_queue = party("", whole.above(self.teams_weight()));
+        let given = apportion(count(amount), &Vec::from_iter(teams.chain([default_queue])));
         let of_teams = given.into_iter().take(self.teams.len());
         of_teams.map(|devices| Quantity::units(devices.cast_signed())).collect()
     }
 }
 
-/// Cuts `asked` in proportion if it is more than `most`, and returns what is then given.
-fn cut_to(asked: &mut [Option<Quantity>], most: Quantity, unit: Quantity) -> Quantity {
+/// It differs from flavor to flavor, so that one team does not win every tie.
+fn tie_break(team: &str, flavor: &str) -> u32 {
+    stable_hash(format!("{team}/{flavor}").as_bytes()).wrapping_mul(0x9e37_79b9)
+}
+
+/// Cuts `asked` in proportion if it is more than `available`, and returns what is then given.
+fn cut_to(asked: &mut PerTeam<Option<Quantity>>, available: Quantity, unit: Quantity) -> Quantity {
     let total: Quantity = asked.iter().flatten().copied().sum();
-    for amount in asked.iter_mut().flatten().filter(|_| total > most) {
-        *amount = most.portion(*amount, total, unit);
+    if total > available {
+        for amount in asked.iter_mut().flatten() {
+            *amount = available.portion(*amount, total, unit);
+        }
     }
     asked.iter().flatten().copied().sum()
 }
@@ -207,8 +281,13 @@ pub fn take_above(
     for parts in [spread(taken, &spare, unit), vec![taken; quota.len()]] {
         for ((own, spare), part) in quota.iter_mut().zip(&mut spare).zip(parts) {
             let part = part.min(*spare).min(owed);
-            (*own, *spare, owed) = (*own - part, *spare - part, owed - part);
+            *own = *own - part;
+            *spare = *spare - part;
+            owed = owed - part;
         }
     }
     taken
 }
+
+#[cfg(test)]
+mod tests;

@@ -77,7 +77,8 @@ pub fn place(
             }
             None if inputs.is_requested(name) => Verdict::withheld(why!(
                 DependencyMissing,
-                "the mapping that was asked for it is not in force, so claims on it wait"
+                "the mapping that the stack asks for is not in force, so workloads that claim \
+                 this class wait"
             )),
             _ => {
                 // A driver that is being reinstalled must find its accelerators' places free.

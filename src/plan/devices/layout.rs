@@ -85,56 +85,69 @@ impl<'a> Layout<'a> {
         }
 
         let mut next = self.clone();
-        next.release(|mapping, class| {
+        let classes = next.add(wanted, may_change_unit)?;
+        if classes > MAX_CLASSES {
+            next.release(|mapping, class| mapping.name == wanted.name && spare.contains(&class));
+        }
+        next.drop_spare_mappings(spare);
+        next.check_limits(wanted)?;
+        *self = next;
+        Ok(())
+    }
+
+    /// Returns how many classes the mapping then has, which may be too many.
+    fn add(&mut self, wanted: &Mapping, may_change_unit: bool) -> Result<usize, Verdict> {
+        self.release(|mapping, class| {
             let other_unit = mapping.name == wanted.name && mapping.sources != wanted.sources;
             (may_change_unit && other_unit)
                 || (wanted.has_class(class) && (other_unit || mapping.name != wanted.name))
         });
-        let size = match next.mappings.iter_mut().find(|mapping| mapping.name == wanted.name) {
-            Some(other) if other.sources != wanted.sources => {
-                return Err(Verdict::conflict(why!(
-                    NameTaken,
-                    "the mapping {} already charges {}",
-                    other.name,
-                    other.unit()
-                )));
-            }
+        match self.mappings.iter_mut().find(|mapping| mapping.name == wanted.name) {
+            Some(other) if other.sources != wanted.sources => Err(Verdict::conflict(why!(
+                NameTaken,
+                "the mapping {} already charges {}",
+                other.name,
+                other.unit()
+            ))),
             Some(shared) => {
                 let new = wanted.device_class_names.iter().filter(|class| !shared.has_class(class));
                 shared.device_class_names.extend(new.cloned().collect::<Vec<_>>());
-                shared.device_class_names.len()
+                Ok(shared.device_class_names.len())
             }
             None => {
-                next.mappings.push(wanted.clone());
-                wanted.device_class_names.len()
+                self.mappings.push(wanted.clone());
+                Ok(wanted.device_class_names.len())
             }
+        }
+    }
+
+    /// While there are too many mappings, drops those that have only `spare` classes.
+    fn drop_spare_mappings(&mut self, spare: &[&str]) {
+        let is_all_spare = |mapping: &Mapping| {
+            mapping.device_class_names.iter().all(|class| spare.contains(&class.as_str()))
         };
-        if size > MAX_CLASSES {
-            next.release(|mapping, class| mapping.name == wanted.name && spare.contains(&class));
-        }
         for class in spare {
-            if next.mappings.len() > MAX_MAPPINGS {
-                let all_spare = |mapping: &Mapping| {
-                    mapping.device_class_names.iter().all(|one| spare.contains(&one.as_str()))
-                };
-                next.release(|mapping, _| mapping.has_class(class) && all_spare(mapping));
+            if self.mappings.len() > MAX_MAPPINGS {
+                self.release(|mapping, _| mapping.has_class(class) && is_all_spare(mapping));
             }
         }
-        if next.mappings.iter().any(|mapping| mapping.device_class_names.len() > MAX_CLASSES) {
+    }
+
+    fn check_limits(&self, wanted: &Mapping) -> Result<(), Verdict> {
+        if self.mappings.iter().any(|mapping| mapping.device_class_names.len() > MAX_CLASSES) {
             return Err(Verdict::withheld(why!(
                 LimitExceeded,
                 "the mapping {} is full at {MAX_CLASSES} classes",
                 wanted.name
             )));
         }
-        if next.mappings.len() > MAX_MAPPINGS {
+        if self.mappings.len() > MAX_MAPPINGS {
             return Err(Verdict::withheld(why!(
                 LimitExceeded,
                 "Kueue takes at most {MAX_MAPPINGS} mappings; make room by putting several classes under \
                  one name in dra.deviceClassMappings"
             )));
         }
-        *self = next;
         Ok(())
     }
 }

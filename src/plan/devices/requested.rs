@@ -82,7 +82,8 @@ fn resolution(
                 None => Resolution::Unsupported(Why {
                     reason: why.reason,
                     message: format!(
-                        "{}; a fallbackName of its own would count whole devices meanwhile",
+                        "{}. To count whole devices meanwhile, give the mapping a fallbackName \
+                         that no counter mapping has",
                         why.message
                     ),
                 }),

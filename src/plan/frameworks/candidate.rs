@@ -99,7 +99,8 @@ fn eligibility(
         OnWhen::Never => {
             return Eligibility::Refused(why!(
                 WouldStopKueue,
-                "kueue-operator passes {framework} on as an empty name, with which Kueue does not start"
+                "kueue-operator would write {framework} into Kueue's configuration as an empty \
+                 name, and Kueue would not start"
             ));
         }
         OnWhen::OperatorConfigured(operator) => {

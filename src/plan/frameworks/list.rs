@@ -65,16 +65,16 @@ impl List<'_> {
         if let Some(pod) = pod.filter(|pod| matches!(pod.eligibility, Eligibility::Wanted)) {
             self.admit(pod, all, report);
         }
-        let most = self.draft.context.capabilities.most_frameworks();
+        let limit = self.draft.context.capabilities.max_frameworks();
         let has_pod = self.has(Framework::Pod) || pod_is_implied(self.draft) == Support::Yes;
         let objection = if needs && !has_pod {
             let cause =
                 self.off.get(&Framework::Pod).map_or(Reason::DependencyMissing, |why| why.reason);
             Some(Why { reason: cause, ..needs_pod(framework) })
-        } else if self.on.len() >= most {
+        } else if self.on.len() >= limit {
             Some(why!(
                 LimitExceeded,
-                "the list is full at {most} frameworks; add one that you do not use to frameworks.disable"
+                "the list is full at {limit} frameworks; add one that you do not use to frameworks.disable"
             ))
         } else if self.is_guarded() && !matches!(candidate.request, Request::Named(_)) {
             self.disruption(framework, report)
@@ -87,8 +87,8 @@ impl List<'_> {
         }
     }
 
-    /// A `Kueue` resource that takes over from an earlier Kueue is not: what runs has its Workload,
-    /// and would be left with nobody to finish it.
+    /// Whether running work can hold a framework back. It cannot when the `Kueue` resource takes over
+    /// from an earlier Kueue: what runs has its Workload, and would be left with nobody to finish it.
     fn is_guarded(&self) -> bool {
         let cluster = self.draft.context.cluster;
         let had_kueue =
@@ -115,27 +115,37 @@ impl List<'_> {
     }
 
     pub fn verdict(&self, candidate: &Candidate) -> Verdict {
-        let Candidate { framework, request, eligibility, owner, .. } = candidate;
-        let by_name = matches!(request, Request::Named(_) | Request::Disabled);
-        let removal = |name: &str| commands::remove_framework(self.draft, name);
-        let verdict = match (self.has(*framework), eligibility, owner) {
-            (true, Eligibility::Refused(why) | Eligibility::Unserved(why), Some(owner)) => {
+        let is_on = self.has(candidate.framework);
+        let verdict = if is_on { self.why_on(candidate) } else { self.why_off(candidate) };
+        let is_named = matches!(candidate.request, Request::Named(_) | Request::Disabled);
+        let blocks_ready = verdict.blocks_ready || is_named;
+        verdict
+            .blocking_if(blocks_ready)
+            .harmless_if(candidate.request == Request::Unasked && !is_on)
+    }
+
+    fn why_on(&self, candidate: &Candidate) -> Verdict {
+        let Candidate { framework, eligibility, owner, .. } = candidate;
+        match (eligibility, owner) {
+            (Eligibility::Refused(why) | Eligibility::Unserved(why), Some(owner)) => {
                 Verdict::conflict(why!(
                     OwnedByOther,
                     "{}, but the entry is owned by {owner}. To remove it: {}",
                     why.message,
-                    removal(framework.name())
+                    commands::remove_framework(self.draft, framework.name())
                 ))
-                .vital_if(matches!(eligibility, Eligibility::Refused(_)))
+                .blocking_if(matches!(eligibility, Eligibility::Refused(_)))
             }
-            (true, Eligibility::Unserved(why), None) => Verdict::conflict(why.clone())
+            (Eligibility::Unserved(why), None) => Verdict::conflict(why.clone())
                 .and(Some("it is listed only because Kueue needs at least one framework")),
-            (true, Eligibility::Refused(why), None) if self.on.len() == 1 => Verdict::conflict(
-                why!(LimitExceeded, "{}, but Kueue needs at least one framework", why.message),
-            ),
-            (true, Eligibility::Refused(why), None) => {
+            (Eligibility::Refused(why), None) if self.on.len() == 1 => Verdict::conflict(why!(
+                LimitExceeded,
+                "{}, but Kueue needs at least one framework",
+                why.message
+            )),
+            (Eligibility::Refused(why), None) => {
                 let dependent = self.on.iter().find(|name| {
-                    Framework::named(name).is_some_and(|one| one.row().needs_pod)
+                    depends_on_pod(name)
                         && self.draft.live.ownership.theirs(&framework_path(name)).is_some()
                 });
                 let dependent = dependent.map_or("", String::as_str);
@@ -143,55 +153,59 @@ impl List<'_> {
                     OwnedByOther,
                     "{}, but {dependent} needs it and is owned by someone else. To remove that: {}",
                     why.message,
-                    removal(dependent)
+                    commands::remove_framework(self.draft, dependent)
                 ))
             }
-            (true, Eligibility::Unknown(why), _) => {
+            (Eligibility::Unknown(why), _) => {
                 Verdict::enabled(why.clone()).and(Some("it stays on meanwhile"))
             }
-            (true, Eligibility::Idle(_), Some(owner)) => {
+            (Eligibility::Idle(_), Some(owner)) => {
                 Verdict::enabled(why!(Retained, "{owner} turned it on"))
             }
-            (true, Eligibility::Idle(_), None) => Verdict::enabled(why!(
+            (Eligibility::Idle(_), None) => Verdict::enabled(why!(
                 Retained,
                 "its CRD has gone; it is removed when Kueue has to restart for another reason"
             )),
-            (true, Eligibility::Wanted, _) => Verdict::enabled(
-                match (request, self.draft.context.capabilities.on_when(*framework)) {
-                    (Request::Named(place), _) => why!(Requested, "asked for in {place}"),
-                    (Request::Needed(component), _) => why!(Requested, "{component} needs it"),
-                    (_, OnWhen::CrdInstalled) => why!(Discovered, "its CRD is installed"),
-                    (_, OnWhen::OperatorConfigured(operator)) => {
-                        why!(Discovered, "{}/cluster exists", operator.kind())
-                    }
-                    _ => why!(Default, "on wherever it is supported"),
-                },
-            ),
-            (false, Eligibility::Refused(why), _) if *request == Request::Disabled => {
-                let needs_pod =
-                    |name: &String| Framework::named(name).is_some_and(|one| one.row().needs_pod);
-                let implied = *framework == Framework::Pod && self.on.iter().any(needs_pod);
-                Verdict::withheld(why.clone()).harmless().and(implied.then_some(
+            (Eligibility::Wanted, _) => Verdict::enabled(self.why_wanted(candidate)),
+        }
+    }
+
+    fn why_wanted(&self, candidate: &Candidate) -> Why {
+        match (candidate.request, self.draft.context.capabilities.on_when(candidate.framework)) {
+            (Request::Named(place), _) => why!(Requested, "asked for in {place}"),
+            (Request::Needed(component), _) => why!(Requested, "{component} needs it"),
+            (_, OnWhen::CrdInstalled) => why!(Discovered, "its CRD is installed"),
+            (_, OnWhen::OperatorConfigured(operator)) => {
+                why!(Discovered, "{}/cluster exists", operator.kind())
+            }
+            _ => why!(Default, "on wherever it is supported"),
+        }
+    }
+
+    fn why_off(&self, candidate: &Candidate) -> Verdict {
+        let framework = candidate.framework;
+        match &candidate.eligibility {
+            Eligibility::Refused(why) if candidate.request == Request::Disabled => {
+                let is_implied =
+                    framework == Framework::Pod && self.on.iter().any(|name| depends_on_pod(name));
+                Verdict::withheld(why.clone()).harmless().and(is_implied.then_some(
                     "Kueue still takes pods for the frameworks that need them, and gates any other \
                      pod that has a queue without ever admitting it",
                 ))
             }
-            (
-                false,
-                Eligibility::Refused(why)
-                | Eligibility::Unserved(why)
-                | Eligibility::Unknown(why)
-                | Eligibility::Idle(why),
-                _,
-            ) => Verdict::withheld(why.clone()),
-            (false, Eligibility::Wanted, _) => Verdict::withheld(
-                self.off.get(framework).cloned().unwrap_or_else(|| needs_pod(*framework)),
+            Eligibility::Refused(why)
+            | Eligibility::Unserved(why)
+            | Eligibility::Unknown(why)
+            | Eligibility::Idle(why) => Verdict::withheld(why.clone()),
+            Eligibility::Wanted => Verdict::withheld(
+                self.off.get(&framework).cloned().unwrap_or_else(|| needs_pod(framework)),
             ),
-        };
-        let vital = verdict.vital || by_name;
-        let unmissed = *request == Request::Unasked && !self.has(*framework);
-        verdict.vital_if(vital).harmless_if(unmissed)
+        }
     }
+}
+
+fn depends_on_pod(name: &str) -> bool {
+    Framework::named(name).is_some_and(|framework| framework.row().needs_pod)
 }
 
 fn needs_pod(framework: Framework) -> Why {

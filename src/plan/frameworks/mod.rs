@@ -59,7 +59,7 @@ pub fn plan(draft: &Draft<'_>, unlabelled: bool, report: &mut Report) -> Framewo
         list.admit(candidate, &candidates, report);
     }
     for candidate in candidates.iter().filter(|candidate| lingers(draft, candidate)) {
-        if list.on.len() < draft.context.capabilities.most_frameworks().max(live.len()) {
+        if list.on.len() < draft.context.capabilities.max_frameworks().max(live.len()) {
             list.on.push(candidate.name());
         }
     }

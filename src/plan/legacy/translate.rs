@@ -84,7 +84,9 @@ impl Translation {
         out.external_frameworks("multiKueue.externalFrameworks", names);
         out.drop_all("multiKueue.", other);
         let resources = file.resources.unwrap_or_default();
-        resources.device_class_mappings.into_iter().flatten().for_each(|it| out.mapping(it));
+        for mapping in resources.device_class_mappings.into_iter().flatten() {
+            out.mapping(mapping);
+        }
         out.drop_all("resources.", resources.rest);
         rest.retain(|field, _| !PLUMBING.contains(&field.as_str()));
         if let Some(Value::Object(gates)) = rest.remove("featureGates") {

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Keeps the annotation, and so the `Kueue` resource, far below the server's size limit.
-const MOST_DROPPED: usize = 100;
+const MAX_DROPPED: usize = 100;
 
 pub const GANG_POLICY: &str = "gangScheduling.policy";
 pub const GANG_TIMEOUT: &str = "gangScheduling.byWorkload.timeoutSeconds";
@@ -136,11 +136,10 @@ impl Translation {
     }
 
     pub fn drop(&mut self, from: &str, cause: &str) {
-        let (from, cause) = match self.dropped.len() < MOST_DROPPED {
-            true => (clipped(from, 300), clipped(cause, 300)),
-            false => {
-                ("...".to_owned(), "there are more settings that cannot be carried over".to_owned())
-            }
+        let (from, cause) = if self.dropped.len() < MAX_DROPPED {
+            (clipped(from, 300), clipped(cause, 300))
+        } else {
+            ("...".to_owned(), "there are more settings that cannot be carried over".to_owned())
         };
         self.dropped.insert(from, cause);
     }

@@ -35,7 +35,7 @@ pub fn extended(
         (
             "integrations",
             "frameworks",
-            frameworks.iter().map(|it| json!(it.row().integration)).collect(),
+            frameworks.iter().map(|framework| json!(framework.row().integration)).collect(),
         ),
         ("resources", "deviceClassMappings", mappings.iter().map(FileMapping::entry).collect()),
     ];

@@ -84,9 +84,10 @@ fn without_config(
 ) -> Option<KueueSpec> {
     let classes = &context.cluster.device_classes;
     let harmless = classes.is_known() && classes.is_empty();
-    let meanwhile = match harmless {
-        true => "every framework counts as on in the checks for running work",
-        false => "the queues stay as they are",
+    let meanwhile = if harmless {
+        "every framework counts as on in the checks for running work"
+    } else {
+        "the queues stay as they are"
     };
     let state = format!("the configuration of {} is unknown, and {meanwhile}: {fault}", kueue.key);
     let why = match fault {
@@ -107,7 +108,8 @@ fn without_config(
 /// The spec in force, without the mappings in whose unit we cannot count devices.
 fn countable(config: &Config, report: &mut Report) -> KueueSpec {
     let (mut spec, resources) = (config.spec.clone(), &config.file.settings.resources);
-    for mapping in resources.device_class_mappings.iter().filter(|it| !it.is_countable()) {
+    for mapping in resources.device_class_mappings.iter().filter(|mapping| !mapping.is_countable())
+    {
         spec.mappings.retain(|other| other.name != mapping.name);
         let why = why!(
             CountUnknown,
@@ -115,7 +117,8 @@ fn countable(config: &Config, report: &mut Report) -> KueueSpec {
         );
         report.add(Topic::Mapping, &mapping.name, Verdict::withheld(why).harmless());
     }
-    let outputs = resources.transformations.iter().flat_map(|it| it.outputs.keys());
+    let outputs =
+        resources.transformations.iter().flat_map(|transformation| transformation.outputs.keys());
     if outputs.clone().next().is_some() {
         let why = why!(
             CountUnknown,
@@ -172,13 +175,17 @@ fn report_drift(
         .chain(classes.clone().map(|class| (Topic::DeviceClass, class)))
         .chain(mappings.iter().map(|mapping| (Topic::Mapping, &mapping.name)));
     for (topic, name) in subjects {
-        let Some(Verdict { why: Why { message, .. }, vital, .. }) =
+        let Some(Verdict { why: Why { message, .. }, blocks_ready, .. }) =
             report.get(topic, name).cloned()
         else {
             continue;
         };
         let why = why!(Drift, "Kueue's configuration should have it ({message}), and does not");
-        report.replace(topic, name, Verdict::conflict(why).vital_if(vital).and(Some(HOW)));
+        report.replace(
+            topic,
+            name,
+            Verdict::conflict(why).blocking_if(blocks_ready).and(Some(HOW)),
+        );
     }
     if !frameworks.is_empty() || !mappings.is_empty() {
         let why = why!(

@@ -3,7 +3,7 @@
 use super::{
     groups::{self, Groups},
     marks,
-    members::{Member, Role},
+    members::{Member, MemberId, Role},
     policies::{self, Applied},
     routing::team_selector,
 };
@@ -17,7 +17,7 @@ use crate::{
         source::Source,
     },
     k8s::meta::Name,
-    kueue::queues::QueueApi,
+    kueue::{queues::QueueApi, resource_groups::ResourceGroup},
     plan::{
         commands,
         context::Context,
@@ -33,44 +33,30 @@ pub struct Planner<'a> {
     pub policies: Applied,
 }
 
-/// Whether we apply a selector and, unless it is that of all managed namespaces, which.
-type Selector = (bool, Option<NamespaceSelector>);
+/// What we apply as a queue's `namespaceSelector`.
+#[derive(Clone, PartialEq)]
+enum Selector {
+    NotOurs,
+    ManagedNamespaces,
+    Of(NamespaceSelector),
+}
 
 impl Planner<'_> {
     /// `origins` is what the queue is to record, besides what its own limits need.
     pub fn plan(
         &self,
-        index: usize,
+        id: MemberId,
         member: &Member<'_>,
         mut origins: QuotaOrigins,
         report: &mut Report,
     ) -> Desired {
         let policies = policies::plan(member, &self.policies);
-        let mut groups = self.groups.of(index, member, policies.in_cohort, &mut origins);
+        let mut groups = self.groups.of(id, member, policies.in_cohort, &mut origins);
         let mut drift = policies.drift;
         let (selector_before, selector) = self.selector(member, &mut drift);
-        if !drift.is_empty() {
-            let why = why!(
-                Drift,
-                "{}. That stays as it is. To hand it to queue-steward: {}",
-                drift.join("; "),
-                commands::hand_over(Source::ClusterQueues, &member.key)
-            );
-            report.add(Topic::ClusterQueue, member.name(), Verdict::conflict(why));
-        }
-        let content = |marks, (selector, namespaces): Selector, groups, origins, policies| {
-            Content::ClusterQueue {
-                api: self.api,
-                marks,
-                selector,
-                groups,
-                origins,
-                namespaces,
-                policies,
-            }
-        };
+        report_drift(member, &drift, report);
         let Some(live) = member.live else {
-            let content = content(Marks::NEW, selector, groups, origins, policies.after);
+            let content = self.content(Marks::NEW, selector, groups, origins, policies.after);
             return Desired::new(member.key.clone(), content, Action::Create);
         };
         let queue = &live.fact;
@@ -82,15 +68,7 @@ impl Planner<'_> {
             || (&selector, &policies.after) != (&selector_before, &policies.before)
             || (self.context.is_managed() && origins != queue.origins);
         let (old_marks, marks) = marks(queue.claim, member.handed_over);
-        let before = || {
-            content(
-                old_marks,
-                selector_before,
-                queue.groups.clone(),
-                queue.origins.clone(),
-                policies.before,
-            )
-        };
+        let before = || self.live_content(queue, old_marks, selector_before, policies.before);
         let force = policies.force
             || (queue.claim.adoption == Adoption::Done && queue.groups_holder != FieldOwner::Us);
         let action = if member.handed_over {
@@ -102,7 +80,7 @@ impl Planner<'_> {
         };
         Desired::new(
             member.key.clone(),
-            content(marks, selector, groups, origins, policies.after),
+            self.content(marks, selector, groups, origins, policies.after),
             action,
         )
     }
@@ -111,23 +89,15 @@ impl Planner<'_> {
     pub fn paused(&self, member: &Member<'_>, former_quota: FormerQuota) -> Option<Desired> {
         let live = member.live.filter(|_| !member.handed_over)?;
         let queue = &live.fact;
-        let ((selector, namespaces), _) = self.selector(member, &mut Vec::new());
-        let before = policies::plan(member, &self.policies).before;
-        let mut after = before.clone();
+        let (selector, _) = self.selector(member, &mut Vec::new());
+        let (marks, _) = marks(queue.claim, false);
+        let mut policies = policies::plan(member, &self.policies).before;
+        let before = self.live_content(queue, marks, selector.clone(), policies.clone());
         if policies::reclaims_by_our_policy(queue) {
-            after.reclaim_within_cohort = Some(Name::from_ref(policies::NEVER));
+            policies.reclaim_within_cohort = Some(Name::from_ref(policies::NEVER));
         }
-        let content = |origins, policies| Content::ClusterQueue {
-            api: self.api,
-            marks: marks(queue.claim, false).0,
-            selector,
-            groups: queue.groups.clone(),
-            origins,
-            namespaces: namespaces.clone(),
-            policies,
-        };
         let origins = QuotaOrigins { former_quota: Some(former_quota), ..queue.origins.clone() };
-        let (before, after) = (content(queue.origins.clone(), before), content(origins, after));
+        let after = self.content(marks, selector, queue.groups.clone(), origins, policies);
         let force = queue.claim.adoption == Adoption::Done;
         let action = if before == after {
             Action::Keep
@@ -137,36 +107,92 @@ impl Planner<'_> {
         Some(Desired::new(member.key.clone(), after, action))
     }
 
+    fn live_content(
+        &self,
+        queue: &ClusterQueue,
+        marks: Marks,
+        selector: Selector,
+        policies: Applied,
+    ) -> Content {
+        self.content(marks, selector, queue.groups.clone(), queue.origins.clone(), policies)
+    }
+
+    fn content(
+        &self,
+        marks: Marks,
+        selector: Selector,
+        groups: Vec<ResourceGroup>,
+        origins: QuotaOrigins,
+        policies: Applied,
+    ) -> Content {
+        let (selector, namespaces) = match selector {
+            Selector::NotOurs => (false, None),
+            Selector::ManagedNamespaces => (true, None),
+            Selector::Of(namespaces) => (true, Some(namespaces)),
+        };
+        Content::ClusterQueue {
+            api: self.api,
+            marks,
+            selector,
+            groups,
+            origins,
+            namespaces,
+            policies,
+        }
+    }
+
     /// As it is, and as it should be.
     fn selector(&self, member: &Member<'_>, drift: &mut Vec<String>) -> (Selector, Selector) {
         let sharing = self.context.asked.sharing.as_ref();
-        let wanted = member.team().zip(sharing).map(|(team, it)| team_selector(it, &team.name));
-        let Some(queue) = member.queue() else { return ((false, None), (true, wanted)) };
+        let of_team =
+            member.team().zip(sharing).map(|(team, sharing)| team_selector(sharing, &team.name));
+        let Some(queue) = member.queue() else {
+            return (Selector::NotOurs, of_team.map_or(Selector::ManagedNamespaces, Selector::Of));
+        };
         let is_ours = has_our_selector(queue);
-        let live = |shown: bool| (shown, shown.then(|| queue.selector.clone()));
-        match (member.role, wanted) {
-            (Role::Team(_), Some(wanted)) => {
-                let agrees = queue.has_selector && queue.selector == wanted;
+        let live_if = |counts: bool| {
+            if counts { Selector::Of(queue.selector.clone()) } else { Selector::NotOurs }
+        };
+        match (member.role, of_team) {
+            (Role::Team(_), Some(of_team)) => {
+                let agrees = queue.has_selector && queue.selector == of_team;
                 if member.handed_over
                     || (is_ours && (agrees || queue.selector_holder == FieldOwner::Us))
                 {
-                    return (live(queue.has_selector), (true, Some(wanted)));
+                    return (live_if(queue.has_selector), Selector::Of(of_team));
                 }
-                let owner = queue.selector_holder.name();
-                drift.extend(
-                    (!agrees).then(|| {
-                        format!("its namespaceSelector, set by {owner}, is not the team's")
-                    }),
-                );
-                (live(is_ours), (false, None))
+                if !agrees {
+                    let owner = queue.selector_holder.name();
+                    drift.push(format!("its namespaceSelector, set by {owner}, is not the team's"));
+                }
+                (live_if(is_ours), Selector::NotOurs)
             }
-            (Role::Former, _) => (live(is_ours), live(is_ours)),
+            (Role::Former, _) => (live_if(is_ours), live_if(is_ours)),
             // It was a team's queue before it became the default.
-            _ if is_ours && queue.origins.team.is_some() => (live(true), (true, None)),
+            _ if is_ours && queue.origins.team.is_some() => {
+                (Selector::Of(queue.selector.clone()), Selector::ManagedNamespaces)
+            }
+            _ if is_ours => (Selector::ManagedNamespaces, Selector::ManagedNamespaces),
             // A queue without a selector selects nothing.
-            _ => ((is_ours, None), (is_ours || (member.handed_over && !queue.has_selector), None)),
+            _ if member.handed_over && !queue.has_selector => {
+                (Selector::NotOurs, Selector::ManagedNamespaces)
+            }
+            _ => (Selector::NotOurs, Selector::NotOurs),
         }
     }
+}
+
+fn report_drift(member: &Member<'_>, drift: &[String], report: &mut Report) {
+    if drift.is_empty() {
+        return;
+    }
+    let why = why!(
+        Drift,
+        "{}. That stays as it is. To hand it to queue-steward: {}",
+        drift.join("; "),
+        commands::hand_over(Source::ClusterQueues, &member.key)
+    );
+    report.add(Topic::ClusterQueue, member.name(), Verdict::conflict(why));
 }
 
 fn has_our_selector(queue: &ClusterQueue) -> bool {

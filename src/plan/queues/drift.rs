@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    flavor_plan::FlavorPlan,
     floors::Floors,
     hardware::Hardware,
     members::{Member, Members},
@@ -32,9 +33,10 @@ pub fn report_theirs(
         report.note(format!("ClusterQueue {key} has no managedFields, so it counts as someone else's. Save it with --show-managed-fields."));
     }
     let is_shared = context.asked.sharing.is_some();
-    let consequence = match is_shared {
-        true => "; the teams share what it leaves of our flavors".to_owned(),
-        false => report_gaps(context, key, queue, hardware, floors, report),
+    let consequence = if is_shared {
+        "; the teams share only the hardware that this queue leaves".to_owned()
+    } else {
+        report_gaps(context, key, queue, hardware, floors, report)
     };
     let why = why!(
         OwnedByOther,
@@ -42,7 +44,7 @@ pub fn report_theirs(
         queue.groups_holder.name(),
         commands::hand_over(Source::ClusterQueues, key)
     );
-    let verdict = Verdict::conflict(why).harmless_if(consequence.is_empty()).vital_if(is_shared);
+    let verdict = Verdict::conflict(why).harmless_if(consequence.is_empty()).blocking_if(is_shared);
     report.add(Topic::ClusterQueue, &key.name, verdict);
 }
 
@@ -50,19 +52,25 @@ pub fn report_unmanaged(
     context: &Context<'_>,
     key: &Key,
     members: &Members<'_>,
-    hardware: &Hardware<'_>,
-    floors: &Floors<'_>,
+    FlavorPlan { hardware, floors, .. }: &FlavorPlan<'_>,
     report: &mut Report,
 ) {
     let state = match context.cluster.cluster_queues.by_key(key) {
-        None => "it is not created, since other queues would have to give up quota".to_owned(),
+        None => {
+            "this ClusterQueue is not created, because other queues would have to give up quota"
+                .to_owned()
+        }
         Some(_) if members.ours.len() > 1 => "it no longer matches the cluster".to_owned(),
         Some(queue) => {
             let uncovered = report_gaps(context, key, &queue.fact, hardware, floors, report);
             format!("its quota no longer matches the cluster{uncovered}")
         }
     };
-    let why = why!(Drift, "{state}. The stack is Unmanaged; Managed keeps it in step");
+    let why = why!(
+        Drift,
+        "{state}. The stack is Unmanaged. Set managementState to Managed to have the queue follow \
+         the cluster"
+    );
     report.add(Topic::ClusterQueue, &key.name, Verdict::conflict(why));
 }
 
@@ -93,31 +101,33 @@ fn report_gaps(
         if context.cluster.flavors.named(flavor).found().is_none() {
             let why = why!(
                 DependencyMissing,
-                "ClusterQueue {key} names it, and admits nothing until it exists"
+                "ClusterQueue {key} names the flavor {flavor}, which does not exist. The queue \
+                 admits nothing until you create that flavor"
             );
             report.add(Topic::Flavor, flavor, Verdict::withheld(why).blocking());
         }
     }
     let covered: BTreeSet<&str> =
         quotas(&queue.groups).map(|(_, quota)| quota.name.as_str()).collect();
-    for &name in covered.iter().filter(|&&name| name != PODS && !hardware.unseen) {
-        let stock = hardware.stocks.get(name).cloned().unwrap_or_default();
-        let wanted = stock.total.max(floors.get(name).copied().unwrap_or_default());
+    for &name in covered.iter().filter(|&&name| name != PODS && !hardware.nodes_unknown) {
+        let counted = hardware.resources.get(name).cloned().unwrap_or_default();
+        let wanted = counted.total.max(floors.get(name).copied().unwrap_or_default());
         let own = quota_of(queue, name).unwrap_or_default();
         let queues = context.cluster.cluster_queues.facts();
         let in_all: Quantity = queues.filter_map(|queue| quota_of(queue, name)).sum();
         // A queue that shares the hardware with others is right when they add up to it.
-        if own == wanted || in_all == wanted || (stock.provisional && own > wanted) {
+        if own == wanted || in_all == wanted || (counted.provisional && own > wanted) {
             continue;
         }
-        let with_others = match in_all == own {
-            true => String::new(),
-            false => format!(" ({in_all} with the other ClusterQueues)"),
+        let with_others = if in_all == own {
+            String::new()
+        } else {
+            format!(" ({in_all} with the other ClusterQueues)")
         };
         let why = why!(
             Drift,
             "ClusterQueue {key} has a quota of {own}{with_others}, and the cluster has {}",
-            stock.total
+            counted.total
         );
         report.add(Topic::Quota, name, Verdict::conflict(why));
     }
@@ -125,12 +135,13 @@ fn report_gaps(
     for name in &uncovered {
         let why = why!(
             NotCovered,
-            "{name} is uncovered in ClusterQueue {key}, so workloads that ask for it wait"
+            "ClusterQueue {key} has no quota for {name}, so workloads that ask for it wait"
         );
         report.add(Topic::Quota, name, Verdict::withheld(why));
     }
-    match uncovered.is_empty() {
-        true => String::new(),
-        false => format!("; it does not cover {}", some_of(uncovered, 12)),
+    if uncovered.is_empty() {
+        String::new()
+    } else {
+        format!("; it does not cover {}", some_of(uncovered, 12))
     }
 }

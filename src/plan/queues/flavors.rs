@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{
-    is_handed_over,
-    layout::{self, Layout},
-    marks, pool_traits,
-    taints::{MOST_ON_A_FLAVOR, TaintRules, Taints},
+    flavor_plan::FlavorPlan,
+    is_handed_over, layout, marks, pool_traits,
+    taints::{MAX_PER_FLAVOR, TaintRules, Taints},
     topology,
 };
 use crate::{
@@ -15,7 +14,10 @@ use crate::{
         facts::{ownership::FieldOwner, queues::Flavor},
         source::Source,
     },
-    k8s::{meta::Key, taint::Taint},
+    k8s::{
+        meta::{Key, Labels},
+        taint::{Taint, Toleration},
+    },
     kueue::queues::QueueApi,
     plan::{
         commands,
@@ -27,13 +29,13 @@ use crate::{
     text::some_of,
 };
 
-pub fn plan<'a>(
+pub fn plan(
     context: &Context<'_>,
     api: QueueApi,
-    (layout, topology): (&Layout<'a>, Option<&str>),
-    rules: &TaintRules<'a>,
+    FlavorPlan { layout, topology, taint_rules: rules, .. }: &FlavorPlan<'_>,
     report: &mut Report,
 ) -> Vec<Desired> {
+    let topology = topology.as_ref().map(|topology| topology.key.name.as_str());
     let mut objects = Vec::new();
     let mut traits = pool_traits::of_flavors(context, layout, rules, report);
     for group in &layout.groups {
@@ -63,7 +65,9 @@ pub fn plan<'a>(
     let is_heeded = |set, taint: &Taint| {
         let its_own = layout.flavors().find(|flavor| flavor.capacity.sets.contains(&set));
         topology.is_some()
-            || its_own.and_then(|it| rules.node_taints(it)).is_some_and(|all| all.contains(taint))
+            || its_own
+                .and_then(|flavor| rules.node_taints(flavor))
+                .is_some_and(|all| all.contains(taint))
     };
     rules.report(is_heeded, report);
     objects
@@ -81,14 +85,14 @@ fn node_taints(live: Option<&Flavor>, on_its_nodes: Option<Vec<Taint>>) -> Vec<T
 /// Names the setting that would help a vendor's flavor over several models.
 fn mixed_models(rules: &TaintRules<'_>, flavor: &layout::Flavor) -> Option<String> {
     let vendor = Vendor::of_flavor(&flavor.name).filter(|_| rules.by.is_vendor())?;
-    let sets = flavor.capacity.sets.iter().map(|&index| &rules.hardware.sets[index]);
+    let sets = flavor.capacity.sets.iter().map(|&id| &rules.hardware.sets[id]);
     let own = rules.flavors.model_label.as_deref();
     let models: BTreeSet<&str> =
         sets.filter_map(|set| Some(model_of(own, Some(vendor), |key| set.label(key))?.1)).collect();
     (models.len() > 1).then(|| {
         format!(
-            "it counts {} as one, so a job for one model can be admitted while only another is \
-             free. flavors.by: Model tells them apart",
+            "this flavor counts the models {} together, so Kueue can admit a job for one model \
+             while only another is free. Set flavors.by: Model to tell them apart",
             some_of(models, 4)
         )
     })
@@ -103,22 +107,7 @@ fn plan_one(
     traits: Option<Box<PoolTraits>>,
 ) -> (Verdict, Option<(Content, Action)>) {
     let live = context.cluster.flavors.by_key(key);
-    // Kueue refuses every change to the tolerations of a flavor that has a topology.
-    let frozen = live.filter(|live| live.fact.topology.is_some());
-    let tolerations = match frozen {
-        Some(live) => live.fact.tolerations.clone(),
-        None => taints.added_to(live.map_or(&[], |live| &live.fact.tolerations)),
-    };
-    let verdict = match taints.untolerated(&tolerations) {
-        Some(gap) if frozen.is_some() => {
-            Verdict::conflict(why!(Drift, "it has a topology, so it cannot be changed; {gap}"))
-        }
-        Some(gap) => Verdict::withheld(why!(
-            LimitExceeded,
-            "a flavor takes at most {MOST_ON_A_FLAVOR} tolerations; {gap}"
-        )),
-        None => Verdict::enabled(why!(InStep, "it fits the cluster's nodes")),
-    };
+    let (tolerations, verdict) = tolerations(live.map(|live| &live.fact), taints);
     let Some(live) = live else {
         let content = Content::Flavor { api, marks: Marks::NEW, tolerations, nodes, traits };
         return (verdict, Some((content, Action::Create)));
@@ -132,9 +121,7 @@ fn plan_one(
     }
     let has_our_taints = flavor.node_taints_holder == FieldOwner::Us;
     let nodes_before = FlavorNodes {
-        labels: Some(flavor.node_labels.clone())
-            .filter(|_| !nodes.labels.is_empty())
-            .unwrap_or_default(),
+        labels: if nodes.labels.is_empty() { Labels::new() } else { flavor.node_labels.clone() },
         taints: if has_our_taints { flavor.node_taints.clone() } else { Vec::new() },
         topology: flavor.topology.clone().filter(|_| nodes.topology.is_some()),
     };
@@ -165,6 +152,28 @@ fn plan_one(
     (verdict, Some((Content::Flavor { api, marks, tolerations, nodes, traits }, action)))
 }
 
+/// What the flavor is to tolerate, and whether that is all that it should.
+fn tolerations(live: Option<&Flavor>, taints: &Taints<'_>) -> (Vec<Toleration>, Verdict) {
+    // Kueue refuses every change to the tolerations of a flavor that has a topology.
+    let frozen = live.filter(|live| live.topology.is_some());
+    let tolerations = match frozen {
+        Some(live) => live.tolerations.clone(),
+        None => taints.added_to(live.map_or(&[], |live| &live.tolerations)),
+    };
+    let verdict = match taints.untolerated(&tolerations) {
+        Some(gap) if frozen.is_some() => Verdict::conflict(why!(
+            Drift,
+            "the flavor has a topology, so Kueue allows no change to it; {gap}"
+        )),
+        Some(gap) => Verdict::withheld(why!(
+            LimitExceeded,
+            "a flavor takes at most {MAX_PER_FLAVOR} tolerations; {gap}"
+        )),
+        None => Verdict::enabled(why!(InStep, "it fits the cluster's nodes")),
+    };
+    (tolerations, verdict)
+}
+
 fn is_kept_by_us(flavor: &Flavor, nodes: &FlavorNodes) -> bool {
     let is_ours =
         |holder: &FieldOwner| *holder == FieldOwner::Nobody || holder.is_us(flavor.claim.adoption);
@@ -177,9 +186,10 @@ fn theirs(key: &Key, flavor: &Flavor, taints: &Taints<'_>, nodes: &FlavorNodes) 
     let gap = taints.untolerated(&flavor.tolerations);
     let relabelled = flavor.node_labels != nodes.labels;
     let harmless = gap.is_none() && (nodes.labels.is_empty() || !relabelled);
-    let labels = match nodes.labels.is_empty() {
-        true => "its node labels confine workloads to part of what the quota counts",
-        false => "its node labels are not those of the nodes that its quota counts",
+    let labels = if nodes.labels.is_empty() {
+        "its nodeLabels select only some of the nodes that the quota counts"
+    } else {
+        "its node labels are not those of the nodes that its quota counts"
     };
     Verdict::conflict(why!(OwnedByOther, "it is someone else's, and is used as it is"))
         .and(gap)

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::{
-    coverage::most_resources,
+    coverage::max_resources_per_group,
     floors::Floors,
     hardware::{BASICS, Hardware},
     layout::stored_pools,
@@ -27,7 +27,7 @@ use crate::{
     },
     quota::{
         accelerator::{Vendor, model_keys},
-        node_sets::{NodeSet, PODS},
+        node_sets::{NodeSet, NodeSetId, PODS},
         pool_labels::PoolLabels,
     },
 };
@@ -73,12 +73,13 @@ impl Chooser<'_> {
             may_share_keys: self.may_share_keys(),
         };
         let mut unlabelled = labels.assign(&mut hardware.sets);
-        unlabelled.retain(|&index| hardware.has_accelerators(&hardware.sets[index]));
+        unlabelled.retain(|&id| hardware.has_accelerators(&hardware.sets[id]));
         let choice = asked.map_or_else(|| self.default(hardware, &unlabelled, report), Choice::of);
         if let Some(why) =
             lacking_label(hardware, &unlabelled).filter(|_| choice.by == FlavorsBy::Pool)
         {
-            let meanwhile = "until then they share a flavor without labels, which work that needs no accelerator can take too";
+            let meanwhile = "until then those nodes share a flavor without labels, and jobs that need no \
+                 accelerator can use its quota";
             report.add(Topic::Capacity, SUBJECT, Verdict::fallback(why).and(Some(meanwhile)));
         }
         if !choice.by.is_vendor() {
@@ -94,7 +95,7 @@ impl Chooser<'_> {
     fn default(
         &self,
         hardware: &Hardware<'_>,
-        unlabelled: &[usize],
+        unlabelled: &[NodeSetId],
         report: &mut Report,
     ) -> Choice {
         let mut by_vendor = |verdict: Verdict| {
@@ -116,7 +117,8 @@ impl Chooser<'_> {
         if let Some(harm) = self.harm_of_moving() {
             let why = why!(
                 WouldDisrupt,
-                "flavors by pool would replace those by vendor, but {harm}. Change that, or set flavors.by"
+                "each node pool would get its own flavor in place of one for each vendor, but \
+                 {harm}. Change that, or set flavors.by"
             );
             return by_vendor(Verdict::withheld(why).harmless());
         }
@@ -127,13 +129,14 @@ impl Chooser<'_> {
             known.any(|name| Vendor::of_name(name).is_some() || hardware.is_accelerator(name));
         let is_seen = |set: &NodeSet<'_>| !set.is_orphaned() && hardware.has_accelerators(set);
         let are_away = has_had_some && !hardware.sets.iter().any(is_seen);
-        let is_undecided = are_away || (hardware.unseen && self.members.live().next().is_some());
+        let is_undecided =
+            are_away || (hardware.nodes_unknown && self.members.live().next().is_some());
         Choice::of(if is_undecided { FlavorsBy::Vendor } else { FlavorsBy::Pool })
     }
 
     /// `Pool`, unless one node has gone without a label for longer than starting takes.
-    fn while_booting(&self, hardware: &Hardware<'_>, unlabelled: &[usize]) -> Option<Choice> {
-        let nodes = || unlabelled.iter().flat_map(|&index| &hardware.sets[index].nodes);
+    fn while_booting(&self, hardware: &Hardware<'_>, unlabelled: &[NodeSetId]) -> Option<Choice> {
+        let nodes = || unlabelled.iter().flat_map(|&id| &hardware.sets[id].nodes);
         let now = self.context.cluster.now;
         let known = self.stored?.unlabelled.clone();
         let known = known.filter(|known| nodes().any(|(name, _)| *name == known.name));
@@ -152,14 +155,16 @@ impl Chooser<'_> {
         if let Some(name) = floors.find(is_of_no_pool) {
             return Some(why!(
                 LabelMissing,
-                "minimumQuota for {name} stands for nodes whose labels and size are not known. Flavors are by pool once it is removed"
+                "minimumQuota for {name} gives quota for nodes that do not exist yet, whose \
+                 labels and size are unknown. Remove it to get a flavor for each node pool"
             ));
         }
-        let most = most_resources(self.context, self.api);
-        if hardware.offered().count() > most {
+        let limit = max_resources_per_group(self.context, self.api);
+        if hardware.offered().count() > limit {
             return Some(why!(
                 LimitExceeded,
-                "the nodes offer more than the {most} resources that one resource group covers. Flavors are by pool once Kueue takes more"
+                "the nodes offer more than {limit} resources, which is all that this Kueue takes \
+                 in one resource group. Upgrade Kueue to get a flavor for each node pool"
             ));
         }
         let with_accelerators = hardware.sets.iter().filter(|set| hardware.has_accelerators(set));
@@ -185,13 +190,14 @@ impl Chooser<'_> {
     fn harm_of_moving(&self) -> Option<String> {
         let (cluster, live) = (self.context.cluster, self.members.live());
         let is_listed = |name: &str| {
-            live.clone().any(|it| quotas(&it.groups).any(|(flavor, _)| flavor == name))
+            live.clone().any(|queue| quotas(&queue.groups).any(|(flavor, _)| flavor == name))
         };
         let is_by_vendor = |name: &str| {
             Vendor::of_flavor(name).is_some() || (name == DEFAULT_FLAVOR && is_listed(name))
         };
         for team in self.context.asked.sharing.iter().flat_map(|sharing| &sharing.teams) {
-            let mut named = team.guarantees.iter().filter_map(|it| it.flavor.as_deref());
+            let mut named =
+                team.guarantees.iter().filter_map(|guarantee| guarantee.flavor.as_deref());
             if let Some(flavor) = named.find(|name| is_by_vendor(name)) {
                 return Some(format!(
                     "a guarantee of the team {} names the flavor {flavor}",
@@ -200,13 +206,13 @@ impl Chooser<'_> {
             }
         }
         if let Some(flavor) =
-            live.clone().flat_map(|it| &it.checked_flavors).find(|it| is_by_vendor(it))
+            live.clone().flat_map(|queue| &queue.checked_flavors).find(|name| is_by_vendor(name))
         {
             return Some(format!("an admission check names the flavor {flavor}"));
         }
         let mut flavors = cluster.flavors.iter().filter(|(key, _)| is_by_vendor(&key.name));
         if let Some((key, _)) =
-            flavors.find(|(key, it)| is_edited(&it.fact) && is_listed(&key.name))
+            flavors.find(|(key, flavor)| is_edited(&flavor.fact) && is_listed(&key.name))
         {
             return Some(format!(
                 "the flavor {key} has node labels, taints or tolerations of yours"
@@ -215,7 +221,7 @@ impl Chooser<'_> {
         let others = cluster
             .cluster_queues
             .iter()
-            .filter(|(key, _)| self.members.position(&key.name).is_none());
+            .filter(|(key, _)| self.members.named(&key.name).is_none());
         let shares_flavors = |other: &ClusterQueue| {
             let cohort = &other.policies.cohort.value;
             !cohort.is_empty()
@@ -223,7 +229,7 @@ impl Chooser<'_> {
                 && quotas(&other.groups).any(|(name, _)| is_by_vendor(name) && is_listed(name))
         };
         let (key, _) = others.into_iter().find(|(_, other)| shares_flavors(&other.fact))?;
-        Some(format!("ClusterQueue {key} borrows and lends in them"))
+        Some(format!("ClusterQueue {key} borrows and lends quota in the vendors' flavors"))
     }
 }
 
@@ -235,12 +241,12 @@ fn is_edited(flavor: &Flavor) -> bool {
         || flavor.tolerations.iter().any(|toleration| !is_a_vendors(&toleration.key))
 }
 
-fn lacking_label(hardware: &Hardware<'_>, unlabelled: &[usize]) -> Option<Why> {
+fn lacking_label(hardware: &Hardware<'_>, unlabelled: &[NodeSetId]) -> Option<Why> {
     let set = &hardware.sets[*unlabelled.first()?];
     let key = model_keys(None, set.vendor).next().unwrap_or_default();
-    let group = set.group.map(|index| &hardware.groups.all[index]);
-    let nodes = hardware.nodes_where(|index, _| unlabelled.contains(&index));
-    let nodes = nodes.or(group.map(|it| format!("the nodes of {} {}", it.kind, it.key)))?;
+    let group = set.group.map(|id| &hardware.groups.all[id]);
+    let nodes = hardware.nodes_where(|id, _| unlabelled.contains(&id));
+    let nodes = nodes.or(group.map(|group| format!("the nodes of {} {}", group.kind, group.key)))?;
     Some(why!(
         LabelMissing,
         "no label tells the accelerators of {nodes} apart. Give each the label {key}=MODEL, or name one that they have in flavors.modelLabel"

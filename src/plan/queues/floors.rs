@@ -37,7 +37,8 @@ pub fn valid<'a>(
         if name == PODS {
             say(Verdict::enabled(why!(
                 Requested,
-                "the number of pods has no cap unless an adopted queue has one, which minimumQuota then raises"
+                "minimumQuota for pods sets no cap. It only raises a cap on pods that an adopted \
+                 queue already has"
             )));
         } else if let Some(meant) = likely_meant(name, hardware) {
             let why = why!(
@@ -45,10 +46,10 @@ pub fn valid<'a>(
                 "minimumQuota names {name}, which no node or mapping offers. Did you mean {meant}?"
             );
             say(Verdict::conflict(why).harmless());
-        } else if !hardware.offers(name) && !hardware.unseen {
+        } else if !hardware.offers(name) && !hardware.nodes_unknown {
             say(Verdict::enabled(why!(
                 Requested,
-                "no node offers it now, so its quota is the minimumQuota of {floor}"
+                "no node offers {name} now, so its quota is the minimumQuota of {floor}"
             )));
         }
     }
@@ -57,7 +58,7 @@ pub fn valid<'a>(
 
 fn likely_meant<'a>(name: &str, hardware: &'a Hardware<'_>) -> Option<&'a str> {
     let known = || {
-        let offered = hardware.stocks.keys().map(String::as_str);
+        let offered = hardware.resources.keys().map(String::as_str);
         offered.chain(BASICS).chain(Vendor::usual_resources())
     };
     let is_one_of_a_series = Vendor::is_partition(name) || name.starts_with("hugepages-");
@@ -87,4 +88,48 @@ pub fn only_from_floors<'a>(
         is_recorded(name) || (!context.asked.minimum_quota.contains_key(name) && was_a_typo(name))
     });
     only.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::plan::queues::tests::{GPU, cluster};
+
+    #[test]
+    fn a_floor_adds_only_what_all_flavors_together_lack() {
+        let added = |floor: u32| {
+            cluster(json!({"minimumQuota": {"cpu": floor}})).term("cpu", |sum| sum.minimum)
+        };
+
+        assert_eq!(added(48), "");
+        assert_eq!(added(50), "default-flavor=2");
+    }
+
+    #[test]
+    fn a_floor_for_gpus_adds_to_the_vendors_flavor_and_takes_that_for_cpu_along() {
+        let floors = json!({GPU: 20, "cpu": 64, "memory": "256Gi"});
+
+        let cluster = cluster(json!({"flavors": {"by": "Pool"}, "minimumQuota": floors}));
+
+        assert_eq!(cluster.term(GPU, |sum| sum.minimum), "nvidia-gpu-flavor=4");
+        assert_eq!(cluster.term("cpu", |sum| sum.minimum), "nvidia-gpu-flavor=16");
+    }
+
+    #[test]
+    fn a_floor_for_gpus_that_brings_no_cpu_is_reported() {
+        let cluster = cluster(json!({"flavors": {"by": "Pool"}, "minimumQuota": {GPU: 20}}));
+
+        assert_eq!(cluster.reason("quota/nvidia.com/gpu").unwrap(), "NotCovered");
+    }
+
+    #[test]
+    fn a_misspelt_resource_is_told_from_one_that_no_node_has_yet() {
+        let reason = |name: &str| {
+            cluster(json!({"minimumQuota": {name: 1}})).reason(&format!("quota/{name}")).unwrap()
+        };
+
+        assert_eq!(reason("nvidia.com/gpus"), "UnknownResource");
+        assert_eq!(reason("amd.com/gpu"), "Requested");
+    }
 }

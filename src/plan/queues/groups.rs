@@ -1,15 +1,18 @@
 //! The resource groups of one ClusterQueue: its nominal quota, with its limits.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use super::{
-    capacity::Capacity,
+    capacity::RowId,
     coverage::{ANY_NUMBER_OF_PODS, GroupOf, basics_first, caps_pods},
-    layout::{Group, Layout},
-    members::{Member, Role},
-    teams::{Nominal, Shares},
+    flavor_plan::FlavorPlan,
+    layout::Group,
+    members::{Member, MemberId, Role},
+    quota_plan::QuotaPlan,
+    retired_flavors::Retired,
 };
 use crate::{
+    api::quota::Team,
     cluster::facts::{
         queues::ClusterQueue,
         quota_origins::{QuotaOrigins, TeamLimits},
@@ -23,169 +26,228 @@ use crate::{
 };
 
 pub struct Groups<'a> {
-    pub layout: &'a Layout<'a>,
-    pub capacity: &'a Capacity<'a>,
-    /// Before anything was taken off for running work.
-    pub shares: &'a Shares,
-    pub nominal: &'a Nominal,
-    /// Flavors that stay listed at zero, with the group of each.
-    pub retired: &'a BTreeMap<String, GroupOf>,
-    pub pods_floor: Quantity,
-    pub has_topology: bool,
+    pub flavors: &'a FlavorPlan<'a>,
+    pub quota: &'a QuotaPlan<'a>,
+    pub retired: Retired,
 }
 
-/// A borrowing limit and a lending limit.
-type Limits = (Option<Quantity>, Option<Quantity>);
+#[derive(Clone, Copy, Default)]
+struct Limits {
+    borrowing: Option<Quantity>,
+    lending: Option<Quantity>,
+}
+
+/// The queue whose resource groups are being made.
+struct Queue<'a> {
+    id: MemberId,
+    live: Option<&'a ClusterQueue>,
+    team: Option<&'a Team>,
+    /// Which of its live limits came from `sharing`.
+    from_sharing: TeamLimits,
+    /// It has live limits that someone else wrote.
+    has_written_limits: bool,
+    /// Kueue takes limits only in a queue that is in a cohort.
+    takes_limits: bool,
+}
+
+impl<'a> Queue<'a> {
+    fn new(id: MemberId, member: &Member<'a>, in_cohort: bool) -> Self {
+        let live = member.queue();
+        let from_sharing = live.and_then(|queue| queue.origins.team).unwrap_or_default();
+        let is_written = |quota: &ResourceQuota| {
+            (quota.borrowing_limit.is_some() && !from_sharing.borrowing)
+                || (quota.lending_limit.is_some() && !from_sharing.lending)
+        };
+        let has_written_limits =
+            live.is_some_and(|queue| quotas(&queue.groups).any(|(_, quota)| is_written(quota)));
+        // Limits that someone wrote are dropped only together with a cohort.
+        let had_no_cohort = live.is_some_and(|queue| queue.policies.cohort.value.is_empty());
+        let takes_limits = in_cohort || (has_written_limits && had_no_cohort);
+        Self { id, live, team: member.team(), from_sharing, has_written_limits, takes_limits }
+    }
+}
 
 impl Groups<'_> {
-    /// Kueue takes limits only in a queue that is `in_cohort`. Adds to `origins` what the result does not show.
+    /// Adds to `origins` what the result does not show.
     pub fn of(
         &self,
-        index: usize,
+        id: MemberId,
         member: &Member<'_>,
         in_cohort: bool,
         origins: &mut QuotaOrigins,
     ) -> Vec<ResourceGroup> {
-        let (live, team) = (member.queue(), member.team());
-        let ours_before = live.and_then(|queue| queue.origins.team).unwrap_or_default();
-        let lends = team.and_then(|team| team.lend);
+        let queue = Queue::new(id, member, in_cohort);
         origins.team = (!matches!(member.role, Role::Default)).then(|| TeamLimits {
-            borrowing: team.is_some_and(|team| team.limit.is_some()),
-            lending: lends == Some(false),
+            borrowing: queue.team.is_some_and(|team| team.limit.is_some()),
+            lending: queue.team.is_some_and(|team| team.lend == Some(false)),
         });
-        let has_limits = live.filter(|queue| {
-            let is_set = |it: &ResourceQuota, ours: TeamLimits| {
-                (it.borrowing_limit.is_some() && !ours.borrowing)
-                    || (it.lending_limit.is_some() && !ours.lending)
-            };
-            quotas(&queue.groups).any(|(_, quota)| is_set(quota, ours_before))
-        });
-        // Limits that someone wrote go only with a cohort that goes.
-        let in_cohort =
-            in_cohort || has_limits.is_some_and(|it| it.policies.cohort.value.is_empty());
-        let mut groups = Vec::new();
-        for group in &self.layout.groups {
-            let retired =
-                self.retired.iter().filter(|(_, of)| **of == group.of).map(|(name, _)| name);
-            let names = group.flavors.iter().map(|flavor| &flavor.name).chain(retired);
-            let mut covered: Vec<&str> = group.resources.iter().map(String::as_str).collect();
-            let pods = live.filter(|queue| group.of == GroupOf::Rest && caps_pods(queue));
-            let pods = pods.map(|queue| self.pods(queue, group, origins));
-            let needs_pods = self.has_topology && group.of == GroupOf::Rest;
-            let pods = pods.or(needs_pods.then_some(ANY_NUMBER_OF_PODS));
-            covered.extend(pods.map(|_| PODS));
-            covered.sort_by_key(|name| basics_first(name));
-            let mut flavors: Vec<_> = names
-                .map(|name| FlavorQuota {
-                    name: name.clone(),
-                    resources: Vec::with_capacity(covered.len()),
-                })
-                .collect();
-            for &resource in &covered {
-                let rows = self.capacity.by_resource.get(resource).map_or(&[][..], Vec::as_slice);
-                let written =
-                    has_limits.map(|queue| self.written_limits(queue, group, resource, rows));
-                for (place, flavor) in flavors.iter_mut().enumerate() {
-                    let row = rows.get(place).copied();
-                    let cap = pods.filter(|_| resource == PODS && place < group.flavors.len());
-                    let nominal_quota =
-                        row.map(|row| self.nominal[row][index]).or(cap).unwrap_or_default();
-                    let (borrowing, lending) = written
-                        .as_ref()
-                        .and_then(|all| all.get(place).copied())
-                        .unwrap_or_default();
-                    let asked = team.and_then(|team| team.limit).zip(row).map(|(limit, row)| {
-                        let most = share_of(self.shares.base[row], limit, unit_of(resource));
-                        most.above(self.shares.nominal[row][index])
-                    });
-                    let borrowing = asked.or(borrowing.filter(|_| !ours_before.borrowing));
-                    let lending = match lends {
-                        Some(lends) => (!lends).then_some(Quantity::ZERO),
-                        None => lending.filter(|_| !ours_before.lending),
-                    };
-                    let mut quota = ResourceQuota {
-                        name: resource.to_owned(),
-                        nominal_quota,
-                        borrowing_limit: borrowing.filter(|_| in_cohort),
-                        lending_limit: lending.filter(|_| in_cohort),
-                    };
-                    origins.cut_lending_limit(&flavor.name, &mut quota);
-                    flavor.resources.push(quota);
-                }
-            }
-            let covered_resources = covered.into_iter().map(str::to_owned).collect();
-            groups.push(ResourceGroup { covered_resources, flavors });
-        }
-        groups
+        self.flavors.layout.groups.iter().map(|group| self.group(&queue, group, origins)).collect()
     }
 
-    /// An adopted cap on pods. Where one flavor becomes several, each has the whole of it.
-    fn pods(
+    fn group(
         &self,
-        queue: &ClusterQueue,
+        queue: &Queue<'_>,
         group: &Group<'_>,
         origins: &mut QuotaOrigins,
-    ) -> Quantity {
-        let caps =
-            quotas(&queue.groups).filter(|(_, it)| it.name == PODS).map(|(_, it)| it.nominal_quota);
-        let before =
-            if group.flavors.len() == 1 { caps.sum() } else { caps.max().unwrap_or_default() };
-        let written = queue.origins.pods.unwrap_or(before).min(before);
-        origins.pods = (self.pods_floor > written).then_some(written);
-        written.max(self.pods_floor).min(Quantity::MAX)
-    }
-
-    /// For each of the group's flavors, the limits that someone has written on the queue. Those of
-    /// flavors that go are summed, and spread over the new ones.
-    fn written_limits(
-        &self,
-        queue: &ClusterQueue,
-        group: &Group<'_>,
-        resource: &str,
-        rows: &[usize],
-    ) -> Vec<Limits> {
-        let is_wanted = |name: &str| group.flavors.iter().any(|flavor| flavor.name == name);
-        let old = quotas(&queue.groups).filter(|(flavor, quota)| {
-            let is_retired = quota.nominal_quota.is_zero()
-                && quota.borrowing_limit.or(quota.lending_limit).is_none();
-            quota.name == resource && (is_wanted(flavor) || !is_retired)
-        });
-        let old: Vec<(&str, Quantity, Limits)> = old
-            .map(|(flavor, quota)| {
-                let lending = queue.origins.lending_limit_as_written(flavor, quota);
-                (flavor, quota.nominal_quota, (quota.borrowing_limit, lending))
+    ) -> ResourceGroup {
+        let pods = self.pods(queue, group, origins);
+        let mut covered: Vec<&str> = group.resources.iter().map(String::as_str).collect();
+        if pods.is_some() {
+            covered.push(PODS);
+        }
+        covered.sort_by_key(|name| basics_first(name));
+        let retired = self.retired.iter().filter(|(_, of)| **of == group.of).map(|(name, _)| name);
+        let mut flavors: Vec<_> = (group.flavors.iter().map(|flavor| &flavor.name).chain(retired))
+            .map(|name| FlavorQuota {
+                name: name.clone(),
+                resources: Vec::with_capacity(covered.len()),
             })
             .collect();
-        if old.is_empty() {
+        for &resource in &covered {
+            let rows = self.quota.capacity.rows_of(resource);
+            let written = self.written_limits(queue, group, resource);
+            for (position, flavor) in flavors.iter_mut().enumerate() {
+                // Retired flavors come last. Neither they nor `pods` have a row.
+                let (row, is_retired) =
+                    (rows.get(position).copied(), position >= group.flavors.len());
+                let nominal_quota = match row {
+                    Some(row) => self.quota.nominal[row][queue.id],
+                    None if resource == PODS && !is_retired => pods.unwrap_or_default(),
+                    None => Quantity::ZERO,
+                };
+                let limits =
+                    self.limits(queue, row, written.get(position).copied().unwrap_or_default());
+                let mut quota = ResourceQuota {
+                    name: resource.to_owned(),
+                    nominal_quota,
+                    borrowing_limit: limits.borrowing,
+                    lending_limit: limits.lending,
+                };
+                origins.cut_lending_limit(&flavor.name, &mut quota);
+                flavor.resources.push(quota);
+            }
+        }
+        ResourceGroup {
+            covered_resources: covered.into_iter().map(str::to_owned).collect(),
+            flavors,
+        }
+    }
+
+    /// What `sharing` asks for, or else what someone has `written`.
+    fn limits(&self, queue: &Queue<'_>, row: Option<RowId>, written: Limits) -> Limits {
+        if !queue.takes_limits {
+            return Limits::default();
+        }
+        let QuotaPlan { capacity, shares, .. } = self.quota;
+        let borrowing = match (queue.team.and_then(|team| team.limit), row) {
+            (Some(limit), Some(row)) => {
+                let unit = unit_of(&capacity.rows[row].resource);
+                Some(share_of(shares.base[row], limit, unit).above(shares.nominal[row][queue.id]))
+            }
+            _ => written.borrowing.filter(|_| !queue.from_sharing.borrowing),
+        };
+        let lending = match queue.team.and_then(|team| team.lend) {
+            Some(true) => None,
+            Some(false) => Some(Quantity::ZERO),
+            None => written.lending.filter(|_| !queue.from_sharing.lending),
+        };
+        Limits { borrowing, lending }
+    }
+
+    /// Each flavor's quota for `pods`, if the group covers them.
+    fn pods(
+        &self,
+        queue: &Queue<'_>,
+        group: &Group<'_>,
+        origins: &mut QuotaOrigins,
+    ) -> Option<Quantity> {
+        if group.of != GroupOf::Rest {
+            return None;
+        }
+        let Some(live) = queue.live.filter(|live| caps_pods(live)) else {
+            return self.flavors.topology.is_some().then_some(ANY_NUMBER_OF_PODS);
+        };
+        let caps = quotas(&live.groups)
+            .filter(|(_, quota)| quota.name == PODS)
+            .map(|(_, quota)| quota.nominal_quota);
+        // Where one flavor becomes several, each has the whole of an adopted cap.
+        let before =
+            if group.flavors.len() == 1 { caps.sum() } else { caps.max().unwrap_or_default() };
+        let written = live.origins.pods.unwrap_or(before).min(before);
+        let floor = self.flavors.floors.get(PODS).copied().unwrap_or_default();
+        origins.pods = (floor > written).then_some(written);
+        Some(written.max(floor).min(Quantity::MAX))
+    }
+
+    /// In the order of the group's flavors, the limits that someone has written on the queue. Those
+    /// of flavors that go are summed, and spread over the new ones. Empty if there are none.
+    fn written_limits(&self, queue: &Queue<'_>, group: &Group<'_>, resource: &str) -> Vec<Limits> {
+        let Some(live) = queue.live.filter(|_| queue.has_written_limits) else { return Vec::new() };
+        let stays = |name: &str| group.flavors.iter().any(|flavor| flavor.name == name);
+        let before = LiveQuota::all(live, resource, stays);
+        if before.is_empty() {
             return Vec::new();
         }
-        // A flavor with no limit lends all of its quota, and borrows without end.
-        let borrowing: Option<Quantity> = old.iter().map(|(.., limits)| limits.0).sum();
-        let lent = old.iter().map(|(_, nominal, limits)| limits.1.unwrap_or(*nominal));
-        let lending = old.iter().any(|(.., limits)| limits.1.is_some()).then(|| lent.sum());
-        if old.iter().all(|(flavor, ..)| is_wanted(flavor)) {
-            let all_lend_less = old.iter().all(|(.., limits)| limits.1.is_some());
-            let for_new =
-                (borrowing.map(|_| Quantity::ZERO), all_lend_less.then_some(Quantity::ZERO));
-            let own =
-                |name| old.iter().find(|(flavor, ..)| *flavor == name).map_or(for_new, |it| it.2);
-            return group.flavors.iter().map(|flavor| own(&flavor.name)).collect();
+        // A flavor with no limit borrows without end.
+        let borrowing: Option<Quantity> = before.iter().map(|old| old.limits.borrowing).sum();
+        if before.iter().all(|old| stays(old.flavor)) {
+            let all_limit_lending = before.iter().all(|old| old.limits.lending.is_some());
+            let of_new_flavor = Limits {
+                borrowing: borrowing.map(|_| Quantity::ZERO),
+                lending: all_limit_lending.then_some(Quantity::ZERO),
+            };
+            let limits_of = |name: &str| {
+                before.iter().find(|old| old.flavor == name).map_or(of_new_flavor, |old| old.limits)
+            };
+            return group.flavors.iter().map(|flavor| limits_of(&flavor.name)).collect();
         }
-        let mut weights: Vec<Quantity> = rows.iter().map(|&row| self.shares.base[row]).collect();
+        // A flavor with no limit lends all of its quota.
+        let lent = before.iter().map(|old| old.limits.lending.unwrap_or(old.nominal));
+        let lending = before.iter().any(|old| old.limits.lending.is_some()).then(|| lent.sum());
+        let rows = self.quota.capacity.rows_of(resource);
+        let mut weights: Vec<Quantity> =
+            rows.iter().map(|&row| self.quota.shares.base[row]).collect();
         weights.resize(group.flavors.len(), Quantity::ZERO);
         let [borrowing, lending] =
-            [borrowing, lending].map(|sum| sum.map(|sum| spread(sum, &weights, unit_of(resource))));
-        let at =
-            |limits: &Option<Vec<Quantity>>, place: usize| limits.as_ref().map(|all| all[place]);
-        (0..weights.len()).map(|place| (at(&borrowing, place), at(&lending, place))).collect()
+            [borrowing, lending].map(|sum| Some(spread(sum?, &weights, unit_of(resource))));
+        let limits_at = |position: usize| Limits {
+            borrowing: borrowing.as_ref().map(|parts| parts[position]),
+            lending: lending.as_ref().map(|parts| parts[position]),
+        };
+        (0..weights.len()).map(limits_at).collect()
+    }
+}
+
+/// What a live queue has of one resource in one flavor, with the limits as their author wrote them.
+struct LiveQuota<'a> {
+    flavor: &'a str,
+    nominal: Quantity,
+    limits: Limits,
+}
+
+impl<'a> LiveQuota<'a> {
+    /// Without the flavors that were retired before, and do not come back.
+    fn all(queue: &'a ClusterQueue, resource: &str, stays: impl Fn(&str) -> bool) -> Vec<Self> {
+        let counted = quotas(&queue.groups).filter(|(flavor, quota)| {
+            let is_retired = quota.nominal_quota.is_zero()
+                && quota.borrowing_limit.or(quota.lending_limit).is_none();
+            quota.name == resource && (stays(flavor) || !is_retired)
+        });
+        let live = counted.map(|(flavor, quota)| {
+            let lending = queue.origins.lending_limit_as_written(flavor, quota);
+            let limits = Limits { borrowing: quota.borrowing_limit, lending };
+            Self { flavor, nominal: quota.nominal_quota, limits }
+        });
+        live.collect()
     }
 }
 
 /// Whether they differ in more than an order that changes nothing.
 pub fn differ(one: &[ResourceGroup], other: &[ResourceGroup]) -> bool {
     fn meaning(groups: &[ResourceGroup]) -> (HashSet<(&str, &ResourceQuota)>, BTreeSet<Vec<&str>>) {
-        let flavors =
-            groups.iter().map(|it| it.flavors.iter().map(|it| it.name.as_str()).collect());
+        let flavors = groups
+            .iter()
+            .map(|group| group.flavors.iter().map(|flavor| flavor.name.as_str()).collect());
         (quotas(groups).collect(), flavors.collect())
     }
     one != other && meaning(one) != meaning(other)

@@ -20,7 +20,7 @@ use crate::{
         accelerator::Vendor,
         autoscalers,
         node_groups::NodeGroups,
-        node_sets::{Counting, Devices, NodeSet},
+        node_sets::{Counting, Devices, NodeSet, NodeSetId, NodeSets},
     },
     store::AnyTable,
     text::some_of,
@@ -29,8 +29,9 @@ use crate::{
 /// Always covered, and first: nearly every pod asks for them.
 pub const BASICS: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
+/// What the whole cluster has of one resource.
 #[derive(Clone, Debug, Default)]
-pub struct Stock {
+pub struct ResourceTotal {
     pub total: Quantity,
     /// There is some, even if none of it is available.
     pub exists: bool,
@@ -43,11 +44,11 @@ pub struct Stock {
 
 #[derive(Debug)]
 pub struct Hardware<'a> {
-    pub stocks: BTreeMap<String, Stock>,
-    pub sets: Vec<NodeSet<'a>>,
+    pub resources: BTreeMap<String, ResourceTotal>,
+    pub sets: NodeSets<'a>,
     pub groups: NodeGroups<'a>,
     /// Files without a node say nothing of what the cluster has.
-    pub unseen: bool,
+    pub nodes_unknown: bool,
     pub taints: BTreeSet<&'a Taint>,
     pub sign_of_autoscaler: Option<String>,
 }
@@ -60,8 +61,8 @@ impl<'a> Hardware<'a> {
         report: &mut Report,
     ) -> Self {
         let (cluster, asked) = (context.cluster, &context.asked.capacity);
-        let unseen = cluster.offline && cluster.nodes.is_empty();
-        if unseen {
+        let nodes_unknown = cluster.offline && cluster.nodes.is_empty();
+        if nodes_unknown {
             report.note(
                 "Not checked: what the nodes offer. The input has no Node, so no quota is lowered.",
             );
@@ -71,8 +72,8 @@ impl<'a> Hardware<'a> {
         if cluster.offline && asked.subtracts_daemon_sets() && daemon_sets.is_empty() {
             report.note("Not checked: what DaemonSets request. The input has no DaemonSet.");
         }
-        let mut stocks = BTreeMap::new();
-        let (devices, elsewhere) = devices(context, mappings, &mut stocks, report);
+        let mut resources = BTreeMap::new();
+        let (devices, elsewhere) = devices(context, mappings, &mut resources, report);
         let groups = NodeGroups::find(cluster);
         let counting = Counting {
             cluster,
@@ -91,67 +92,69 @@ impl<'a> Hardware<'a> {
             autoscaling::report(context, &groups, &counted, report);
         }
         for (name, terms) in sets.iter().flat_map(|set| &set.terms) {
-            let new = || Stock { vendor: Vendor::of_name(name), ..Stock::default() };
-            let stock = stocks.entry(name.to_string()).or_insert_with(new);
-            stock.total += terms.counted();
-            stock.exists |= terms.exists();
+            let new =
+                || ResourceTotal { vendor: Vendor::of_name(name), ..ResourceTotal::default() };
+            let counted = resources.entry(name.to_string()).or_insert_with(new);
+            counted.total += terms.counted();
+            counted.exists |= terms.exists();
         }
         for set in &mut sets {
             // A node whose device plugin is not up yet may still show its vendor by a taint.
             let by_taint = || set.taints.iter().find_map(|taint| Vendor::of_name(&taint.key));
-            let offered = set.offered().filter_map(|name| stocks.get(name)?.vendor).min();
+            let offered = set.offered().filter_map(|name| resources.get(name)?.vendor).min();
             set.vendor = offered.or(set.vendor).or_else(by_taint);
         }
         let taints = sets.iter().flat_map(|set| set.taints.iter().copied()).collect();
         let sign_of_autoscaler = groups.sign_of_autoscaler(cluster);
-        Self { stocks, sets, groups, unseen, taints, sign_of_autoscaler }
+        Self { resources, sets, groups, nodes_unknown, taints, sign_of_autoscaler }
     }
 
     /// Slices outlast their node for a moment. Without it their model is unknown.
     pub fn forget_orphaned_devices(&mut self) {
-        for set in self.sets.extract_if(.., |set| set.is_orphaned()) {
+        for set in self.sets.raw.extract_if(.., |set| set.is_orphaned()) {
             for (name, terms) in set.terms {
-                if let Some(stock) = self.stocks.get_mut(name.as_str()) {
-                    stock.total = stock.total - terms.counted();
+                if let Some(counted) = self.resources.get_mut(name.as_str()) {
+                    counted.total = counted.total - terms.counted();
                 }
             }
         }
     }
 
     pub fn is_accelerator(&self, resource: &str) -> bool {
-        self.stocks.get(resource).is_some_and(|stock| stock.vendor.is_some())
+        self.resources.get(resource).is_some_and(|counted| counted.vendor.is_some())
     }
 
     pub fn has_accelerators(&self, set: &NodeSet<'_>) -> bool {
         set.offered().any(|name| self.is_accelerator(name))
     }
 
-    /// Some nodes of the sets that count, if they have any.
-    pub fn nodes_where(&self, counts: impl Fn(usize, &NodeSet<'_>) -> bool) -> Option<String> {
-        let sets = self.sets.iter().enumerate().filter(|(index, set)| counts(*index, set));
+    /// A few names of the nodes in the sets that count, for a message. Nothing if they have none.
+    pub fn nodes_where(&self, counts: impl Fn(NodeSetId, &NodeSet<'_>) -> bool) -> Option<String> {
+        let sets = self.sets.iter_enumerated().filter(|(id, set)| counts(*id, set));
         let names = sets.flat_map(|(_, set)| &set.nodes).map(|(name, _)| name);
-        Some(some_of(names, 3)).filter(|it| !it.is_empty())
+        Some(some_of(names, 3)).filter(|names| !names.is_empty())
     }
 
     /// The most of `resource` that one node of these sets has.
-    pub fn largest_node(&self, sets: &BTreeSet<usize>, resource: &str) -> Quantity {
-        let amounts = sets.iter().flat_map(|&index| self.sets[index].largest_amounts());
+    pub fn largest_node(&self, sets: &BTreeSet<NodeSetId>, resource: &str) -> Quantity {
+        let amounts = sets.iter().flat_map(|&id| self.sets[id].largest_amounts());
         let of_resource = amounts.filter(|(name, _)| *name == resource);
         of_resource.map(|(_, amount)| amount).max().unwrap_or_default()
     }
 
     pub fn offers(&self, resource: &str) -> bool {
-        self.stocks.get(resource).is_some_and(|stock| stock.exists)
+        self.resources.get(resource).is_some_and(|counted| counted.exists)
     }
 
     /// The resources that a workload could ask for.
     pub fn offered(&self) -> impl Iterator<Item = &str> {
-        self.stocks.iter().filter(|(_, stock)| stock.exists).map(|(name, _)| name.as_str())
+        self.resources.iter().filter(|(_, counted)| counted.exists).map(|(name, _)| name.as_str())
     }
 
     /// Whether there may be more of it than was counted.
     pub fn is_provisional(&self, resource: &str) -> bool {
-        self.unseen || self.stocks.get(resource).is_some_and(|stock| stock.provisional)
+        self.nodes_unknown
+            || self.resources.get(resource).is_some_and(|counted| counted.provisional)
     }
 }
 
@@ -159,7 +162,7 @@ impl<'a> Hardware<'a> {
 fn devices<'a>(
     context: &Context<'a>,
     mappings: &[Mapping],
-    stocks: &mut BTreeMap<String, Stock>,
+    resources: &mut BTreeMap<String, ResourceTotal>,
     report: &mut Report,
 ) -> (Devices<'a>, [NodeSet<'a>; 2]) {
     let cluster = context.cluster;
@@ -171,13 +174,13 @@ fn devices<'a>(
     let [mut nodeless, mut orphaned]: [BTreeMap<Name, Quantity>; 2] = Default::default();
     for mapping in mappings {
         let (supply, name) = (context.inventory.supply(mapping), Name::from_ref(&mapping.name));
-        let stock = Stock {
+        let counted = ResourceTotal {
             provisional: supply.provisional || !cluster.device_classes.is_known(),
             has_devices: !supply.by_node.is_empty(),
             vendor: supply.vendor,
-            ..Stock::default()
+            ..ResourceTotal::default()
         };
-        stocks.insert(mapping.name.clone(), stock);
+        resources.insert(mapping.name.clone(), counted);
         for (node, amount) in supply.by_node {
             match node.map(|node| node.as_str()) {
                 None => *nodeless.entry(name.clone()).or_default() += amount,

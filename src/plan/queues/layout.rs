@@ -18,6 +18,7 @@ use crate::{
         facts::quota_origins::{Pool, StoredLayout},
         history::NodeFlavors,
     },
+    k8s::node::OS_LABEL,
     kueue::{capabilities::Feature, queues::QueueApi},
     plan::{
         context::Context,
@@ -31,8 +32,8 @@ use crate::{
     text::some_of,
 };
 
-/// Of a flavor and a resource, in one resource group.
-const MOST_PAIRS: usize = 512;
+/// Kueue's limit on flavors times resources.
+const MAX_PAIRS_PER_GROUP: usize = 512;
 
 #[derive(Debug)]
 pub struct Flavor {
@@ -48,14 +49,13 @@ pub struct Group<'a> {
     pub of: GroupOf,
     pub resources: &'a [String],
     pub flavors: Vec<Flavor>,
-    /// The most flavors that it may list.
-    pub room: usize,
+    pub max_flavors: usize,
 }
 
 pub struct Layout<'a> {
     pub groups: Vec<Group<'a>>,
-    /// The most flavors that a ClusterQueue may list.
-    pub room: usize,
+    /// In one ClusterQueue, over all groups.
+    pub max_flavors: usize,
     /// The settings differ from those that made the live flavors.
     pub is_new: bool,
     pub by: FlavorsBy,
@@ -70,8 +70,7 @@ pub struct Rules<'a> {
     pub by: FlavorsBy,
     pub flavors: &'a Flavors,
     pub coverage: &'a Coverage,
-    /// A node without one of these labels counts in none.
-    pub required_labels: &'a [&'a str],
+    pub has_topology: bool,
 }
 
 pub struct Planner<'a> {
@@ -83,13 +82,23 @@ pub struct Planner<'a> {
     pub stored: Option<&'a StoredLayout>,
 }
 
-type Pools = BTreeMap<(GroupOf, Pool), PoolCapacity>;
+/// A pool within its resource group.
+type PoolKey = (GroupOf, Pool);
+type Pools = BTreeMap<PoolKey, PoolCapacity>;
 
-impl Rules<'_> {
+impl<'a> Rules<'a> {
+    /// The labels without which Kueue places no job on a node, so that it counts in no pool.
+    pub fn required_labels(&self) -> Vec<&'a str> {
+        if !self.has_topology {
+            return Vec::new();
+        }
+        self.flavors.topology.iter().map(String::as_str).chain([OS_LABEL]).collect()
+    }
+
     /// Where a set's resource counts, if it is covered.
-    fn pool_of(&self, set: &NodeSet<'_>, resource: &str) -> Option<(GroupOf, Pool)> {
+    fn pool_of(&self, set: &NodeSet<'_>, resource: &str) -> Option<PoolKey> {
         let group = *self.coverage.group_of.get(resource)?;
-        if self.required_labels.iter().any(|key| set.label(key).is_none()) {
+        if self.required_labels().iter().any(|key| set.label(key).is_none()) {
             return None;
         }
         let pool = match self.by {
@@ -111,7 +120,7 @@ impl Rules<'_> {
 
     /// Where a floor for `resource` adds what is lacking. Under `Pool` a job takes its cpu from the
     /// flavor of its accelerator, so the other floors follow one for an accelerator.
-    fn pool_of_floor(&self, resource: &str, floors: &Floors<'_>) -> Option<(GroupOf, Pool)> {
+    fn pool_of_floor(&self, resource: &str, floors: &Floors<'_>) -> Option<PoolKey> {
         let group = *self.coverage.group_of.get(resource)?;
         let mut names = [resource].into_iter().chain(floors.keys().copied());
         let vendor = names.find_map(|name| self.coverage.vendors.get(name).copied());
@@ -122,7 +131,7 @@ impl Rules<'_> {
     }
 
     /// Work that needs no accelerator tries other pools first, and a flavor that selects less comes later.
-    fn rank<'f>(&self, flavor: &'f Flavor) -> impl Ord + use<'f> {
+    fn rank<'f>(&self, flavor: &'f Flavor) -> impl Ord + use<'a, 'f> {
         let Flavor { pool, capacity, base_name, .. } = flavor;
         let accelerated = pool.vendor.is_some()
             || model_of(None, None, |key| pool.labels.get(key).map(String::as_str)).is_some()
@@ -143,17 +152,18 @@ impl<'a> Planner<'a> {
         let coverage = rules.coverage;
         let group = |(&of, resources): (&GroupOf, &'a Vec<String>)| {
             let width = resources.len() + usize::from(coverage.covers_pods && of == GroupOf::Rest);
-            Group { of, resources, flavors: Vec::new(), room: MOST_PAIRS / width }
+            Group { of, resources, flavors: Vec::new(), max_flavors: MAX_PAIRS_PER_GROUP / width }
         };
         let groups = coverage.groups.iter().map(group).collect();
-        let (room, merged) = (self.most_flavors(), BTreeMap::new());
-        let mut layout = Layout { groups, room, is_new, by: rules.by, rules, merged };
+        let (max_flavors, merged) = (self.max_flavors(), BTreeMap::new());
+        let mut layout = Layout { groups, max_flavors, is_new, by: rules.by, rules, merged };
         let is_held = |pool: &Pool| {
-            let name = known.iter().find(|(_, it)| *it == pool).map(|(name, _)| name);
-            let name =
-                name.map(|name| stored.and_then(|it| it.with_topology.get(name)).unwrap_or(name));
+            let name = known.iter().find(|(_, other)| *other == pool).map(|(name, _)| name);
+            let name = name.map(|name| {
+                stored.and_then(|stored| stored.with_topology.get(name)).unwrap_or(name)
+            });
             let mut in_use = self.members.live().flat_map(|queue| &queue.flavors_in_use);
-            name.is_some_and(|name| in_use.any(|it| **it == *name))
+            name.is_some_and(|name| in_use.any(|used| **used == *name))
         };
         layout.merge_smallest(&mut pools, is_held, report);
 
@@ -164,7 +174,8 @@ impl<'a> Planner<'a> {
                     || (live.fact.node_labels != pool.labels && !is_offered)
             })
         };
-        let names = pools::names(pools.keys().map(|it| &it.1), rules.flavors, known, is_taken);
+        let names =
+            pools::names(pools.keys().map(|(_, pool)| pool), rules.flavors, known, is_taken);
         for (((of, pool), capacity), name) in pools.into_iter().zip(names) {
             if let Some(group) = layout.groups.iter_mut().find(|group| group.of == of) {
                 group.flavors.push(Flavor { base_name: name.clone(), name, pool, capacity });
@@ -177,7 +188,7 @@ impl<'a> Planner<'a> {
     }
 
     /// With more flavors than a LocalQueue's status takes, Kueue could write no such status.
-    fn most_flavors(&self) -> usize {
+    fn max_flavors(&self) -> usize {
         let crd = self.context.cluster.local_queue_crd.only();
         let by_schema = crd.and_then(|crd| {
             crd.fact.schema(self.api.version())?.at("status.flavorsReservation")?.max_items
@@ -190,25 +201,26 @@ impl<'a> Planner<'a> {
     fn pools(&self, rules: &Rules<'_>, known: &BTreeMap<String, Pool>) -> Pools {
         let (hardware, floors, coverage) = (self.hardware, self.floors, rules.coverage);
         let mut pools = Pools::new();
-        for (index, set) in hardware.sets.iter().enumerate() {
+        for (id, set) in hardware.sets.iter_enumerated() {
             for (name, terms) in set.terms.iter().filter(|(_, terms)| terms.exists()) {
                 let Some(pool) = rules.pool_of(set, name) else { continue };
                 let capacity = pools.entry(pool).or_default();
-                capacity.sets.insert(index);
+                capacity.sets.insert(id);
                 *capacity.terms.entry(name.to_string()).or_default() += *terms;
             }
         }
         let kept = known.values().filter_map(|pool| {
-            let is_its = |group: &&GroupOf| match rules.by {
+            let is_its_group = |group: &&GroupOf| match rules.by {
                 FlavorsBy::Pool => {
                     (**group == GroupOf::NodelessDevices) == (*pool == Pool::nodeless())
                 }
                 _ => group.unlabelled().vendor == pool.vendor,
             };
-            Some((*coverage.groups.keys().find(is_its)?, pool.clone()))
+            Some((*coverage.groups.keys().find(is_its_group)?, pool.clone()))
         });
-        let total =
-            |name: &str| hardware.stocks.get(name).map(|stock| stock.total).unwrap_or_default();
+        let total = |name: &str| {
+            hardware.resources.get(name).map(|counted| counted.total).unwrap_or_default()
+        };
         let lacking = floors.iter().filter(|(name, floor)| **floor > total(name));
         for pool in kept {
             pools.entry(pool).or_default();
@@ -233,31 +245,15 @@ impl<'a> Layout<'a> {
         is_held: impl Fn(&Pool) -> bool,
         report: &mut Report,
     ) {
-        let size =
-            |it: &PoolCapacity| it.size(|name| self.rules.coverage.vendors.contains_key(name));
-        let has_company =
-            |of: GroupOf| pools.iter().any(|((other, _), it)| *other == of && !it.sets.is_empty());
-        // A flavor without labels is what others merge into, and what a floor adds to.
-        let may_go = |((of, pool), capacity): &(&(GroupOf, Pool), &PoolCapacity)| {
-            !pool.labels.is_empty()
-                || (capacity.sets.is_empty() && !capacity.has_floor && has_company(*of))
-        };
-        let rank = |(id, it): (&(GroupOf, Pool), &PoolCapacity)| {
-            (
-                !it.sets.is_empty(),
-                it.sets.is_empty() && is_held(&id.1),
-                size(it),
-                Reverse(id.clone()),
-            )
-        };
-        let mut candidates: Vec<_> = pools.iter().filter(may_go).map(rank).collect();
-        candidates.sort();
+        let candidates = self.merge_order(pools, is_held);
         let mut counts = BTreeMap::<GroupOf, usize>::new();
-        pools.keys().for_each(|(group, _)| *counts.entry(*group).or_default() += 1);
+        for (group, _) in pools.keys() {
+            *counts.entry(*group).or_default() += 1;
+        }
         let mut sharing = Vec::new();
-        for (.., Reverse((of, pool))) in candidates {
-            let is_full = |group: &Group<'_>| group.of == of && counts[&of] > group.room;
-            if pools.len() <= self.room && !self.groups.iter().any(is_full) {
+        for (of, pool) in candidates {
+            let is_full = |group: &Group<'_>| group.of == of && counts[&of] > group.max_flavors;
+            if pools.len() <= self.max_flavors && !self.groups.iter().any(is_full) {
                 continue;
             }
             let before = pools.len();
@@ -273,9 +269,10 @@ impl<'a> Layout<'a> {
         if !sharing.is_empty() {
             let why = why!(
                 LimitExceeded,
-                "Kueue takes at most {} flavors, and a resource group {MOST_PAIRS} pairs of flavor \
-                 and resource, so the {} smallest pools share a flavor without labels: {}",
-                self.room,
+                "there are more node pools than Kueue takes flavors: at most {} in a queue, and \
+                 {MAX_PAIRS_PER_GROUP} pairs of flavor and resource in a group. So the {} \
+                 smallest pools share a flavor without labels: {}",
+                self.max_flavors,
                 sharing.len(),
                 some_of(sharing, 8)
             );
@@ -283,13 +280,33 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// The pools that may lose their flavor, first to last.
+    fn merge_order(&self, pools: &Pools, is_held: impl Fn(&Pool) -> bool) -> Vec<PoolKey> {
+        let group_has_nodes = |group: GroupOf| {
+            pools.iter().any(|((of, _), capacity)| *of == group && !capacity.sets.is_empty())
+        };
+        // A flavor without labels is what others merge into, and what a floor adds to.
+        let may_go = |((of, pool), capacity): &(&PoolKey, &PoolCapacity)| {
+            !pool.labels.is_empty()
+                || (capacity.sets.is_empty() && !capacity.has_floor && group_has_nodes(*of))
+        };
+        let mut candidates: Vec<_> = pools.iter().filter(may_go).collect();
+        candidates.sort_by_cached_key(|&(key @ (_, pool), capacity)| {
+            let has_nodes = !capacity.sets.is_empty();
+            let size = capacity.size(|name| self.rules.coverage.vendors.contains_key(name));
+            (has_nodes, !has_nodes && is_held(pool), size, Reverse(key))
+        });
+        candidates.into_iter().map(|(key, _)| key.clone()).collect()
+    }
+
     pub fn flavors(&self) -> impl Iterator<Item = &Flavor> + Clone {
         self.groups.iter().flat_map(|group| &group.flavors)
     }
 
-    fn named(&self, (of, pool): (GroupOf, Pool)) -> Option<&str> {
+    fn named(&self, (of, pool): PoolKey) -> Option<&str> {
         let pool = self.merged.get(&pool).unwrap_or(&pool);
-        let mut flavors = self.groups.iter().filter(|it| it.of == of).flat_map(|it| &it.flavors);
+        let mut flavors =
+            self.groups.iter().filter(|group| group.of == of).flat_map(|group| &group.flavors);
         flavors.find(|flavor| flavor.pool == *pool).map(|flavor| flavor.name.as_str())
     }
 
@@ -308,12 +325,18 @@ impl<'a> Layout<'a> {
     /// What a later plan needs to know of it. Flavors by vendor need nothing.
     pub fn stored(&self) -> Option<Box<StoredLayout>> {
         let Rules { by, flavors, coverage, .. } = self.rules;
-        let untold = coverage.vendors.iter().filter(|(name, it)| Vendor::of_name(name) != Some(it));
+        let not_told_by_name =
+            coverage.vendors.iter().filter(|(name, vendor)| Vendor::of_name(name) != Some(vendor));
         let suffixed = self.flavors().filter(|flavor| flavor.name != flavor.base_name);
         let stored = StoredLayout {
-            pools: self.flavors().map(|it| (it.base_name.clone(), it.pool.clone())).collect(),
-            with_topology: suffixed.map(|it| (it.base_name.clone(), it.name.clone())).collect(),
-            vendors: untold
+            pools: self
+                .flavors()
+                .map(|flavor| (flavor.base_name.clone(), flavor.pool.clone()))
+                .collect(),
+            with_topology: suffixed
+                .map(|flavor| (flavor.base_name.clone(), flavor.name.clone()))
+                .collect(),
+            vendors: not_told_by_name
                 .map(|(name, vendor)| (name.clone(), vendor.flavor.to_owned()))
                 .collect(),
             by,
@@ -333,8 +356,8 @@ pub fn stored_pools<'a>(
     by: FlavorsBy,
 ) -> Option<&'a BTreeMap<String, Pool>> {
     let labels = BTreeSet::from_iter(flavors.labels.iter().cloned());
-    let is_alike = |it: &&StoredLayout| {
-        (it.by, &it.model_label, &it.labels) == (by, &flavors.model_label, &labels)
+    let is_alike = |stored: &&StoredLayout| {
+        (stored.by, &stored.model_label, &stored.labels) == (by, &flavors.model_label, &labels)
     };
     stored.filter(is_alike).map(|stored| &stored.pools)
 }

@@ -30,7 +30,7 @@ use crate::{
 
 /// One small list shows that a namespace is idle, and so free to move. Past this many moves, reading
 /// what all work holds is cheaper.
-const MOST_LOOKED_AT_ALONE: usize = 8;
+const MAX_MOVES_CHECKED_SINGLY: usize = 8;
 
 type Live<'a> = (&'a Key, &'a Entry<LocalQueue>);
 
@@ -71,9 +71,12 @@ pub fn plan(
     let all: Vec<Live<'_>> = cluster.local_queues.iter().collect();
     // Both tables are in the order of namespaces, so one pass pairs them.
     let mut groups = all.chunk_by(|a, b| a.0.namespace == b.0.namespace).peekable();
-    let live = cluster.cluster_queues.iter().filter(|(_, it)| !it.terminating).map(|(key, _)| key);
-    let planned = queues.objects.iter().filter(|it| it.content.source() == Source::ClusterQueues);
-    let usable = live.chain(planned.map(|it| &it.key)).map(|key| key.name.as_str()).collect();
+    let live =
+        cluster.cluster_queues.iter().filter(|(_, queue)| !queue.terminating).map(|(key, _)| key);
+    let planned =
+        queues.objects.iter().filter(|desired| desired.content.source() == Source::ClusterQueues);
+    let usable =
+        live.chain(planned.map(|desired| &desired.key)).map(|key| key.name.as_str()).collect();
     let mut members = BTreeMap::<&str, usize>::new();
     // What a default queue freezes is the same under either label policy.
     let guard = Guard::for_any_framework(context, false);
@@ -115,7 +118,7 @@ impl Planner<'_> {
             "its label names the team {team:?}, which sharing.teams does not list, so it uses ClusterQueue {default}"
         );
         let meant =
-            nearest(team, self.routing.team_names()).map(|it| format!("did you mean {it}?"));
+            nearest(team, self.routing.team_names()).map(|meant| format!("did you mean {meant}?"));
         self.report.add(Topic::Namespace, &namespace.name, Verdict::fallback(why).and(meant));
     }
 
@@ -152,7 +155,8 @@ impl Planner<'_> {
         if key.name != asked {
             let why = why!(
                 Drift,
-                "it is still kept, and {asked} is not created beside it. To move, let its workloads finish and run: {}",
+                "the stack asks for a LocalQueue named {asked}, which is not created while this \
+                 one exists. To move, let its workloads finish and run: {}",
                 delete()
             );
             self.say(key, Verdict::conflict(why).blocking());
@@ -198,7 +202,7 @@ impl Planner<'_> {
         let (question, holdings) = self.queues.holdings.as_ref()?;
         let own = Question::UnfinishedIn { api: self.api, queue: key.clone() };
         self.moves += 1;
-        let is_idle = self.moves <= MOST_LOOKED_AT_ALONE && {
+        let is_idle = self.moves <= MAX_MOVES_CHECKED_SINGLY && {
             let answered = self.context.cluster.answers.contains_key(&own);
             match self.report.ask(self.context.cluster, own.clone()) {
                 Err(_) if !answered => return None,
@@ -230,9 +234,10 @@ impl Planner<'_> {
             replacement: Some(Replacement { after_quota_of }),
             ..Update::new(&live.revision, false, Some(content(from)))
         };
-        let rests_on = match is_idle {
-            true => vec![own],
-            false => Vec::from_iter(self.report.questions.get(question).cloned()),
+        let rests_on = if is_idle {
+            vec![own]
+        } else {
+            Vec::from_iter(self.report.questions.get(question).cloned())
         };
         Some(Desired {
             key: key.clone(),
@@ -246,7 +251,8 @@ impl Planner<'_> {
         if namespaces::is_held_back(self.report, &key.namespace) {
             let why = why!(
                 WouldDisrupt,
-                "it waits for the managed label, which the decision namespace/{} holds back",
+                "this LocalQueue is created once its namespace has the managed label. The \
+                 decision namespace/{} says why it has none",
                 key.namespace
             );
             self.say(&key, Verdict::withheld(why));

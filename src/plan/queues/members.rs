@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use typed_index_collections::TiVec;
+
 use super::is_handed_over;
 use crate::{
     api::{
@@ -9,7 +11,10 @@ use crate::{
         quota::{Percent, Team},
     },
     cluster::{
-        facts::{queues::ClusterQueue, quota_origins::SHARES_VERSION},
+        facts::{
+            queues::ClusterQueue,
+            quota_origins::{SHARES_VERSION, StoredLayout},
+        },
         source::Source,
     },
     k8s::meta::Key,
@@ -18,8 +23,16 @@ use crate::{
         context::Context,
         report::{Report, Topic, Verdict, Why, why},
     },
+    quota::index::index_type,
     store::Entry,
 };
+
+index_type!(
+    /// One of the ClusterQueues that are ours.
+    MemberId
+);
+
+pub type PerMember<T> = TiVec<MemberId, T>;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Role<'a> {
@@ -50,6 +63,10 @@ impl<'a> Member<'a> {
         if let Role::Team(team) = self.role { Some(team) } else { None }
     }
 
+    pub fn is_former(&self) -> bool {
+        matches!(self.role, Role::Former)
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.live.is_some_and(|live| live.terminating)
     }
@@ -59,7 +76,7 @@ impl<'a> Member<'a> {
 pub struct Members<'a> {
     pub default_name: String,
     /// The default queue if it is ours, then the teams' by name, then former teams'.
-    pub ours: Vec<Member<'a>>,
+    pub ours: PerMember<Member<'a>>,
     /// Those of the default's name or a team's that are someone else's.
     pub theirs: Vec<Member<'a>>,
 }
@@ -67,7 +84,8 @@ pub struct Members<'a> {
 impl<'a> Members<'a> {
     pub fn find(context: &Context<'a>, report: &mut Report) -> Self {
         let queues = &context.cluster.cluster_queues;
-        let mut teams: Vec<&Team> = context.asked.sharing.iter().flat_map(|it| &it.teams).collect();
+        let mut teams: Vec<&Team> =
+            context.asked.sharing.iter().flat_map(|sharing| &sharing.teams).collect();
         teams.sort_by_key(|team| &team.name);
         let listed: BTreeSet<&str> = teams.iter().map(|team| team.name.as_str()).collect();
         let default_name = default_name(context, &listed, report);
@@ -83,15 +101,16 @@ impl<'a> Members<'a> {
         let all =
             named.chain(former.map(|(key, _)| (&key.name, Role::Former))).map(|(name, role)| {
                 let live = queues.named(name).found();
-                let handed_over = live.is_some_and(|it| is_handed_over(context, it.fact.claim));
+                let handed_over =
+                    live.is_some_and(|queue| is_handed_over(context, queue.fact.claim));
                 Member { key: Key::named(name), role, live, handed_over }
             });
-        let (ours, theirs) = all.partition(|it| {
-            it.handed_over
-                || it.is_terminating()
-                || it.queue().is_none_or(ClusterQueue::is_kept_by_us)
+        let (ours, theirs): (Vec<_>, _) = all.partition(|member| {
+            member.handed_over
+                || member.is_terminating()
+                || member.queue().is_none_or(ClusterQueue::is_kept_by_us)
         });
-        Self { default_name, ours, theirs }
+        Self { default_name, ours: ours.into(), theirs }
     }
 
     /// Those of ours that exist.
@@ -99,18 +118,36 @@ impl<'a> Members<'a> {
         self.ours.iter().filter_map(Member::queue)
     }
 
+    /// The flavors that earlier plans have produced.
+    pub fn stored_layout(&self) -> Option<&'a StoredLayout> {
+        self.live().find_map(|queue| queue.origins.layout.as_deref())
+    }
+
     /// Whether an earlier release worked out the teams' quota.
     pub fn have_older_shares(&self) -> bool {
-        let mut teams = self.ours.iter().filter(|it| it.team().is_some()).filter_map(Member::queue);
-        teams.any(|it| it.origins.team.is_some() && it.origins.shares < Some(SHARES_VERSION))
+        let mut teams =
+            self.ours.iter().filter(|member| member.team().is_some()).filter_map(Member::queue);
+        teams.any(|queue| {
+            queue.origins.team.is_some() && queue.origins.shares < Some(SHARES_VERSION)
+        })
     }
 
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.ours.iter().position(|member| member.name() == name)
+    pub fn named(&self, name: &str) -> Option<MemberId> {
+        self.ours.position(|member| member.name() == name)
     }
 
-    pub fn default(&self) -> Option<usize> {
-        self.ours.first().filter(|first| matches!(first.role, Role::Default)).map(|_| 0)
+    /// The default queue, if it is ours.
+    pub fn default(&self) -> Option<MemberId> {
+        self.ours.first_key().filter(|&first| matches!(self.ours[first].role, Role::Default))
+    }
+
+    pub fn teams(&self) -> impl Iterator<Item = (MemberId, &'a Team)> {
+        self.ours.iter_enumerated().filter_map(|(id, member)| Some((id, member.team()?)))
+    }
+
+    /// Those of ours that are not being deleted.
+    pub fn staying(&self) -> impl Iterator<Item = (MemberId, &Member<'a>)> {
+        self.ours.iter_enumerated().filter(|(_, member)| !member.is_terminating())
     }
 
     /// Why `sharing` cannot be carried out at all, if so.
@@ -123,10 +160,15 @@ impl<'a> Members<'a> {
                 format!("the team {name} has the name of the default ClusterQueue")
             }
             Some(name) => format!("the team {name} is listed twice"),
-            None if in_all > Percent::ALL => format!("the teams' shares come to {in_all}"),
+            None if in_all > Percent::ALL => {
+                format!("the teams' shares come to {in_all}, which is over 100%")
+            }
             None => return None,
         };
-        Some(why!(Overcommitted, "{problem}, so the queues stay as they are"))
+        Some(why!(
+            Overcommitted,
+            "{problem}, so the queues stay as they are. Correct sharing.teams"
+        ))
     }
 }
 

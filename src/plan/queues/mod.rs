@@ -7,6 +7,8 @@ mod cluster_queues;
 mod coverage;
 mod draining;
 mod drift;
+mod flavor_moves;
+mod flavor_plan;
 mod flavors;
 mod flavors_by;
 mod floors;
@@ -21,11 +23,14 @@ mod other_queues;
 mod policies;
 mod pool_traits;
 mod priorities;
+mod quota_plan;
 mod reclaim_pause;
+mod retired_flavors;
 mod routing;
 mod stranded;
 mod summary;
 mod taints;
+mod team_advice;
 mod teams;
 mod topology;
 
@@ -191,3 +196,6 @@ fn marks(claim: ManagedBy, handed_over: bool) -> (Marks, Marks) {
     let before = Marks { label: claim.ours, adopted: claim.adoption == Adoption::Done };
     (before, if handed_over { Marks { label: true, adopted: true } } else { before })
 }
+
+#[cfg(test)]
+mod tests;

@@ -28,13 +28,14 @@ pub fn report(
     report_whole_gpus_beside_slices(layout, rules.hardware, report);
     for (chips, cores) in SAME_CHIPS {
         let has_both = |_, set: &NodeSet<'_>| {
-            [chips, cores].iter().all(|name| set.offered().any(|it| it == *name))
+            [chips, cores].iter().all(|name| set.offered().any(|offered| offered == *name))
         };
         if let Some(nodes) = rules.hardware.nodes_where(has_both) {
             let why = why!(
                 CountedTwice,
-                "{chips} and {cores} are the same chips on {nodes}, and Kueue counts each by itself. \
-                 So it can admit a job for the chips beside one for their cores. Have all jobs ask for only one of the two"
+                "{chips} and {cores} are the same chips on {nodes}, but Kueue counts them \
+                 separately. So it can admit two jobs for the same chip. Have all jobs ask for \
+                 only one of the two"
             );
             report.add(Topic::Quota, cores, Verdict::fallback(why));
         }
@@ -43,35 +44,41 @@ pub fn report(
 
 fn report_no_usable_node(rules: &TaintRules<'_>, floors: &Floors<'_>, report: &mut Report) {
     let hardware = rules.hardware;
-    let is_open =
-        |set: &NodeSet<'_>| set.taints.iter().all(|it| !it.repels() || rules.is_handled(it));
+    let is_open = |set: &NodeSet<'_>| {
+        set.taints.iter().all(|taint| !taint.repels() || rules.is_handled(taint))
+    };
     let is_usable = |set: &NodeSet<'_>| {
         let can_grow = set.terms.iter().any(|(_, terms)| terms.scalable.is_positive());
         can_grow || (is_open(set) && set.nodes.iter().any(|(_, node)| !node.fact.unavailable))
     };
     let has_floor = floors.iter().any(|(name, floor)| *name != PODS && floor.is_positive());
-    if hardware.unseen || has_floor || hardware.sets.iter().any(is_usable) {
+    if hardware.nodes_unknown || has_floor || hardware.sets.iter().any(is_usable) {
         return;
     }
-    let tainted = hardware.nodes_where(|_, set| !is_open(set)).map(|it| format!("tainted: {it}"));
+    let tainted =
+        hardware.nodes_where(|_, set| !is_open(set)).map(|nodes| format!("tainted: {nodes}"));
     let down = hardware
         .nodes_where(|_, set| is_open(set))
-        .map(|it| format!("cordoned or not ready: {it}"));
-    let why = why!(NoUsableNodes, "no worker node takes jobs, and no pool is seen to grow");
+        .map(|nodes| format!("cordoned or not ready: {nodes}"));
+    let why = why!(
+        NoUsableNodes,
+        "no worker node takes jobs, and no autoscaler is known that could add one"
+    );
     report.add(Topic::Capacity, "nodes", Verdict::withheld(why).and(tainted).and(down).blocking());
 }
 
 /// A flavor without labels confines no pod.
 fn report_untainted(layout: &Layout<'_>, hardware: &Hardware<'_>, report: &mut Report) {
-    let mut unconfined =
-        layout.flavors().filter(|it| it.pool.labels.is_empty() && it.pool.vendor.is_none());
+    let mut unconfined = layout
+        .flavors()
+        .filter(|flavor| flavor.pool.labels.is_empty() && flavor.pool.vendor.is_none());
     let Some(other) =
-        unconfined.find(|it| layout.by == FlavorsBy::Pool && !it.capacity.sets.is_empty())
+        unconfined.find(|flavor| layout.by == FlavorsBy::Pool && !flavor.capacity.sets.is_empty())
     else {
         return;
     };
     let is_open = |set: &NodeSet<'_>| {
-        hardware.has_accelerators(set) && !set.taints.iter().any(|it| it.repels())
+        hardware.has_accelerators(set) && !set.taints.iter().any(|taint| taint.repels())
     };
     let Some(set) = hardware.sets.iter().find(|set| is_open(set) && !set.nodes.is_empty()) else {
         return;
@@ -79,8 +86,9 @@ fn report_untainted(layout: &Layout<'_>, hardware: &Hardware<'_>, report: &mut R
     let Some(key) = set.offered().find(|name| hardware.is_accelerator(name)) else { return };
     let why = why!(
         Untainted,
-        "accelerator nodes have no taint ({}), so a pod that is charged to {} can land there and take \
-         the cpu that their accelerators need. Once the DaemonSets there tolerate it, taint each: kubectl taint node {} {}",
+        "accelerator nodes have no taint ({}). So a pod that uses the quota of {} can land there, \
+         and take the cpu that accelerator jobs need. Let your DaemonSets tolerate this taint, \
+         and then give it to each node: kubectl taint node {} {}",
         hardware.nodes_where(|_, set| is_open(set)).unwrap_or_default(),
         other.name,
         shell_word(set.nodes[0].0),
@@ -95,17 +103,19 @@ fn report_whole_gpus_beside_slices(
     report: &mut Report,
 ) {
     let is_sliced = |set: &NodeSet<'_>| PARTITION_LABELS.iter().any(|key| set.label(key).is_some());
-    let whole =
-        layout.flavors().filter(|it| !it.pool.labels.is_empty() && !it.pool.has_partial_devices());
-    for flavor in whole.filter(|it| !it.capacity.sets.is_empty()) {
+    let whole = layout
+        .flavors()
+        .filter(|flavor| !flavor.pool.labels.is_empty() && !flavor.pool.has_partial_devices());
+    for flavor in whole.filter(|flavor| !flavor.capacity.sets.is_empty()) {
         let is_selected = |set: &NodeSet<'_>| {
             flavor.pool.labels.iter().all(|(key, value)| set.label(key) == Some(value))
         };
         if let Some(nodes) = hardware.nodes_where(|_, set| is_sliced(set) && is_selected(set)) {
             let why = why!(
                 LabelMissing,
-                "its labels also select {nodes}, whose GPUs are slices or shared, so its pods can land \
-                 there. List a label that tells them apart, such as {GKE_POOL_LABEL}, in flavors.labels"
+                "this flavor is for whole GPUs, but its labels also select {nodes}, whose GPUs \
+                 are slices or shared. Its pods can land there. List a label that tells them \
+                 apart, such as {GKE_POOL_LABEL}, in flavors.labels"
             );
             report.add(Topic::Flavor, &flavor.name, Verdict::fallback(why));
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    capacity::Capacity,
+    capacity::{Capacity, RowId, total_of},
     hardware::Hardware,
     members::{Members, Role},
 };
@@ -30,14 +30,17 @@ impl<'a> OtherQueues<'a> {
     pub fn subtract(&self, capacity: &mut Capacity<'_>, report: &mut Report) {
         let Self { context, members, .. } = *self;
         let ours: BTreeSet<&str> = members.ours.iter().map(|member| member.name()).collect();
-        let all =
-            context.cluster.cluster_queues.iter().map(|(key, it)| (key.name.as_str(), &it.fact));
+        let all = context
+            .cluster
+            .cluster_queues
+            .iter()
+            .map(|(key, queue)| (key.name.as_str(), &queue.fact));
         let others = all.filter(|(name, queue)| !ours.contains(name) && !self.is_multikueue(queue));
         let others: Vec<(&str, &ClusterQueue)> = others.collect();
         if others.is_empty() {
             return;
         }
-        let default = members.theirs.iter().find(|it| matches!(it.role, Role::Default));
+        let default = members.theirs.iter().find(|member| matches!(member.role, Role::Default));
         let default = default.map(|member| member.name());
         let (default, rest): (Vec<_>, Vec<_>) =
             others.iter().partition(|(name, _)| Some(*name) == default);
@@ -47,23 +50,25 @@ impl<'a> OtherQueues<'a> {
 
         let resources: Vec<&str> = capacity.by_resource.keys().copied().collect();
         for resource in resources {
-            let has_it = |queue: &ClusterQueue| {
+            let has_quota = |queue: &ClusterQueue| {
                 quotas(&queue.groups)
-                    .any(|(_, it)| it.name == resource && it.nominal_quota.is_positive())
+                    .any(|(_, quota)| quota.name == resource && quota.nominal_quota.is_positive())
             };
-            let names =
-                some_of(others.iter().filter(|(_, queue)| has_it(queue)).map(|(name, _)| name), 4);
-            self.spare_queues_in_use(resource, &names, capacity, report);
+            let names = some_of(
+                others.iter().filter(|(_, queue)| has_quota(queue)).map(|(name, _)| name),
+                4,
+            );
+            self.keep_quota_in_use(resource, &names, capacity, report);
         }
     }
 
-    /// Its quota stands for other clusters' nodes.
+    /// The quota of a MultiKueue queue stands for other clusters' nodes.
     fn is_multikueue(&self, queue: &ClusterQueue) -> bool {
         let checks = &self.context.cluster.admission_checks;
         queue
             .checks
             .iter()
-            .any(|name| checks.named(name).found().is_some_and(|it| it.fact.is_multikueue))
+            .any(|name| checks.named(name).found().is_some_and(|check| check.fact.is_multikueue))
     }
 
     fn take(&self, queues: &[(&str, &ClusterQueue)], capacity: &mut Capacity<'_>) {
@@ -76,7 +81,7 @@ impl<'a> OtherQueues<'a> {
             let live = self.context.cluster.flavors.named(flavor).found();
             live.map_or(&NO_LABELS, |live| &live.fact.node_labels)
         };
-        // What can be anywhere comes last, off what the others have left.
+        // A flavor without labels selects every node, so it comes off what labelled flavors leave.
         let mut amounts = Vec::from_iter(amounts);
         amounts.sort_by_key(|((flavor, _), _)| labels_of(flavor).is_empty());
         for ((flavor, resource), mut amount) in amounts {
@@ -90,10 +95,10 @@ impl<'a> OtherQueues<'a> {
                     continue;
                 }
             }
-            let there: Vec<Quantity> =
+            let selected: Vec<Quantity> =
                 rows.iter().map(|&row| self.selected(labels, row, capacity)).collect();
-            let amount = amount.min(there.iter().copied().sum());
-            for (&row, part) in rows.iter().zip(spread(amount, &there, unit_of(resource))) {
+            let amount = amount.min(selected.iter().copied().sum());
+            for (&row, part) in rows.iter().zip(spread(amount, &selected, unit_of(resource))) {
                 let row = &mut capacity.rows[row];
                 row.other_queues += part.min(row.sum());
             }
@@ -101,7 +106,7 @@ impl<'a> OtherQueues<'a> {
     }
 
     /// How much of what a row has left is on nodes with these labels.
-    fn selected(&self, labels: &Labels, row: usize, capacity: &Capacity<'_>) -> Quantity {
+    fn selected(&self, labels: &Labels, row: RowId, capacity: &Capacity<'_>) -> Quantity {
         let row = &capacity.rows[row];
         if labels.is_empty() {
             return row.sum();
@@ -116,7 +121,7 @@ impl<'a> OtherQueues<'a> {
     }
 
     /// Where the `others` have all of a resource, queues of ours that use it keep what they have.
-    fn spare_queues_in_use(
+    fn keep_quota_in_use(
         &self,
         resource: &str,
         others: &str,
@@ -130,14 +135,14 @@ impl<'a> OtherQueues<'a> {
         if in_all.is_zero() || rows.iter().any(|&row| capacity.rows[row].sum().is_positive()) {
             return;
         }
-        let live = capacity.live.iter().filter(|((_, name), _)| *name == resource);
-        let live: Quantity = live.map(|(_, amount)| *amount).sum();
+        let live = total_of(&capacity.live, resource);
         let has_pending_work = self.members.live().any(|queue| queue.has_pending_work);
         let is_in_use =
-            has_pending_work || self.members.live().any(|it| it.in_use.contains(resource));
+            has_pending_work || self.members.live().any(|queue| queue.in_use.contains(resource));
         let start =
             format!("other ClusterQueues ({others}) have all the {resource} that the nodes offer");
-        let advice = "Lower their quota, or hand them to queue-steward as teams";
+        let advice =
+            "Lower the quota of those other queues, or hand them to queue-steward as teams";
         let verdict = if is_in_use && live.is_positive() {
             for (&row, part) in rows.iter().zip(spread(live.min(in_all), &taken, unit_of(resource)))
             {
@@ -145,13 +150,45 @@ impl<'a> OtherQueues<'a> {
             }
             let why = why!(
                 WouldDisrupt,
-                "{start}. Our queues are in use, so they keep their quota for now, and that hardware is promised twice. {advice}"
+                "{start}. The stack's queues are in use, so they keep their quota of {live} for \
+                 now, and that hardware is promised twice. {advice}"
             );
             Verdict::withheld(why).blocking()
         } else {
-            let why = why!(Overcommitted, "{start}, so ours have none. {advice}");
+            let why = why!(Overcommitted, "{start}, so the stack's queues have none. {advice}");
             Verdict::withheld(why).blocking().harmless_if(!has_pending_work)
         };
         report.add(Topic::Quota, resource, verdict);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::plan::queues::tests::{GPU, MODEL, cluster};
+
+    #[test]
+    fn no_more_comes_off_than_the_nodes_that_their_flavor_selects_have() {
+        let cluster = cluster(json!({})).with_other_queue("lab", 99, json!({MODEL: "H100"}));
+
+        assert_eq!(cluster.term(GPU, |sum| sum.other_queues), "h100=8");
+    }
+
+    #[test]
+    fn a_flavor_without_labels_comes_off_what_labelled_flavors_leave() {
+        let cluster = cluster(json!({}))
+            .with_other_queue("anywhere", 6, json!({}))
+            .with_other_queue("lab", 4, json!({MODEL: "H100"}));
+
+        assert_eq!(cluster.term(GPU, |sum| sum.other_queues), "a100=4 h100=6");
+    }
+
+    #[test]
+    fn idle_queues_of_ours_are_left_with_nothing_where_others_have_it_all() {
+        let cluster = cluster(json!({})).applied().with_other_queue("lab", 16, json!({}));
+
+        assert_eq!(cluster.gpus_of("default"), "");
+        assert_eq!(cluster.reason("quota/nvidia.com/gpu").unwrap(), "Overcommitted");
     }
 }

@@ -30,17 +30,21 @@ pub fn wanted(
     is_winding_down: bool,
 ) -> Applied {
     let (sharing, priorities) = (context.asked.sharing.as_ref(), context.asked.priorities.as_ref());
-    let default =
-        members.ours.iter().chain(&members.theirs).find(|it| matches!(it.role, Role::Default));
+    let default = members
+        .ours
+        .iter()
+        .chain(&members.theirs)
+        .find(|member| matches!(member.role, Role::Default));
     let live = default.and_then(Member::queue).map(|queue| &queue.policies.cohort.value);
     let cohort = live.filter(|name| !name.is_empty()).cloned().unwrap_or(Name::from_ref(STEWARD));
-    let prefers_to_reclaim = sharing.is_some_and(|it| it.reclaim != Reclaim::Never)
+    let prefers_to_reclaim = sharing.is_some_and(|sharing| sharing.reclaim != Reclaim::Never)
         && api == QueueApi::V1beta2
         && context.capabilities.offers(Feature::PREFERENCE);
     Policies {
         cohort: (sharing.is_some() || is_winding_down).then_some(cohort),
-        reclaim_within_cohort: sharing.map(|it| Name::new(format!("{:?}", it.reclaim))),
-        within_cluster_queue: priorities.map(|it| Name::new(format!("{:?}", it.preempt))),
+        reclaim_within_cohort: sharing.map(|sharing| Name::new(format!("{:?}", sharing.reclaim))),
+        within_cluster_queue: priorities
+            .map(|priorities| Name::new(format!("{:?}", priorities.preempt))),
         // A team uses its own quota in any flavor before it borrows.
         when_can_borrow: sharing.map(|_| Name::from_ref(TRY_NEXT_FLAVOR)),
         // And it takes back what it has lent.
@@ -74,52 +78,20 @@ pub fn plan(member: &Member<'_>, wanted: &Applied) -> Planned {
             ..Planned::default()
         };
     };
-    let (live, mut drift, mut force) = (&queue.policies, Vec::new(), false);
-    // A first adoption leaves what its author chose. Handing back a queue of ours asks for all of it.
-    let is_handed_back = member.handed_over && queue.claim.ours;
-    let mut field = |path: &str, live: &Policy, wanted: &Option<Name>, defaults: &[&str]| {
-        let is_default = live.value.is_empty() || defaults.contains(&live.value.as_str());
-        let agrees = wanted.as_ref() == Some(&live.value);
-        // `kubectl create` makes its user the owner of defaults too, so an adoption takes those.
-        let (had, takes) = match &live.owner {
-            FieldOwner::Us => (true, true),
-            FieldOwner::Shared(_) => {
-                (true, agrees || member.handed_over || queue.claim.adoption == Adoption::Done)
-            }
-            FieldOwner::Nobody => (false, is_default),
-            FieldOwner::Other(_) => {
-                (false, is_handed_back || (member.handed_over && (is_default || agrees)))
-            }
-        };
-        if let Some(wanted) = wanted.as_ref().filter(|_| !takes && !agrees) {
-            drift.push(format!(
-                "{path} is {:?}, set by {}, and not {wanted}",
-                live.value.as_str(),
-                live.owner.name()
-            ));
-        }
-        let after = wanted.clone().filter(|_| takes);
-        let is_replaced = after.is_some() && !agrees && !live.value.is_empty();
-        force |= is_replaced && matches!(live.owner, FieldOwner::Shared(_));
-        ((had || is_replaced).then(|| live.value.clone()), after)
-    };
-    // Kueue refuses `Never` beside a policy of preempting to borrow, and would refuse the quota with it.
-    let must_reclaim = queue.preempts_to_borrow
-        && wanted.reclaim_within_cohort.as_ref().is_none_or(|it| **it == NEVER);
-    let reclaim = match must_reclaim && live.reclaim_within_cohort.owner == FieldOwner::Us {
-        true => &Some(live.reclaim_within_cohort.value.clone()),
-        false => &wanted.reclaim_within_cohort,
-    };
-    let cohort = field("the cohort", &live.cohort, &wanted.cohort, &[]);
-    let reclaim_field =
-        field(RECLAIM_WITHIN_COHORT, &live.reclaim_within_cohort, reclaim, &[NEVER]);
-    let within = field(
+    let live = &queue.policies;
+    let mut fields =
+        Fields { queue, handed_over: member.handed_over, drift: Vec::new(), force: false };
+    let reclaim_policy = possible_reclaim_policy(queue, wanted);
+    let cohort = fields.plan("the cohort", &live.cohort, &wanted.cohort, &[]);
+    let reclaim =
+        fields.plan(RECLAIM_WITHIN_COHORT, &live.reclaim_within_cohort, &reclaim_policy, &[NEVER]);
+    let preempt = fields.plan(
         WITHIN_CLUSTER_QUEUE,
         &live.within_cluster_queue,
         &wanted.within_cluster_queue,
         &[NEVER],
     );
-    let borrow = field(
+    let borrow = fields.plan(
         WHEN_CAN_BORROW,
         &live.when_can_borrow,
         &wanted.when_can_borrow,
@@ -127,32 +99,97 @@ pub fn plan(member: &Member<'_>, wanted: &Applied) -> Planned {
     );
     // Kueue refuses a preference beside any other way of choosing a flavor.
     let tries_every_flavor = queue.tries_next_flavor_to_preempt
-        && (borrow.1.is_some() || *live.when_can_borrow.value == TRY_NEXT_FLAVOR);
+        && (borrow.after.is_some() || *live.when_can_borrow.value == TRY_NEXT_FLAVOR);
     let preferred = wanted.preference.clone().filter(|_| tries_every_flavor);
-    let preference = field(PREFERENCE, &live.preference, &preferred, &[]);
-    if *reclaim != wanted.reclaim_within_cohort {
+    let preference = fields.plan(PREFERENCE, &live.preference, &preferred, &[]);
+    let Fields { mut drift, force, .. } = fields;
+    if reclaim_policy != wanted.reclaim_within_cohort {
         drift.push(format!(
             "{RECLAIM_WITHIN_COHORT} cannot be {NEVER} while borrowWithinCohort is set"
         ));
     }
     let keeps_their_cohort = live.cohort.owner != FieldOwner::Us && !live.cohort.value.is_empty();
     Planned {
-        in_cohort: cohort.1.is_some() || keeps_their_cohort,
+        in_cohort: cohort.after.is_some() || keeps_their_cohort,
         before: Policies {
-            cohort: cohort.0,
-            reclaim_within_cohort: reclaim_field.0,
-            within_cluster_queue: within.0,
-            when_can_borrow: borrow.0,
-            preference: preference.0,
+            cohort: cohort.before,
+            reclaim_within_cohort: reclaim.before,
+            within_cluster_queue: preempt.before,
+            when_can_borrow: borrow.before,
+            preference: preference.before,
         },
         after: Policies {
-            cohort: cohort.1,
-            reclaim_within_cohort: reclaim_field.1,
-            within_cluster_queue: within.1,
-            when_can_borrow: borrow.1,
-            preference: preference.1,
+            cohort: cohort.after,
+            reclaim_within_cohort: reclaim.after,
+            within_cluster_queue: preempt.after,
+            when_can_borrow: borrow.after,
+            preference: preference.after,
         },
         force,
         drift,
+    }
+}
+
+/// Kueue refuses `Never` beside a policy of preempting to borrow, and would refuse the quota with it.
+fn possible_reclaim_policy(queue: &ClusterQueue, wanted: &Applied) -> Option<Name> {
+    let (live, wanted) = (&queue.policies.reclaim_within_cohort, &wanted.reclaim_within_cohort);
+    let would_not_reclaim = wanted.as_ref().is_none_or(|policy| **policy == NEVER);
+    if queue.preempts_to_borrow && would_not_reclaim && live.owner == FieldOwner::Us {
+        Some(live.value.clone())
+    } else {
+        wanted.clone()
+    }
+}
+
+/// What we apply of one field.
+struct Field {
+    before: Option<Name>,
+    after: Option<Name>,
+}
+
+/// Plans the policies of one live queue, a field at a time.
+struct Fields<'a> {
+    queue: &'a ClusterQueue,
+    handed_over: bool,
+    drift: Vec<String>,
+    force: bool,
+}
+
+impl Fields<'_> {
+    /// `defaults` are the values that the API server gives the field by itself.
+    fn plan(
+        &mut self,
+        path: &str,
+        live: &Policy,
+        wanted: &Option<Name>,
+        defaults: &[&str],
+    ) -> Field {
+        let is_default = live.value.is_empty() || defaults.contains(&live.value.as_str());
+        let agrees = wanted.as_ref() == Some(&live.value);
+        let may_set = self.may_set(&live.owner, is_default, agrees);
+        if let Some(wanted) = wanted
+            && !may_set
+            && !agrees
+        {
+            let (value, owner) = (live.value.as_str(), live.owner.name());
+            self.drift.push(format!("{path} is {value:?}, set by {owner}, and not {wanted}"));
+        }
+        let after = wanted.clone().filter(|_| may_set);
+        let is_replaced = after.is_some() && !agrees && !live.value.is_empty();
+        self.force |= is_replaced && matches!(live.owner, FieldOwner::Shared(_));
+        let was_ours = matches!(live.owner, FieldOwner::Us | FieldOwner::Shared(_));
+        Field { before: (was_ours || is_replaced).then(|| live.value.clone()), after }
+    }
+
+    fn may_set(&self, owner: &FieldOwner, is_default: bool, agrees: bool) -> bool {
+        let claim = self.queue.claim;
+        match owner {
+            FieldOwner::Us => true,
+            FieldOwner::Shared(_) => agrees || self.handed_over || claim.adoption == Adoption::Done,
+            FieldOwner::Nobody => is_default,
+            // Handing back a queue of ours asks for every field. A first adoption leaves what its
+            // author chose, but takes defaults, which `kubectl create` makes that author's too.
+            FieldOwner::Other(_) => self.handed_over && (claim.ours || is_default || agrees),
+        }
     }
 }

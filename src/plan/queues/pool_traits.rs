@@ -28,7 +28,7 @@ pub fn of_flavors<'l>(
     let traits = layout.flavors().map(|flavor| (flavor.name.as_str(), of(context, flavor, rules)));
     let traits: BTreeMap<&str, PoolTraits> = traits.collect();
     let is_avoided =
-        |it: &PoolTraits| !it.accelerator_taints.is_empty() || !it.partial_devices.is_empty();
+        |pool: &PoolTraits| !pool.accelerator_taints.is_empty() || !pool.partial_devices.is_empty();
     if traits.len() < 2 || !traits.values().any(is_avoided) {
         return BTreeMap::new();
     }
@@ -47,7 +47,8 @@ pub fn of_flavors<'l>(
 /// A preview goes by what the operator last said.
 fn serves_webhooks(context: &Context<'_>) -> bool {
     let (cluster, subject) = (context.cluster, subject(Topic::Webhook, STEERING));
-    let was_reported = || cluster.stack().is_some_and(|it| it.status.objection(&subject).is_some());
+    let was_reported =
+        || cluster.stack().is_some_and(|stack| stack.status.objection(&subject).is_some());
     cluster.operator.map_or_else(|| !was_reported(), |operator| operator.serves_webhooks)
 }
 
@@ -62,15 +63,15 @@ fn of(context: &Context<'_>, flavor: &Flavor, rules: &TaintRules<'_>) -> PoolTra
             .flavors
             .named(&flavor.name)
             .found()
-            .and_then(|it| it.fact.traits.as_ref());
+            .and_then(|live| live.fact.traits.as_ref());
         traits.accelerator_taints =
-            live.map(|it| it.accelerator_taints.clone()).unwrap_or_default();
+            live.map(|live| live.accelerator_taints.clone()).unwrap_or_default();
     }
-    let has_accelerators = capacity.sets.iter().any(|&index| hardware.sets[index].vendor.is_some());
+    let has_accelerators = capacity.sets.iter().any(|&id| hardware.sets[id].vendor.is_some());
     if rules.by == FlavorsBy::Pool && has_accelerators {
         let taints = rules.on_nodes_of(flavor).flatten().copied();
         let tolerated: BTreeSet<&Taint> =
-            taints.filter(|it| it.repels() && rules.is_handled(it)).collect();
+            taints.filter(|taint| taint.repels() && rules.is_handled(taint)).collect();
         traits.accelerator_taints = tolerated.into_iter().cloned().collect();
     }
     for resource in capacity.terms.keys() {

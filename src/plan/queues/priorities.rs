@@ -30,7 +30,7 @@ const DEFAULT_CLASS: &str = "default";
 pub fn plan(context: &Context<'_>, api: QueueApi, report: &mut Report) -> Vec<Desired> {
     let live = &context.cluster.priority_classes;
     let mut asked: Vec<&PriorityClass> =
-        context.asked.priorities.iter().flat_map(|it| &it.classes).collect();
+        context.asked.priorities.iter().flat_map(|priorities| &priorities.classes).collect();
     asked.sort_by_key(|class| &class.name);
     let obstacle = match live.health() {
         _ if !live.is_known() => Some(unreadable(Source::PriorityClasses)),
@@ -63,56 +63,68 @@ pub fn plan(context: &Context<'_>, api: QueueApi, report: &mut Report) -> Vec<De
              of the globalDefault one, or else 0. It preempts and is preempted by that value.",
         );
     }
-    let unlisted = live.iter().filter(|(key, _)| asked.iter().all(|class| class.name != key.name));
-    for (key, live) in unlisted.filter(|_| obstacle.is_none()) {
-        let class = &live.fact;
-        if !class.claim.ours || !class.value_holder.is_us(class.claim.adoption) || live.terminating
-        {
-            continue;
-        }
-        let say =
-            |report: &mut Report, verdict| report.add(Topic::PriorityClass, &key.name, verdict);
-        if !context.is_managed() {
-            say(
-                report,
-                Verdict::conflict(why!(
-                    Drift,
-                    "it is no longer listed, but the stack is Unmanaged"
-                )),
-            );
-            continue;
-        }
-        let question = Question::UnfinishedOfClass { api, class: key.name.clone() };
-        let obstacle = match report.ask(context.cluster, question.clone()) {
-            Err(cause) => Some(format!("Workloads cannot be read ({cause})")),
-            Ok(Answer::Objects(found)) => {
-                found.examples(|_| true).map(|it| format!("unfinished work names it, such as {it}"))
-            }
-            Ok(_) => {
-                report.note("Not checked: whether Workloads name the priority classes to delete. The input has no Workload.");
-                None
-            }
-        };
-        let fate = obstacle
-            .as_ref()
-            .map_or("is to be deleted".to_owned(), |it| format!("stays while {it}"));
-        say(report, Verdict::enabled(why!(Retained, "it is no longer listed, and {fate}")));
-        let content = Content::PriorityClass { api, marks: Marks::NEW, value: class.value };
-        let delete = Desired::new(key.clone(), content, Action::Delete(live.revision.clone()));
-        objects.extend(obstacle.is_none().then(|| Desired { rests_on: vec![question], ..delete }));
+    if obstacle.is_none() {
+        let unlisted =
+            live.iter().filter(|(key, _)| asked.iter().all(|class| class.name != key.name));
+        objects.extend(unlisted.filter_map(|(key, _)| delete_unlisted(context, api, key, report)));
     }
     objects
 }
 
+/// A class of ours that is no longer listed goes once no unfinished Workload names it.
+fn delete_unlisted(
+    context: &Context<'_>,
+    api: QueueApi,
+    key: &Key,
+    report: &mut Report,
+) -> Option<Desired> {
+    let live = context.cluster.priority_classes.by_key(key)?;
+    let class = &live.fact;
+    if !class.claim.ours || !class.value_holder.is_us(class.claim.adoption) || live.terminating {
+        return None;
+    }
+    if !context.is_managed() {
+        let why = why!(Drift, "it is no longer listed, but the stack is Unmanaged");
+        report.add(Topic::PriorityClass, &key.name, Verdict::conflict(why));
+        return None;
+    }
+    let question = Question::UnfinishedOfClass { api, class: key.name.clone() };
+    let obstacle = match report.ask(context.cluster, question.clone()) {
+        Err(cause) => Some(format!("Workloads cannot be read ({cause})")),
+        Ok(Answer::Objects(found)) => (found.examples(|_| true))
+            .map(|examples| format!("unfinished work names it, such as {examples}")),
+        Ok(_) => {
+            report.note("Not checked: whether Workloads name the priority classes to delete. The input has no Workload.");
+            None
+        }
+    };
+    if let Some(obstacle) = obstacle {
+        let why = why!(Retained, "it is no longer listed, and stays while {obstacle}");
+        report.add(Topic::PriorityClass, &key.name, Verdict::enabled(why));
+        return None;
+    }
+    let why = why!(Retained, "it is no longer listed, and is to be deleted");
+    report.add(Topic::PriorityClass, &key.name, Verdict::enabled(why));
+    Some(Desired {
+        key: key.clone(),
+        content: Content::PriorityClass { api, marks: Marks::NEW, value: class.value },
+        action: Action::Delete(live.revision.clone()),
+        rests_on: vec![question],
+    })
+}
+
 fn preempts_by_priority(context: &Context<'_>) -> bool {
     let asked = context.asked;
-    asked.priorities.as_ref().is_some_and(|it| it.preempt == Preempt::LowerPriority)
-        || asked.sharing.as_ref().is_some_and(|it| it.reclaim == Reclaim::LowerPriority)
+    asked.priorities.as_ref().is_some_and(|priorities| priorities.preempt == Preempt::LowerPriority)
+        || asked.sharing.as_ref().is_some_and(|sharing| sharing.reclaim == Reclaim::LowerPriority)
 }
 
 /// Whether the settings differ from those that the status last recorded.
 fn is_edited(context: &Context<'_>) -> bool {
-    context.cluster.stack().is_some_and(|it| it.last_good_settings != it.status.last_good_settings)
+    context
+        .cluster
+        .stack()
+        .is_some_and(|stack| stack.last_good_settings != stack.status.last_good_settings)
 }
 
 fn default_class_effect(context: &Context<'_>) -> &'static str {
@@ -144,7 +156,7 @@ fn note_new_value(
     let reached = match report.ask(context.cluster, question) {
         Ok(Answer::Objects(found)) if found.is_empty() => return,
         Ok(Answer::Objects(found)) => {
-            format!("Among them: {}", some_of(found.within(None).map(|it| &it.key), 12))
+            format!("Among them: {}", some_of(found.within(None).map(|workload| &workload.key), 12))
         }
         Ok(_) => "Not checked: which those are. The input has no Workload.".to_owned(),
         Err(cause) => format!("Not checked: which those are ({cause})."),
@@ -189,12 +201,12 @@ fn keep(context: &Context<'_>, api: QueueApi, asked: &PriorityClass) -> (Verdict
     } else {
         let (old_marks, marks) = marks(class.claim, handed_over);
         let before = content(old_marks, class.value);
-        let action = match class.value == value {
-            _ if handed_over => {
-                Action::adopt(&live.revision, before, class.former_manager.as_ref())
-            }
-            true => Action::Keep,
-            false => Action::update(&live.revision, old_marks.adopted, Some(before)),
+        let action = if handed_over {
+            Action::adopt(&live.revision, before, class.former_manager.as_ref())
+        } else if class.value == value {
+            Action::Keep
+        } else {
+            Action::update(&live.revision, old_marks.adopted, Some(before))
         };
         return (in_step, Some(Desired::new(key, content(marks, value), action)));
     };

@@ -11,10 +11,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    capacity::{Capacity, Totals, totals},
-    members::{Member, Members},
+    capacity::{Capacity, RowId, Totals, totals},
+    members::{MemberId, Members, PerMember},
     policies,
-    teams::Nominal,
+    teams::NominalQuota,
 };
 use crate::{
     api::{quota::Reclaim, status::QuotaStatus},
@@ -44,43 +44,50 @@ pub enum Step {
 #[derive(Debug, Default)]
 pub struct Pause {
     pub step: Step,
-    /// By member.
-    pub former_quota: BTreeMap<usize, FormerQuota>,
+    pub former_quota: BTreeMap<MemberId, FormerQuota>,
+}
+
+impl Pause {
+    /// Whether it lasts for as long as this queue holds too much of a resource in a flavor.
+    pub fn protects(&self, member: MemberId, flavor: &str, resource: &str) -> bool {
+        let amounts = self.former_quota.get(&member).and_then(|former| former.amounts.get(flavor));
+        amounts.is_some_and(|amounts| amounts.contains_key(resource))
+    }
+}
+
+/// How much of a resource in a flavor a queue's work could hold without risk of preemption so far.
+struct SafeAmount<'a> {
+    flavor: &'a str,
+    resource: &'a str,
+    amount: Quantity,
 }
 
 pub struct Planner<'a> {
     pub context: &'a Context<'a>,
     pub members: &'a Members<'a>,
     pub capacity: &'a Capacity<'a>,
-    pub nominal: &'a Nominal,
+    pub nominal: &'a NominalQuota,
     pub holdings: &'a Holdings,
 }
 
 impl<'a> Planner<'a> {
-    /// `begins` says that quota is about to leave a flavor, or to be worked out by a new release.
-    pub fn plan(&self, begins: bool, report: &mut Report) -> Pause {
+    /// `change_is_due` says that quota is about to leave a flavor, or to be worked out by a new release.
+    pub fn plan(&self, change_is_due: bool, report: &mut Report) -> Pause {
         let Self { context, members, .. } = *self;
         let stored = || members.live().filter_map(|queue| queue.origins.former_quota.as_ref());
-        let will_reclaim =
-            context.asked.sharing.as_ref().is_some_and(|it| it.reclaim != Reclaim::Never);
-        let is_to_stop = |member: &&Member<'_>| !member.is_terminating() && !member.handed_over;
-        let mut kept = members.ours.iter().filter(is_to_stop).filter_map(Member::queue);
-        let reclaims = kept.any(policies::reclaims_by_our_policy);
         let has_begun = stored().next().is_some();
-        // The first `sharing` is meant to expose what is above a share.
-        let has_teams = members.live().any(|queue| queue.origins.team.is_some());
-        let is_at_risk = reclaims || has_begun || (will_reclaim && has_teams);
-        let begins = begins && is_at_risk && self.could_expose_work();
+        let begins = change_is_due && (has_begun || self.may_reclaim()) && self.could_expose_work();
         if !context.is_managed() || !(begins || has_begun) {
             return Pause::default();
         }
-        let is_under_way = begins || stored().any(|it| it.last_admission.is_none());
+        let is_under_way = begins || stored().any(|former| former.last_admission.is_none());
         let is_moving = is_under_way && self.moves_quota();
-        let records =
-            self.queues().map(|(member, queue)| (member, self.record(member, queue, is_moving)));
-        let mut former_quota: BTreeMap<usize, FormerQuota> = records.collect();
+        let mut former_quota: BTreeMap<MemberId, FormerQuota> = (self.queues())
+            .map(|(member, queue)| (member, self.record(member, queue, is_moving)))
+            .collect();
+        // A preview shows only the last step.
         if is_moving && context.cluster.operator.is_some() {
-            let step = if reclaims { Step::StopReclaiming } else { Step::Paused };
+            let step = if self.reclaims_now() { Step::StopReclaiming } else { Step::Paused };
             return Pause { step, former_quota };
         }
 
@@ -88,15 +95,16 @@ impl<'a> Planner<'a> {
         for (&member, former) in &mut former_quota {
             self.keep_what_is_exceeded(member, former, is_moving, &mut workloads);
         }
-        former_quota.retain(|_, former| will_reclaim && !former.amounts.is_empty());
-        if former_quota.is_empty() {
+        former_quota.retain(|_, former| !former.amounts.is_empty());
+        if former_quota.is_empty() || !self.is_asked_to_reclaim() {
             return Pause::default();
         }
         let why = why!(
             WouldDisrupt,
-            "no team reclaims for now: a change of flavors or of release has left work above the quota of ClusterQueue {}, \
-             such as Workload {}. Reclaim resumes when enough of that has ended. To resume at once, set \
-             sharing.reclaim to Never and then back",
+            "no team takes back quota that it has lent, for now. A change of flavors or an upgrade \
+             has left work above the quota of ClusterQueue {}, such as Workload {}. Reclaim \
+             resumes when enough of that work has ended. To resume at once, set sharing.reclaim \
+             to Never and then back",
             some_of(former_quota.keys().map(|&member| members.ours[member].name()), 3),
             some_of(workloads, 3)
         );
@@ -104,55 +112,79 @@ impl<'a> Planner<'a> {
         Pause { step: Step::Paused, former_quota }
     }
 
-    fn queues(&self) -> impl Iterator<Item = (usize, &'a ClusterQueue)> {
-        let members = self.members.ours.iter().enumerate().filter(|(_, it)| !it.is_terminating());
-        members.filter_map(|(index, member)| Some((index, member.queue()?)))
+    fn is_asked_to_reclaim(&self) -> bool {
+        self.context.asked.sharing.as_ref().is_some_and(|sharing| sharing.reclaim != Reclaim::Never)
+    }
+
+    /// Whether a queue reclaims by a policy that we can pause.
+    fn reclaims_now(&self) -> bool {
+        (self.members.staying())
+            .filter(|(_, member)| !member.handed_over)
+            .filter_map(|(_, member)| member.queue())
+            .any(policies::reclaims_by_our_policy)
+    }
+
+    /// The first `sharing` does not count: it is meant to expose what is above a share.
+    fn may_reclaim(&self) -> bool {
+        let has_teams = self.members.live().any(|queue| queue.origins.team.is_some());
+        self.reclaims_now() || (self.is_asked_to_reclaim() && has_teams)
+    }
+
+    fn queues(&self) -> impl Iterator<Item = (MemberId, &'a ClusterQueue)> {
+        self.members.staying().filter_map(|(id, member)| Some((id, member.queue()?)))
+    }
+
+    fn holdings_of(&self, member: MemberId) -> impl Iterator<Item = &'a Holding> {
+        let name = self.members.ours[member].name();
+        self.holdings.all.iter().filter(move |holding| *holding.of.cluster_queue == name)
     }
 
     /// In a flavor that counts no hardware, nobody has quota to reclaim with.
-    fn reclaimable_row(&self, flavor: &str, resource: &str) -> Option<usize> {
-        let row = self.capacity.row(flavor, resource)?;
-        (self.capacity.rows[row].sum() + self.capacity.rows[row].draining)
-            .is_positive()
-            .then_some(row)
+    fn reclaimable_row(&self, flavor: &str, resource: &str) -> Option<RowId> {
+        let id = self.capacity.row(flavor, resource)?;
+        let row = &self.capacity.rows[id];
+        (row.sum() + row.draining).is_positive().then_some(id)
     }
 
-    fn target(&self, member: usize, flavor: &str, resource: &str) -> Quantity {
+    fn target(&self, member: MemberId, flavor: &str, resource: &str) -> Quantity {
         self.capacity.row(flavor, resource).map_or(Quantity::ZERO, |row| self.nominal[row][member])
     }
 
-    /// Each flavor and resource in which a queue has more than it is to get, with what it has.
+    /// The quota that a queue has, wherever that is more than it is to get.
     fn lowered(
         &self,
-        member: usize,
+        member: MemberId,
         queue: &'a ClusterQueue,
-    ) -> impl Iterator<Item = (&'a str, &'a str, Quantity)> {
-        let all =
-            quotas(&queue.groups).map(|(flavor, it)| (flavor, it.name.as_str(), it.nominal_quota));
-        all.filter(move |&(flavor, resource, live)| {
-            resource != PODS && live > self.target(member, flavor, resource)
-        })
+    ) -> impl Iterator<Item = SafeAmount<'a>> {
+        quotas(&queue.groups)
+            .map(|(flavor, quota)| SafeAmount {
+                flavor,
+                resource: &quota.name,
+                amount: quota.nominal_quota,
+            })
+            .filter(move |&SafeAmount { flavor, resource, amount }| {
+                resource != PODS && amount > self.target(member, flavor, resource)
+            })
     }
 
-    /// Each flavor and resource in which a queue holds more than it is to get, and no other has quota
-    /// to reclaim that with, as in a retired flavor that comes back. With what it holds.
-    fn unclaimed(
-        &self,
-        member: usize,
-        queue: &'a ClusterQueue,
-    ) -> Vec<(&'a str, &'a str, Quantity)> {
-        let name = self.members.ours[member].name();
-        let own = self.holdings.all.iter().filter(|it| *it.of.cluster_queue == name);
+    /// What a queue holds, wherever that is more than it is to get and no other queue has quota to
+    /// reclaim it with yet, as in a retired flavor that comes back.
+    fn held_unopposed(&self, member: MemberId, queue: &'a ClusterQueue) -> Vec<SafeAmount<'a>> {
         let mut held = BTreeMap::<(&str, &str), Quantity>::new();
-        for (flavor, resource, amount) in own.flat_map(Holding::usage) {
+        for (flavor, resource, amount) in self.holdings_of(member).flat_map(Holding::usage) {
             *held.entry((flavor, resource)).or_default() += amount;
         }
-        let live = totals([queue].into_iter());
-        held.retain(|pair, amount| {
-            let of = |totals: &Totals<'_>| totals.get(pair).copied().unwrap_or_default();
-            of(&self.capacity.live) == of(&live) && *amount > self.target(member, pair.0, pair.1)
-        });
-        held.into_iter().map(|((flavor, resource), amount)| (flavor, resource, amount)).collect()
+        let own_quota = totals([queue].into_iter());
+        let is_unopposed = |&SafeAmount { flavor, resource, amount }: &SafeAmount<'_>| {
+            let quota_in =
+                |totals: &Totals<'_>| totals.get(&(flavor, resource)).copied().unwrap_or_default();
+            quota_in(&self.capacity.live) == quota_in(&own_quota)
+                && amount > self.target(member, flavor, resource)
+        };
+        (held.into_iter())
+            .map(|((flavor, resource), amount)| SafeAmount { flavor, resource, amount })
+            .filter(is_unopposed)
+            .collect()
     }
 
     fn could_expose_work(&self) -> bool {
@@ -160,40 +192,41 @@ impl<'a> Planner<'a> {
         let held: BTreeSet<(&str, &str)> =
             usage.map(|(flavor, resource, _)| (flavor, resource)).collect();
         let mut lowered = self.queues().flat_map(|(member, queue)| self.lowered(member, queue));
-        lowered.any(|(flavor, resource, _)| held.contains(&(flavor, resource)))
-            || self.queues().any(|(member, queue)| !self.unclaimed(member, queue).is_empty())
+        lowered.any(|safe| held.contains(&(safe.flavor, safe.resource)))
+            || self.queues().any(|(member, queue)| !self.held_unopposed(member, queue).is_empty())
     }
 
     /// With nothing left to lower, equal sums mean that every raise has landed too.
     fn moves_quota(&self) -> bool {
-        let is_raised = |(row, parts): (&QuotaStatus, &Vec<Quantity>)| {
-            let live = self.capacity.live.get(&(row.flavor.as_str(), row.resource.as_str()));
-            parts.iter().copied().sum::<Quantity>() > live.copied().unwrap_or_default()
+        let is_raised = |(row, parts): (&QuotaStatus, &PerMember<Quantity>)| {
+            parts.iter().copied().sum::<Quantity>() > self.capacity.live_quota(row)
         };
         self.queues().any(|(member, queue)| self.lowered(member, queue).next().is_some())
             || self.capacity.rows.iter().zip(self.nominal).any(is_raised)
     }
 
-    fn record(&self, member: usize, queue: &'a ClusterQueue, is_moving: bool) -> FormerQuota {
+    /// What the queue has recorded and, while quota moves, what it is about to lose.
+    fn record(&self, member: MemberId, queue: &'a ClusterQueue, is_moving: bool) -> FormerQuota {
         let mut former = queue.origins.former_quota.clone().unwrap_or_default();
-        if is_moving {
-            former.last_admission = None;
-            let at_risk = self.lowered(member, queue).chain(self.unclaimed(member, queue));
-            for (flavor, resource, safe) in
-                at_risk.filter(|it| self.reclaimable_row(it.0, it.1).is_some())
-            {
-                let of_flavor = former.amounts.entry(flavor.to_owned()).or_default();
-                let amount = of_flavor.entry(resource.to_owned()).or_default();
-                *amount = safe.max(*amount);
+        if !is_moving {
+            return former;
+        }
+        former.last_admission = None;
+        for safe in self.lowered(member, queue).chain(self.held_unopposed(member, queue)) {
+            if self.reclaimable_row(safe.flavor, safe.resource).is_some() {
+                let of_flavor = former.amounts.entry(safe.flavor.to_owned()).or_default();
+                let recorded = of_flavor.entry(safe.resource.to_owned()).or_default();
+                *recorded = safe.amount.max(*recorded);
             }
         }
         former
     }
 
-    /// Leaves the amounts under which the queue admitted more than it now has. Adds some of that work to `workloads`.
+    /// Leaves the amounts under which the queue admitted more than it now has. Adds some of that
+    /// work to `workloads`.
     fn keep_what_is_exceeded(
         &self,
-        member: usize,
+        member: MemberId,
         former: &mut FormerQuota,
         is_moving: bool,
         workloads: &mut BTreeSet<String>,
@@ -201,32 +234,35 @@ impl<'a> Planner<'a> {
         if former.amounts.is_empty() {
             return;
         }
-        let name = self.members.ours[member].name();
-        let own: Vec<&Holding> =
-            self.holdings.all.iter().filter(|it| *it.of.cluster_queue == name).collect();
         if !is_moving && former.last_admission.is_none() {
-            former.last_admission =
-                Some(own.iter().filter_map(|it| it.of.admitted_at).max().unwrap_or_default());
+            let admissions = self.holdings_of(member).filter_map(|holding| holding.of.admitted_at);
+            former.last_admission = Some(admissions.max().unwrap_or_default());
         }
-        let last = former.last_admission.unwrap_or(u64::MAX);
-        let earlier = || own.iter().filter(|it| it.of.admitted_at.is_none_or(|at| at <= last));
+        let last_admission = former.last_admission.unwrap_or(u64::MAX);
+        let earlier_work: Vec<&Holding> = (self.holdings_of(member))
+            .filter(|holding| holding.of.admitted_at.is_none_or(|time| time <= last_admission))
+            .collect();
         for (flavor, amounts) in &mut former.amounts {
             amounts.retain(|resource, before| {
                 let Some(row) = self.reclaimable_row(flavor, resource) else { return false };
-                let amount = |it: &Holding| {
-                    let usage = it.usage().filter(|used| (used.0, used.1) == (flavor, resource));
-                    usage.map(|used| used.2).sum::<Quantity>()
-                };
-                let held: Quantity = earlier().map(|it| amount(it)).sum();
+                let held_by = |holding: &&Holding| amount_held(holding, flavor, resource);
+                let held: Quantity = earlier_work.iter().map(held_by).sum();
                 let is_exceeded = held.min(*before) > self.nominal[row][member];
                 if is_exceeded {
-                    workloads.extend(
-                        earlier().filter(|it| amount(it).is_positive()).flat_map(|it| it.names()),
-                    );
+                    let holders =
+                        earlier_work.iter().filter(|holding| held_by(holding).is_positive());
+                    workloads.extend(holders.flat_map(|holding| holding.names()));
                 }
                 is_exceeded
             });
         }
         former.amounts.retain(|_, amounts| !amounts.is_empty());
     }
+}
+
+fn amount_held(holding: &Holding, flavor: &str, resource: &str) -> Quantity {
+    (holding.usage())
+        .filter(|&(in_flavor, of_resource, _)| in_flavor == flavor && of_resource == resource)
+        .map(|(_, _, amount)| amount)
+        .sum()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::members::{Member, Members, Role};
+use super::members::{Member, Members};
 use crate::{
     api::quota::Sharing,
     cluster::{
@@ -51,13 +51,15 @@ impl<'a> Routing<'a> {
         let all =
             ours.chain(members.theirs.iter().map(|member| (member, selects_its_team(member))));
         let teams = all.filter(|(member, _)| member.team().is_some());
-        let former = members.ours.iter().filter(|member| matches!(member.role, Role::Former));
+        let former = members.ours.iter().filter(|member| member.is_former());
         Self {
             cluster: context.cluster,
             label: sharing.map(Sharing::namespace_label),
             default: Name::from_ref(&members.default_name),
             teams: teams
-                .map(|(it, usable)| (it.name(), usable.then(|| Name::from_ref(it.name()))))
+                .map(|(member, usable)| {
+                    (member.name(), usable.then(|| Name::from_ref(member.name())))
+                })
                 .collect(),
             former: former.map(Member::name).collect(),
         }
@@ -83,7 +85,8 @@ impl<'a> Routing<'a> {
     /// Whether a LocalQueue of ours still points to a former team's queue.
     pub fn has_namespaces_of_former_teams(&self) -> bool {
         let mut ours = self.cluster.local_queues.facts().filter(|queue| queue.claim.ours);
-        !self.former.is_empty() && ours.any(|it| self.former.contains(it.cluster_queue.as_str()))
+        !self.former.is_empty()
+            && ours.any(|queue| self.former.contains(queue.cluster_queue.as_str()))
     }
 
     /// Where a new LocalQueue points.
@@ -95,9 +98,10 @@ impl<'a> Routing<'a> {
     /// Where a LocalQueue of ours belongs. One that points to its own team's queue stays there.
     pub fn place_of<'s>(&'s self, namespace: &Entry<Namespace>, queue: &'s LocalQueue) -> &'s Name {
         let team = self.team_of(namespace).filter(|team| self.is_listed(team));
-        match team == Some(queue.cluster_queue.as_str()) {
-            true => &queue.cluster_queue,
-            false => self.destination(namespace),
+        if team == Some(queue.cluster_queue.as_str()) {
+            &queue.cluster_queue
+        } else {
+            self.destination(namespace)
         }
     }
 
@@ -116,8 +120,10 @@ impl<'a> Routing<'a> {
     pub fn harm(&self, from: &str, to: &str) -> Option<String> {
         let queue = |name| self.cluster.cluster_queues.named(name).found().map(|entry| &entry.fact);
         let (from, target) = (queue(from), queue(to)?);
-        let new_check =
-            target.checks.iter().find(|it| from.is_none_or(|from| !from.checks.contains(*it)));
+        let new_check = target
+            .checks
+            .iter()
+            .find(|check| from.is_none_or(|from| !from.checks.contains(*check)));
         match new_check {
             _ if target.drains => {
                 Some(format!("ClusterQueue {to} has the stop policy HoldAndDrain"))

@@ -23,11 +23,13 @@ pub fn report(
 ) {
     let (cluster, sharing) = (context.cluster, context.asked.sharing.as_ref());
     let with_our_selector: BTreeSet<&str> = (queues.objects.iter())
-        .filter(|it| matches!(it.content, Content::ClusterQueue { selector: true, .. }))
-        .map(|it| it.key.name.as_str())
+        .filter(|desired| matches!(desired.content, Content::ClusterQueue { selector: true, .. }))
+        .map(|desired| desired.key.name.as_str())
         .collect();
-    for (key, queue) in
-        cluster.local_queues.iter().filter(|(_, it)| !it.fact.claim.ours && !it.terminating)
+    for (key, queue) in cluster
+        .local_queues
+        .iter()
+        .filter(|(_, queue)| !queue.fact.claim.ours && !queue.terminating)
     {
         let team = queue.fact.cluster_queue.as_str();
         let Some(namespace) = cluster.namespaces.named(&key.namespace).found() else { continue };

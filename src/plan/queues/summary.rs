@@ -1,6 +1,7 @@
 //! What a plan says of quota besides its objects: the sums, the teams, and the work that it exposes.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet},
     time::SystemTime,
 };
@@ -9,17 +10,21 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{
-    capacity::{Capacity, totals},
+    capacity::{Capacity, RowId, totals},
     coverage::Coverage,
     members::Members,
-    teams::Nominal,
+    quota_plan::QuotaPlan,
 };
 use crate::{
     api::{
         quota::{Preempt, Reclaim},
         status::{QuotaStatus, StackStatus, Summary, TeamStatus},
     },
-    cluster::{Cluster, history::CapacityHistory, questions::holdings::Holdings},
+    cluster::{
+        Cluster,
+        history::CapacityHistory,
+        questions::holdings::{Holding, Holdings},
+    },
     k8s::quantity::Quantity,
     kueue::resource_groups::quotas,
     plan::{context::Context, report::Report},
@@ -27,7 +32,7 @@ use crate::{
 };
 
 /// For one team in the status. With 256 teams that keeps it far below the API server's limit.
-const MOST_RESOURCES: usize = 16;
+const MAX_RESOURCES_PER_TEAM: usize = 16;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct QuotaSummary {
@@ -79,7 +84,7 @@ impl QuotaSummary {
                 .cluster_queues
                 .named(&team.name)
                 .found()
-                .map_or(&[][..], |it| &it.fact.groups);
+                .map_or(&[][..], |queue| &queue.fact.groups);
             for (resource, amount) in &mut team.quota {
                 let of_resource = quotas(groups).filter(|(_, quota)| quota.name == *resource);
                 *amount = of_resource.map(|(_, quota)| quota.nominal_quota).sum();
@@ -100,98 +105,112 @@ pub(crate) struct Exposed {
     pub workloads: BTreeSet<String>,
 }
 
-pub fn teams(
-    capacity: &Capacity<'_>,
-    coverage: &Coverage,
-    members: &Members<'_>,
-    nominal: &Nominal,
-) -> Vec<TeamStatus> {
-    let shown = ["cpu", "memory"].into_iter().chain(coverage.vendors.keys().map(String::as_str));
-    let shown: Vec<_> = shown
-        .filter_map(|it| capacity.by_resource.get_key_value(it))
-        .take(MOST_RESOURCES)
+pub fn sums(quota: &QuotaPlan<'_>) -> Vec<QuotaStatus> {
+    (quota.capacity.rows.iter().zip(&quota.nominal))
+        .filter(|(row, _)| row.terms().iter().any(|(_, _, amount)| !amount.is_zero()))
+        .map(|(row, parts)| QuotaStatus { quota: parts.iter().copied().sum(), ..row.clone() })
+        .collect()
+}
+
+pub fn teams(quota: &QuotaPlan<'_>, coverage: &Coverage, members: &Members<'_>) -> Vec<TeamStatus> {
+    let shown: Vec<&str> = (["cpu", "memory"].into_iter())
+        .chain(coverage.vendors.keys().map(String::as_str))
+        .filter(|resource| quota.capacity.by_resource.contains_key(resource))
+        .take(MAX_RESOURCES_PER_TEAM)
         .collect();
-    let teams = members.ours.iter().enumerate().filter(|(_, member)| member.team().is_some());
-    let status = teams.map(|(index, member)| {
-        let total = |rows: &[usize]| rows.iter().map(|&row| nominal[row][index]).sum();
-        let quota = shown.iter().map(|(name, rows)| ((**name).to_owned(), total(rows))).collect();
-        TeamStatus { name: member.name().to_owned(), namespaces: 0, quota }
+    let status = members.teams().map(|(member, team)| {
+        let total = |resource| {
+            quota.capacity.rows_of(resource).iter().map(|&row| quota.nominal[row][member]).sum()
+        };
+        let quota = shown.iter().map(|&resource| (resource.to_owned(), total(resource))).collect();
+        TeamStatus { name: team.name.clone(), namespaces: 0, quota }
     });
     status.collect()
 }
 
+/// What `kubectl get dss` shows.
 pub fn columns(
     capacity: &Capacity<'_>,
     coverage: &Coverage,
     teams: &[TeamStatus],
 ) -> Option<Summary> {
     let accelerators = coverage.vendors.keys().filter_map(|resource| {
-        let rows = capacity.by_resource.get(resource.as_str())?.iter();
-        let total: Quantity = rows.map(|&row| capacity.rows[row].capacity()).sum();
+        let total = capacity.total(resource);
         total.is_positive().then(|| format!("{total} {resource}"))
     });
     let teams = some_of(teams.iter().map(|team| &team.name), 4);
-    Some(Summary { accelerators: some_of(accelerators, 3), teams })
-        .filter(|it| *it != Summary::default())
+    let summary = Summary { accelerators: some_of(accelerators, 3), teams };
+    (summary != Summary::default()).then_some(summary)
+}
+
+pub fn note_new_preemption(context: &Context<'_>, members: &Members<'_>, report: &mut Report) {
+    let priorities = context.asked.priorities.as_ref();
+    let is_asked = priorities.is_some_and(|priorities| priorities.preempt != Preempt::Never);
+    let mut live = members.live().map(|queue| queue.policies.within_cluster_queue.value.as_str());
+    if is_asked && live.any(|policy| ["", "Never"].contains(&policy)) {
+        report.note("With priorities.preempt, a waiting job may preempt running work of lower priority in its own queue.");
+    }
+}
+
+/// What one queue's work holds of one row.
+#[derive(Default)]
+struct Held<'a> {
+    amount: Quantity,
+    holders: Vec<&'a Holding>,
+}
+
+/// By the ClusterQueue's name.
+fn held_by_queue<'a>(
+    holdings: &'a Holdings,
+    capacity: &Capacity<'_>,
+) -> BTreeMap<&'a str, BTreeMap<RowId, Held<'a>>> {
+    let mut by_queue = BTreeMap::<&str, BTreeMap<RowId, Held<'_>>>::new();
+    for holding in &holdings.all {
+        for (flavor, resource, amount) in holding.usage() {
+            let Some(row) = capacity.row(flavor, resource) else { continue };
+            let held =
+                by_queue.entry(&holding.of.cluster_queue).or_default().entry(row).or_default();
+            held.amount += amount;
+            held.holders.push(holding);
+        }
+    }
+    by_queue
 }
 
 pub fn exposed(
     context: &Context<'_>,
-    (capacity, nominal): (&Capacity<'_>, &Nominal),
+    QuotaPlan { capacity, nominal, pause, .. }: &QuotaPlan<'_>,
     members: &Members<'_>,
     holdings: &Holdings,
-    report: &mut Report,
 ) -> Vec<Exposed> {
-    let asked = context.asked;
-    let begins_to_preempt =
-        asked.priorities.as_ref().is_some_and(|it| it.preempt != Preempt::Never)
-            && members
-                .live()
-                .any(|it| ["", "Never"].contains(&it.policies.within_cluster_queue.value.as_str()));
-    if begins_to_preempt {
-        report.note("With priorities.preempt, a waiting job may preempt running work of lower priority in its own queue.");
-    }
-    let Some(reclaim) =
-        asked.sharing.as_ref().map(|it| it.reclaim).filter(|it| *it != Reclaim::Never)
-    else {
-        return Vec::new();
+    let reclaim = match context.asked.sharing.as_ref().map(|sharing| sharing.reclaim) {
+        None | Some(Reclaim::Never) => return Vec::new(),
+        Some(reclaim) => format!("{reclaim:?}"),
     };
-    let reclaim = format!("{reclaim:?}");
     let begins_to_reclaim = members.ours.iter().any(|member| {
         member.queue().is_none_or(|queue| *queue.policies.reclaim_within_cohort.value != reclaim)
     });
-    let mut held = BTreeMap::<&str, BTreeMap<usize, (Quantity, Vec<_>)>>::new();
-    for holding in &holdings.all {
-        for (flavor, resource, amount) in holding.usage() {
-            let Some(row) = capacity.row(flavor, resource) else { continue };
-            let (sum, holders) =
-                held.entry(&holding.of.cluster_queue).or_default().entry(row).or_default();
-            *sum += amount;
-            holders.push(holding);
-        }
-    }
+    let mut by_queue = held_by_queue(holdings, capacity);
     let mut exposed = Vec::new();
-    for (index, member) in members.ours.iter().enumerate() {
-        let mut live = None;
-        for (row, (held, holders)) in held.remove(member.name()).unwrap_or_default() {
-            let (QuotaStatus { flavor, resource, .. }, quota) =
-                (&capacity.rows[row], nominal[row][index]);
-            let mut is_lowered = || {
-                let live = live.get_or_insert_with(|| totals(member.queue().into_iter()));
-                live.get(&(flavor.as_str(), resource.as_str()))
-                    .is_some_and(|before| quota < *before)
+    for (id, member) in members.ours.iter_enumerated() {
+        let live = LazyCell::new(|| totals(member.queue().into_iter()));
+        for (row, held) in by_queue.remove(member.name()).unwrap_or_default() {
+            let QuotaStatus { flavor, resource, .. } = &capacity.rows[row];
+            let quota = nominal[row][id];
+            let is_lowered = || {
+                live.get(&(flavor.as_str(), resource.as_str())).is_some_and(|live| quota < *live)
             };
-            if held > quota && (begins_to_reclaim || is_lowered()) {
-                let names = holders.iter().flat_map(|it| it.names());
-                let (queue, flavor, resource) =
-                    (member.name().to_owned(), flavor.clone(), resource.clone());
+            if held.amount > quota
+                && (begins_to_reclaim || is_lowered())
+                && !pause.protects(id, flavor, resource)
+            {
                 exposed.push(Exposed {
-                    queue,
-                    flavor,
-                    resource,
-                    held,
+                    queue: member.name().to_owned(),
+                    flavor: flavor.clone(),
+                    resource: resource.clone(),
+                    held: held.amount,
                     quota,
-                    workloads: names.collect(),
+                    workloads: held.holders.iter().flat_map(|holding| holding.names()).collect(),
                 });
             }
         }

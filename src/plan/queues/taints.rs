@@ -11,13 +11,14 @@ use crate::{
     api::quota::{Flavors, FlavorsBy},
     k8s::taint::{Taint, Toleration},
     plan::report::{Report, Topic, Verdict, why},
-    quota::accelerator::Vendor,
+    quota::{accelerator::Vendor, node_sets::NodeSetId},
     text::some_of,
 };
 
 /// Of a flavor's tolerations, and of its `nodeTaints`.
-pub const MOST_ON_A_FLAVOR: usize = 8;
+pub const MAX_PER_FLAVOR: usize = 8;
 
+#[derive(Clone, Copy)]
 pub struct TaintRules<'a> {
     pub by: FlavorsBy,
     pub flavors: &'a Flavors,
@@ -37,28 +38,26 @@ impl<'a> TaintRules<'a> {
 
     pub fn on_nodes_of(&self, flavor: &Flavor) -> impl Iterator<Item = &'a [&'a Taint]> + Clone {
         let sets = &self.hardware.sets;
-        flavor.capacity.sets.iter().map(move |&index| &sets[index].taints[..])
+        flavor.capacity.sets.iter().map(move |&id| &sets[id].taints[..])
     }
 
     pub fn to_tolerate(&self, group: &Group<'a>, flavor: &Flavor) -> Taints<'a> {
         let (vendor, by_pool) = (flavor.pool.vendor.as_deref(), self.by == FlavorsBy::Pool);
         let is_its = |other: &Vendor| Some(other.flavor) == vendor;
-        let seen: BTreeSet<&Taint> = match by_pool {
-            true => self
-                .on_nodes_of(flavor)
+        let seen: BTreeSet<&Taint> = if by_pool {
+            self.on_nodes_of(flavor)
                 .flatten()
                 .copied()
-                .filter(|it| self.is_handled(it))
-                .collect(),
-            false => {
-                let all = self.hardware.taints.iter().copied();
-                all.filter(|taint| self.vendor_of(taint).is_some_and(is_its)).collect()
-            }
+                .filter(|taint| self.is_handled(taint))
+                .collect()
+        } else {
+            let all = self.hardware.taints.iter().copied();
+            all.filter(|taint| self.vendor_of(taint).is_some_and(is_its)).collect()
         };
         let accelerators = group.resources.iter().filter(|name| {
             let own = self.coverage.vendors.get(*name);
             name.contains('/')
-                && own.is_some_and(|it| is_its(it) || flavor.capacity.terms.contains_key(*name))
+                && own.is_some_and(|own| is_its(own) || flavor.capacity.terms.contains_key(*name))
         });
         Taints {
             seen: seen.into_iter().collect(),
@@ -73,24 +72,27 @@ impl<'a> TaintRules<'a> {
             return Some(Vec::new());
         }
         let all = self.on_nodes_of(flavor);
-        let first = all.clone().next()?.iter().filter(|it| it.repels() && !self.is_handled(it));
+        let first =
+            all.clone().next()?.iter().filter(|taint| taint.repels() && !self.is_handled(taint));
         let common: BTreeSet<_> =
-            first.filter(|it| all.clone().all(|set| set.contains(it))).collect();
-        Some(common.into_iter().take(MOST_ON_A_FLAVOR).map(|taint| (*taint).clone()).collect())
+            first.filter(|taint| all.clone().all(|set| set.contains(taint))).collect();
+        Some(common.into_iter().take(MAX_PER_FLAVOR).map(|taint| (*taint).clone()).collect())
     }
 
     /// Names the nodes that have a taint which no flavor tolerates. `is_heeded` says that Kueue
     /// admits no job to that set of nodes that does not tolerate it.
-    pub fn report(&self, is_heeded: impl Fn(usize, &Taint) -> bool, report: &mut Report) {
+    pub fn report(&self, is_heeded: impl Fn(NodeSetId, &Taint) -> bool, report: &mut Report) {
         let mut tainted = BTreeMap::<&str, (&Taint, Vec<&str>, bool)>::new();
-        for (index, set) in
-            self.hardware.sets.iter().enumerate().filter(|it| !it.1.nodes.is_empty())
+        for (id, set) in
+            self.hardware.sets.iter_enumerated().filter(|(_, set)| !set.nodes.is_empty())
         {
-            for &taint in set.taints.iter().filter(|it| it.repels() && !self.is_handled(it)) {
+            for &taint in
+                set.taints.iter().filter(|taint| taint.repels() && !self.is_handled(taint))
+            {
                 let (_, nodes, heeded) =
                     tainted.entry(&taint.key).or_insert((taint, Vec::new(), true));
                 nodes.extend(set.nodes.iter().map(|(name, _)| name));
-                *heeded &= is_heeded(index, taint);
+                *heeded &= is_heeded(id, taint);
             }
         }
         for (key, (taint, nodes, heeded)) in tainted {
@@ -98,16 +100,17 @@ impl<'a> TaintRules<'a> {
                 "the taint {taint} is on {}, and no flavor tolerates it",
                 some_of(nodes, 5)
             );
-            let verdict = match heeded {
-                true => Verdict::enabled(why!(
+            let verdict = if heeded {
+                Verdict::enabled(why!(
                     Tainted,
-                    "{start}. Kueue admits only jobs that do to those nodes"
-                )),
-                false => Verdict::fallback(why!(
+                    "{start}. Kueue admits a job to those nodes only if the job tolerates it"
+                ))
+            } else {
+                Verdict::fallback(why!(
                     Tainted,
                     "{start}. Those nodes count as quota, so Kueue may admit a job that then finds no \
                      node. Give them a label of their own and list it in flavors.labels"
-                )),
+                ))
             };
             report.add(Topic::Taint, key, verdict);
         }
@@ -143,17 +146,17 @@ impl Taints<'_> {
             let is_spare = |one: &Toleration| {
                 self.unused_key(one).is_some_and(|key| self.expected.contains(&key))
             };
-            if all.len() >= MOST_ON_A_FLAVOR
+            if all.len() >= MAX_PER_FLAVOR
                 && let Some(spare) = all.iter().rposition(is_spare)
             {
                 all.remove(spare);
             }
-            if all.len() < MOST_ON_A_FLAVOR {
+            if all.len() < MAX_PER_FLAVOR {
                 all.push(Toleration::of_key(&taint.key));
             }
         }
         for key in &self.expected {
-            if all.len() < MOST_ON_A_FLAVOR && !all.iter().any(|one| one.is_for(key)) {
+            if all.len() < MAX_PER_FLAVOR && !all.iter().any(|one| one.is_for(key)) {
                 all.push(Toleration::of_key(key));
             }
         }
@@ -162,8 +165,12 @@ impl Taints<'_> {
 
     pub fn untolerated(&self, tolerations: &[Toleration]) -> Option<String> {
         let missing = self.seen.iter().filter(|taint| !taint.is_tolerated_by(tolerations));
-        let missing = some_of(missing, MOST_ON_A_FLAVOR);
-        (!missing.is_empty())
-            .then(|| format!("it does not tolerate the taint {missing}, so pods must"))
+        let missing = some_of(missing, MAX_PER_FLAVOR);
+        (!missing.is_empty()).then(|| {
+            format!(
+                "the flavor does not tolerate the taint {missing}, so each pod needs its own \
+                 toleration"
+            )
+        })
     }
 }

@@ -3,229 +3,142 @@
 use std::collections::BTreeMap;
 
 use super::{
-    capacity::Capacity,
-    coverage::Coverage,
-    hardware::Hardware,
-    layout::{Flavor, Layout},
-    members::Members,
+    capacity::{Capacity, PerRow, RowId},
+    flavor_plan::FlavorPlan,
+    layout::Flavor,
+    members::{Members, PerMember},
+    team_advice::TeamAdvice,
 };
 use crate::{
-    api::quota::{FlavorsBy, Guarantee, Percent, Team},
+    api::quota::{FlavorsBy, Team},
     k8s::quantity::Quantity,
-    plan::report::{Report, Topic, Verdict, Why, why},
-    quota::shares::{Division, Rounding, Supply, divide},
-    text::{nearest, some_of},
+    plan::report::Report,
+    quota::shares::{Division, PerFlavor, PerTeam, Rounding, Supply, divide},
 };
 
-/// By the capacity's row, then by the index among our members.
-pub type Nominal = Vec<Vec<Quantity>>;
+pub type NominalQuota = PerRow<PerMember<Quantity>>;
 
 pub struct Shares {
-    pub nominal: Nominal,
-    /// By row, what a team's share and limit are percentages of.
-    pub base: Vec<Quantity>,
+    pub nominal: NominalQuota,
+    /// What a team's share and limit are percentages of.
+    pub base: PerRow<Quantity>,
 }
 
-pub struct Divider<'a> {
-    pub capacity: &'a Capacity<'a>,
-    pub layout: &'a Layout<'a>,
-    pub coverage: &'a Coverage,
-    pub hardware: &'a Hardware<'a>,
-    pub members: &'a Members<'a>,
-}
-
-/// A pool's devices of every name: each team's, and all.
+/// One pool's accelerators of every name.
 struct Devices {
-    of_teams: Vec<Quantity>,
+    of_teams: PerTeam<Quantity>,
     in_all: Quantity,
 }
 
-impl Divider<'_> {
-    pub fn divide(&self, report: &mut Report) -> Shares {
-        let Self { capacity, layout, coverage, members, .. } = *self;
-        let (positions, teams): (Vec<usize>, Vec<&Team>) = members
-            .ours
-            .iter()
-            .enumerate()
-            .filter_map(|(index, it)| Some((index, it.team()?)))
-            .unzip();
-        let flavors: BTreeMap<&str, &Flavor> = layout.flavors().map(|it| (&*it.name, it)).collect();
-        // The default queue has what the teams leave, so its quota does not shrink their shares twice.
-        let base = capacity.rows.iter().enumerate().map(|(index, row)| {
-            row.sum() + capacity.of_their_default.get(index).copied().unwrap_or_default()
+/// By the name of the pool's flavor.
+type DevicesByPool<'a> = BTreeMap<&'a str, Devices>;
+
+pub struct Divider<'a> {
+    capacity: &'a Capacity<'a>,
+    flavors: &'a FlavorPlan<'a>,
+    members: &'a Members<'a>,
+    flavors_by_name: BTreeMap<&'a str, &'a Flavor>,
+    teams: PerTeam<&'a Team>,
+    base: PerRow<Quantity>,
+}
+
+impl<'a> Divider<'a> {
+    pub fn new(
+        capacity: &'a Capacity<'a>,
+        flavors: &'a FlavorPlan<'a>,
+        members: &'a Members<'a>,
+    ) -> Self {
+        // A default queue that is not ours stands for the percentage that the teams leave, so its
+        // quota must not shrink their shares a second time.
+        let base = capacity.rows.iter_enumerated().map(|(id, row)| {
+            row.sum() + capacity.of_their_default.get(id).copied().unwrap_or_default()
         });
-        let mut shares = Shares {
-            nominal: vec![vec![Quantity::ZERO; members.ours.len()]; capacity.rows.len()],
+        Self {
+            capacity,
+            flavors,
+            members,
+            flavors_by_name: flavors
+                .layout
+                .flavors()
+                .map(|flavor| (&*flavor.name, flavor))
+                .collect(),
+            teams: members.teams().map(|(_, team)| team).collect(),
             base: base.collect(),
-        };
-        let mut devices = BTreeMap::<&str, Devices>::new();
-        let mut deviceless = BTreeMap::<usize, Vec<&str>>::new();
-        let mut rounding_advice = Vec::new();
+        }
+    }
+
+    pub fn divide(self, report: &mut Report) -> Shares {
+        let nothing: PerMember<_> = self.members.ours.iter().map(|_| Quantity::ZERO).collect();
+        let mut nominal = NominalQuota::from(vec![nothing; self.capacity.rows.len()]);
+        let mut devices = DevicesByPool::new();
+        let mut advice = TeamAdvice::new(&self.teams, &self.flavors_by_name);
         // Accelerators come first, since the rest of their pools goes with them.
-        let (accelerators, others): (Vec<_>, Vec<_>) = capacity
-            .by_resource
-            .iter()
-            .partition(|(name, _)| coverage.vendors.contains_key(**name));
-        for (&resource, rows) in accelerators.into_iter().chain(others) {
-            let is_accelerator = coverage.vendors.contains_key(resource);
-            let supply = |&index: &usize| {
-                let row = &capacity.rows[index];
-                let rounding = match devices.get(row.flavor.as_str()) {
-                    _ if is_accelerator => Rounding::Devices,
-                    Some(Devices { of_teams, in_all }) if in_all.is_positive() => {
-                        Rounding::WithDevices { parts: of_teams, whole: *in_all }
-                    }
-                    _ => Rounding::Down,
-                };
-                let (flavor, base) = (&flavors[row.flavor.as_str()].base_name, shares.base[index]);
-                Supply { flavor, full_name: &row.flavor, base, available: row.sum(), rounding }
-            };
-            let supplies: Vec<Supply<'_>> = rows.iter().map(supply).collect();
-            let division = divide(resource, &supplies, &teams);
-            for ((&row, supply), parts) in rows.iter().zip(&supplies).zip(&division.quota) {
-                for (&member, part) in positions.iter().zip(parts) {
-                    shares.nominal[row][member] = *part;
-                }
-                if let Some(default) = members.default() {
-                    shares.nominal[row][default] = supply.available - parts.iter().copied().sum();
+        let mut resources = Vec::from_iter(&self.capacity.by_resource);
+        resources.sort_by_key(|(resource, _)| !self.is_accelerator(resource));
+        for (&resource, rows) in resources {
+            let supplies: PerFlavor<_> =
+                rows.iter().map(|&row| self.supply(row, &devices)).collect();
+            let division = divide(resource, &supplies, &self.teams);
+            for (&row, parts) in rows.iter().zip(&division.quota) {
+                self.assign(row, parts, &mut nominal[row]);
+            }
+            advice.report_cuts(resource, &division, report);
+            let has_any = supplies.iter().any(|supply| !supply.available.is_zero());
+            if self.is_accelerator(resource) && has_any {
+                advice.check_rounding(resource, &supplies, &division, self.flavors.hardware);
+                if self.flavors.layout.by == FlavorsBy::Pool {
+                    self.count_devices(rows, &division, &mut devices);
                 }
             }
-            report_cuts(resource, &division, &teams, &flavors, report);
-            if !is_accelerator || supplies.iter().all(|it| it.available.is_zero()) {
-                continue;
-            }
-            let node_sizes = supplies.iter().map(|it| {
-                self.hardware.largest_node(&flavors[it.full_name].capacity.sets, resource)
+        }
+        advice.report_unoffered(self.capacity, report);
+        advice.report_rounding(report);
+        Shares { nominal, base: self.base }
+    }
+
+    fn is_accelerator(&self, resource: &str) -> bool {
+        self.flavors.coverage.vendors.contains_key(resource)
+    }
+
+    fn supply<'s>(&'s self, id: RowId, devices: &'s DevicesByPool<'_>) -> Supply<'s> {
+        let row = &self.capacity.rows[id];
+        let of_pool = devices.get(row.flavor.as_str()).filter(|pool| pool.in_all.is_positive());
+        let rounding = if self.is_accelerator(&row.resource) {
+            Rounding::Devices
+        } else if let Some(Devices { of_teams, in_all }) = of_pool {
+            Rounding::WithDevices { parts: of_teams, whole: *in_all }
+        } else {
+            Rounding::Down
+        };
+        Supply {
+            flavor: &self.flavors_by_name[row.flavor.as_str()].base_name,
+            full_name: &row.flavor,
+            base: self.base[id],
+            available: row.sum(),
+            rounding,
+        }
+    }
+
+    /// Each team's queue gets its part of a row, and the default queue what they leave.
+    fn assign(&self, row: RowId, parts: &PerTeam<Quantity>, nominal: &mut PerMember<Quantity>) {
+        for ((member, _), &part) in self.members.teams().zip(parts) {
+            nominal[member] = part;
+        }
+        if let Some(default) = self.members.default() {
+            nominal[default] = self.capacity.rows[row].sum() - parts.iter().copied().sum();
+        }
+    }
+
+    fn count_devices(&self, rows: &[RowId], division: &Division, devices: &mut DevicesByPool<'a>) {
+        for (&row, parts) in rows.iter().zip(&division.quota) {
+            let pool = devices.entry(&self.capacity.rows[row].flavor).or_insert_with(|| Devices {
+                of_teams: self.teams.iter().map(|_| Quantity::ZERO).collect(),
+                in_all: Quantity::ZERO,
             });
-            let pools = Pools { resource, supplies: &supplies, node_sizes: node_sizes.collect() };
-            for (index, team) in teams.iter().enumerate() {
-                let quota: Vec<Quantity> =
-                    division.quota.iter().map(|parts| parts[index]).collect();
-                let is_guaranteed = team.guarantees.iter().any(|it| it.resource == resource);
-                if quota.iter().any(|it| it.is_positive()) {
-                    let short = pools.short_by_a_node(team, &quota).filter(|_| !is_guaranteed);
-                    rounding_advice
-                        .extend(pools.below_one_node(&quota).or(short).map(|why| (*team, why)));
-                } else if team.share.weight().is_positive() && !is_guaranteed {
-                    deviceless.entry(index).or_default().push(resource);
-                }
-            }
-            for (&row, parts) in
-                rows.iter().zip(&division.quota).filter(|_| layout.by == FlavorsBy::Pool)
-            {
-                let none = || Devices {
-                    of_teams: vec![Quantity::ZERO; teams.len()],
-                    in_all: Quantity::ZERO,
-                };
-                let pool = devices.entry(&capacity.rows[row].flavor).or_insert_with(none);
-                pool.in_all += shares.base[row];
-                pool.of_teams.iter_mut().zip(parts).for_each(|(sum, part)| *sum += *part);
+            pool.in_all += self.base[row];
+            for (team, &part) in parts.iter_enumerated() {
+                pool.of_teams[team] += part;
             }
         }
-        report_unoffered(&teams, capacity, report);
-        for (team, resources) in deviceless {
-            let Team { name, share, .. } = teams[team];
-            let why = why!(
-                RoundsToZero,
-                "its share of {share} is less than one {} in every flavor, so it can only borrow. A guarantee gives it whole devices",
-                some_of(resources, 4)
-            );
-            report.add(Topic::Team, name, Verdict::fallback(why));
-        }
-        for (team, why) in rounding_advice {
-            report.add(Topic::Team, &team.name, Verdict::fallback(why));
-        }
-        shares
     }
-}
-
-/// The flavors of one accelerator, with the most of it that a node of each has.
-struct Pools<'a> {
-    resource: &'a str,
-    supplies: &'a [Supply<'a>],
-    node_sizes: Vec<Quantity>,
-}
-
-impl Pools<'_> {
-    /// The sizes of the nodes that there are.
-    fn sizes(&self) -> impl Iterator<Item = Quantity> {
-        self.node_sizes.iter().copied().filter(|size| size.is_positive())
-    }
-
-    fn below_one_node(&self, quota: &[Quantity]) -> Option<Why> {
-        let has_a_node = |(own, size): (&Quantity, &Quantity)| own.is_positive() && own >= size;
-        let (size, most) = (self.sizes().max()?, quota.iter().max()?);
-        (!quota.iter().zip(&self.node_sizes).any(has_a_node)).then(|| {
-            why!(
-                BelowOneNode,
-                "it has at most {most} {} in any pool, and a node has up to {size}. A job for a whole node can \
-                 only borrow, so smaller jobs of other teams can pass it for ever. A guarantee gives it a node's worth",
-                self.resource
-            )
-        })
-    }
-
-    fn short_by_a_node(&self, team: &Team, quota: &[Quantity]) -> Option<Why> {
-        let in_all: Quantity = self.supplies.iter().map(|supply| supply.base).sum();
-        let exact = in_all.portion(team.share.weight(), Percent::ALL.weight(), Quantity::units(1));
-        let given: Quantity = quota.iter().copied().sum();
-        (exact.above(given) >= self.sizes().max()?).then(|| {
-            why!(
-                BelowOneNode,
-                "its share is rounded in each pool, which leaves it {given} {} in all, a node or more short of {exact}. A guarantee fixes the total",
-                self.resource
-            )
-        })
-    }
-}
-
-fn report_cuts(
-    resource: &str,
-    division: &Division,
-    teams: &[&Team],
-    flavors: &BTreeMap<&str, &Flavor>,
-    report: &mut Report,
-) {
-    for &(team, asked, given) in &division.cut {
-        let why = why!(
-            Overcommitted,
-            "it is guaranteed {asked} {resource} and gets {given}: the guarantees exceed the hardware, and are cut in proportion"
-        );
-        let unknown = teams[team].guarantees.iter().find_map(|it| unknown_flavor(it, flavors));
-        report.add(Topic::Team, &teams[team].name, Verdict::conflict(why).and(unknown).blocking());
-    }
-    for &team in &division.squeezed {
-        let why = why!(
-            Overcommitted,
-            "it gets less than its share of {resource}, because other teams' guarantees come first"
-        );
-        report.add(Topic::Team, &teams[team].name, Verdict::fallback(why));
-    }
-}
-
-fn report_unoffered(teams: &[&Team], capacity: &Capacity<'_>, report: &mut Report) {
-    for team in teams {
-        let mut asked = team.guarantees.iter().filter(|it| it.amount.is_positive());
-        if let Some(it) = asked.find(|it| !capacity.by_resource.contains_key(&*it.resource)) {
-            let why = why!(
-                Overcommitted,
-                "it is guaranteed {} {}, which no node offers",
-                it.amount,
-                it.resource
-            );
-            let meant = nearest(&it.resource, capacity.by_resource.keys().copied());
-            let meant = meant.map(|name| format!("did you mean {name}?"));
-            report.add(Topic::Team, &team.name, Verdict::conflict(why).and(meant).blocking());
-        }
-    }
-}
-
-fn unknown_flavor(guarantee: &Guarantee, flavors: &BTreeMap<&str, &Flavor>) -> Option<String> {
-    let name = guarantee.flavor.as_deref()?;
-    let base_names = || flavors.values().map(|flavor| flavor.base_name.as_str());
-    let is_known = flavors.contains_key(name) || base_names().any(|base| base == name);
-    (!is_known).then(|| match nearest(name, base_names()) {
-        Some(meant) => format!("there is no flavor {name}. Did you mean {meant}?"),
-        None => format!("there is no flavor {name}, only {}", some_of(base_names(), 8)),
-    })
 }

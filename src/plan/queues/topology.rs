@@ -2,7 +2,7 @@
 
 use super::{
     floors::Floors,
-    layout::{self, Flavor, Layout, Rules},
+    layout::{self, Flavor, Group, Layout, Rules},
     members::Members,
     taints::TaintRules,
 };
@@ -28,14 +28,14 @@ use crate::{
     text::some_of,
 };
 
-/// Before it, what one flavor has placed on a node is free as far as another knows.
+/// In an older Kueue, what one flavor has placed on a node is free as far as another knows.
 const OVERLAPPING_FLAVORS: Feature = Feature::since(0, 18);
-/// Before it, a pod stays pinned to a node that has been drained.
+/// In an older Kueue, a pod stays pinned to a node that has been drained.
 const LEAVES_DRAINED_NODES: Feature = Feature::since(0, 17);
 
 pub struct Planner<'a> {
     pub context: &'a Context<'a>,
-    pub rules: &'a TaintRules<'a>,
+    pub rules: TaintRules<'a>,
     pub floors: &'a Floors<'a>,
     pub members: &'a Members<'a>,
     pub stored: Option<&'a StoredLayout>,
@@ -49,30 +49,25 @@ pub fn labels_of(flavor: &Flavor) -> Labels {
     labels
 }
 
-/// The labels without which Kueue places no job on a node.
-pub fn required_labels(levels: &[String]) -> Vec<&str> {
-    levels.iter().map(String::as_str).chain([OS_LABEL]).collect()
-}
-
 impl<'a> Planner<'a> {
-    /// The layout, with the Topology if that is asked for and strands nothing. `rules` are those
-    /// that hold with it.
+    /// The layout, with the Topology if that is asked for and strands nothing.
     pub fn plan(
         &self,
         api: QueueApi,
         layouts: &layout::Planner<'a>,
-        rules: Rules<'a>,
+        plain: Rules<'a>,
         report: &mut Report,
     ) -> (Layout<'a>, Option<Desired>) {
         let levels = &self.context.asked.flavors.topology;
-        let plain = Rules { required_labels: &[], ..rules };
         if levels.is_empty() {
             return (layouts.plan(plain, report), None);
         }
         let key = Key::named(&suffixed(STEWARD, levels));
+        let rules = Rules { has_topology: true, ..plain };
+        let required = rules.required_labels();
         let mut with_topology = Report::default();
         let mut layout = layouts.plan(rules, &mut with_topology);
-        if let Some(why) = self.objection(rules.required_labels, &layout) {
+        if let Some(why) = self.objection(&required, &layout) {
             let consequence =
                 "until then flavors have no topology. To accept that, remove flavors.topology";
             report.add(
@@ -83,14 +78,16 @@ impl<'a> Planner<'a> {
             return (layouts.plan(plain, report), None);
         }
         report.absorb(with_topology);
-        self.report_left_out(rules.required_labels, report);
+        self.report_left_out(&required, report);
         let topology = self.put_in_force(api, key, &mut layout, report);
         (layout, Some(topology))
     }
 
-    /// A sign that has gone proves nothing, and each change of mind would rename every flavor.
+    /// A sign of an autoscaler is remembered: it may go while the autoscaler stays, and each change
+    /// between topology and none renames every flavor.
     pub fn seen_autoscaler(&self) -> Option<SeenAutoscaler> {
-        let levels = Some(&self.context.asked.flavors.topology).filter(|it| !it.is_empty())?;
+        let levels =
+            Some(&self.context.asked.flavors.topology).filter(|levels| !levels.is_empty())?;
         let remembered = self.stored.and_then(|stored| stored.autoscaler.clone());
         remembered.filter(|seen| seen.levels == *levels).or_else(|| {
             let sign = self.rules.hardware.sign_of_autoscaler.clone()?;
@@ -125,7 +122,7 @@ impl<'a> Planner<'a> {
         let drained = if self.context.capabilities.offers(LEAVES_DRAINED_NODES) {
             ""
         } else {
-            ", or on a node that has been drained"
+            ", or one that has been drained"
         };
         let live = self.context.cluster.topologies.by_key(&key);
         say(match live {
@@ -133,43 +130,46 @@ impl<'a> Planner<'a> {
             Some(live) if live.fact.levels != *levels => {
                 let why = why!(
                     OwnedByOther,
-                    "it has other levels ({}); delete it",
+                    "this Topology has other levels ({}) than flavors.topology. Delete it",
                     some_of(&live.fact.levels, 8)
                 );
                 Verdict::conflict(why).blocking()
             }
             _ => Verdict::enabled(why!(
                 InStep,
-                "Kueue places each job by {} before it admits it. It can still pin a pod where that cannot \
-                 run: against a host port or anti-affinity{drained}",
+                "Kueue finds nodes for each job, by {}, before it admits the job. It can still \
+                 choose a node where a pod cannot run: one that a host port or anti-affinity \
+                 rules out{drained}",
                 some_of(levels, 8)
             )),
         });
-        for index in 0..layout.groups.len() {
-            let group = &layout.groups[index];
-            let name = |flavor| {
-                let (taints, labels) = (self.rules.to_tolerate(group, flavor), labels_of(flavor));
-                let stored = self.stored.and_then(|it| it.with_topology.get(&flavor.base_name));
-                let still_fits = |name: &&String| {
-                    self.context.cluster.flavors.named(name).found().is_some_and(|live| {
-                        let live = &live.fact;
-                        live.topology.as_ref() == Some(&key.name)
-                            && live.node_labels == labels
-                            && taints.untolerated(&live.tolerations).is_none()
-                    })
-                };
-                let new = || suffixed(&flavor.base_name, &(&labels, taints.added_to(&[]), levels));
-                stored.filter(still_fits).cloned().unwrap_or_else(new)
-            };
+        for group in &mut layout.groups {
+            let name = |flavor| self.flavor_name(&key.name, group, flavor);
             let names: Vec<String> = group.flavors.iter().map(name).collect();
-            layout.groups[index]
-                .flavors
-                .iter_mut()
-                .zip(names)
-                .for_each(|(it, name)| it.name = name);
+            for (flavor, name) in group.flavors.iter_mut().zip(names) {
+                flavor.name = name;
+            }
         }
         let action = if live.is_some() { Action::Keep } else { Action::Create };
         Desired::new(key, Content::Topology { api, levels: levels.clone() }, action)
+    }
+
+    /// The name that the flavor had under this topology while that still fits, or else a new one.
+    fn flavor_name(&self, topology: &str, group: &Group<'a>, flavor: &Flavor) -> String {
+        let (taints, labels) = (self.rules.to_tolerate(group, flavor), labels_of(flavor));
+        let still_fits = |name: &&String| {
+            self.context.cluster.flavors.named(name).found().is_some_and(|live| {
+                let live = &live.fact;
+                live.topology.as_deref() == Some(topology)
+                    && live.node_labels == labels
+                    && taints.untolerated(&live.tolerations).is_none()
+            })
+        };
+        let stored = self.stored.and_then(|stored| stored.with_topology.get(&flavor.base_name));
+        stored.filter(still_fits).cloned().unwrap_or_else(|| {
+            let levels = &self.context.asked.flavors.topology;
+            suffixed(&flavor.base_name, &(&labels, taints.added_to(&[]), levels))
+        })
     }
 
     fn objection(&self, required: &[&str], layout: &Layout<'a>) -> Option<Why> {
@@ -184,22 +184,23 @@ impl<'a> Planner<'a> {
         if let Some(SeenAutoscaler { sign, .. }) = self.seen_autoscaler() {
             return Some(why!(
                 WouldStrand,
-                "{sign}, and Kueue places jobs only on nodes that exist, so no pool would grow. This is \
-                 remembered: once nothing autoscales, remove flavors.topology and set it again"
+                "{sign}. With a topology Kueue admits a job only onto nodes that exist, so no pool \
+                 would grow. Once nothing autoscales, remove flavors.topology and set it again"
             ));
         }
         if let Some((name, _)) =
-            self.floors.iter().find(|(name, it)| **name != PODS && it.is_positive())
+            self.floors.iter().find(|(name, floor)| **name != PODS && floor.is_positive())
         {
             return Some(why!(
                 WouldStrand,
-                "minimumQuota for {name} stands for nodes to come, and Kueue places jobs only on nodes that exist"
+                "minimumQuota for {name} gives quota for nodes that do not exist yet. With a \
+                 topology Kueue admits a job only onto nodes that exist"
             ));
         }
-        let mut stocks = hardware.stocks.iter();
+        let mut resources = hardware.resources.iter();
         let has_nodeless = hardware.sets.iter().any(|set| set.nodeless);
-        if let Some((name, _)) =
-            stocks.find(|(_, it)| it.has_devices && (it.vendor.is_some() || has_nodeless))
+        if let Some((name, _)) = resources
+            .find(|(_, total)| total.has_devices && (total.vendor.is_some() || has_nodeless))
         {
             return Some(why!(
                 WouldStrand,
@@ -210,27 +211,35 @@ impl<'a> Planner<'a> {
         if live.any(|queue| !queue.checked_flavors.is_empty()) {
             return Some(why!(
                 WouldStrand,
-                "an admission check's onFlavors names flavors, which would get new names"
+                "a topology gives every flavor a new name, and an admission check lists the old \
+                 names in onFlavors"
             ));
         }
-        // An odd node is left out. A label that none has is a mistake, and would stop every job.
-        let live = || hardware.sets.iter().filter(|set| !set.nodes.is_empty());
-        let has_accelerators = live().any(|set| hardware.has_accelerators(set));
-        let counted = || live().filter(|set| !has_accelerators || hardware.has_accelerators(set));
-        if let Some(first) = counted().next()
-            && counted().all(|set| required.iter().any(|key| set.label(key).is_none()))
-        {
-            let key = required.iter().find(|key| first.label(key).is_none())?;
-            let nodes = hardware.nodes_where(|_, set| set.label(key).is_none())?;
-            return Some(why!(
-                WouldStrand,
-                "no job would be placed on {nodes}, for want of the label {key}"
-            ));
+        if let Some(why) = self.label_that_no_node_has(required) {
+            return Some(why);
         }
         let old = self.lacks("a topology on flavors that overlap", OVERLAPPING_FLAVORS)?;
         let (flavor, nodes) = self.overlap(layout)?;
         let message = format!("{}, and {flavor} also selects {nodes}", old.message);
         Some(Why { message, ..old })
+    }
+
+    /// An odd node is left out. A label that none has is a mistake, and would stop every job.
+    fn label_that_no_node_has(&self, required: &[&str]) -> Option<Why> {
+        let hardware = self.rules.hardware;
+        let live = || hardware.sets.iter().filter(|set| !set.nodes.is_empty());
+        let has_accelerators = live().any(|set| hardware.has_accelerators(set));
+        let counted = || live().filter(|set| !has_accelerators || hardware.has_accelerators(set));
+        let missing = |set: &NodeSet<'_>| required.iter().find(|key| set.label(key).is_none());
+        if counted().any(|set| missing(set).is_none()) {
+            return None;
+        }
+        let key = missing(counted().next()?)?;
+        let nodes = hardware.nodes_where(|_, set| set.label(key).is_none())?;
+        Some(why!(
+            WouldStrand,
+            "Kueue would place no job on {nodes}, which lack the label {key}. Give them that label"
+        ))
     }
 
     /// A version that is unknown for the moment changes nothing either way.
@@ -245,15 +254,17 @@ impl<'a> Planner<'a> {
 
     /// A flavor whose jobs could be placed on another's nodes, and some of those.
     fn overlap<'l>(&self, layout: &'l Layout<'a>) -> Option<(&'l str, String)> {
-        let mut flavors =
-            layout.groups.iter().flat_map(|group| group.flavors.iter().map(move |it| (group, it)));
+        let mut flavors = layout
+            .groups
+            .iter()
+            .flat_map(|group| group.flavors.iter().map(move |flavor| (group, flavor)));
         flavors.find_map(|(group, flavor)| {
             let (labels, tolerations) =
                 (labels_of(flavor), self.rules.to_tolerate(group, flavor).added_to(&[]));
-            let is_open = |index, set: &NodeSet<'_>| {
+            let is_open = |id, set: &NodeSet<'_>| {
                 !flavor.capacity.sets.is_empty()
-                    && !flavor.capacity.sets.contains(&index)
-                    && layout.flavors().any(|other| other.capacity.sets.contains(&index))
+                    && !flavor.capacity.sets.contains(&id)
+                    && layout.flavors().any(|other| other.capacity.sets.contains(&id))
                     && labels.iter().all(|(key, value)| set.label(key) == Some(value))
                     && set.taints.iter().all(|taint| taint.is_tolerated_by(&tolerations))
             };
