@@ -9,6 +9,7 @@ mod flavors;
 mod fleets;
 mod frameworks;
 mod legacy;
+mod messages;
 mod moves;
 mod other_queues;
 mod plain_kueue;
