@@ -2,8 +2,8 @@
 
 pub(crate) mod last_good;
 pub mod names;
-pub mod pool;
-pub mod quota;
+pub(crate) mod pool;
+pub(crate) mod quota;
 pub mod stack;
-pub mod status;
+pub(crate) mod status;
 mod unknown_fields;

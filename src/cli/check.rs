@@ -4,14 +4,15 @@ use std::{path::PathBuf, process::ExitCode};
 
 use super::{
     Connection, Failure, print,
-    view::{self, Meter, Output, has_colour},
+    view::{self, Meter, Output, page, viewer},
 };
 use crate::{
     explain::{
         Explainer, Snapshot,
-        check::{Verdict, judge, manifest::Manifests, report},
-        live,
+        check::{judge, manifest::Manifests, outcome::Verdict},
+        live, present,
     },
+    terminal,
     webhooks::notebook::with_profile,
 };
 
@@ -44,15 +45,14 @@ impl Check {
         let snapshot = match &client {
             Some(client) => live::read_to_check(client, &manifests, &meter.progress).await?,
             None => {
-                let mut snapshot =
-                    Snapshot::from_files_counting(&cluster, namespace, &meter.progress)?;
+                let mut snapshot = Snapshot::from_files(&cluster, namespace, &meter.progress)?;
                 manifests.lay_over(&mut snapshot)?;
                 snapshot
             }
         };
         drop(meter);
         let candidates = manifests.candidates(&snapshot)?;
-        let explainer = Explainer::new(&snapshot, connection.context.clone());
+        let (explainer, viewer) = (Explainer::new(&snapshot), viewer(&connection.context));
         if client.is_none() {
             manifests
                 .namespaces()
@@ -61,13 +61,15 @@ impl Check {
         }
         let judgements = judge(&explainer, &candidates);
         print(&match output {
-            Output::Text => report::text(&explainer, &judgements, has_colour()),
-            Output::Json => report::json(&explainer, &judgements)?,
+            Output::Text => present::check::text(&explainer, viewer, &judgements, page()),
+            Output::Json => terminal::json(&present::check::json(&explainer, viewer, &judgements))?,
         })?;
-        Ok(ExitCode::from(if judgements.iter().any(|it| it.verdict == Verdict::Never) {
-            2
-        } else {
-            0
-        }))
+        Ok(ExitCode::from(
+            if judgements.iter().any(|one| one.outcome.verdict() == Verdict::Never) {
+                2
+            } else {
+                0
+            },
+        ))
     }
 }

@@ -6,11 +6,12 @@ use kube::core::Selector;
 
 use super::{
     Connection, Failure, print,
-    view::{Meter, Output, Scope, has_colour},
+    view::{Meter, Output, Scope, page, viewer},
 };
 use crate::{
-    explain::{Explainer, Target, live, report},
+    explain::{Explainer, Target, live, present},
     k8s::label_selector,
+    terminal,
 };
 
 #[derive(Debug, clap::Args)]
@@ -49,22 +50,26 @@ impl Explain {
         };
         drop(meter);
         let namespace = namespace.as_deref();
-        let explainer = Explainer::new(&snapshot, connection.context.clone());
+        let (explainer, viewer) = (Explainer::new(&snapshot), viewer(&connection.context));
         let explanations = match &target {
             Some(target) => vec![explainer.explain(target, namespace)?],
             None => {
                 namespace.map_or(Ok(()), |name| explainer.require_namespace(name))?;
-                explainer.survey_labelled(namespace, &selector.clone().unwrap_or_default())
+                explainer.survey(namespace, &selector.clone().unwrap_or_default())
             }
         };
         print(&match (output, &target, &explanations[..], selector) {
-            (Output::Json, ..) => report::json(&explainer, &explanations)?,
-            (Output::Text, Some(_), [one], _) => report::one(&explainer, one, has_colour()),
+            (Output::Json, ..) => {
+                terminal::json(&present::explain::json(&explainer, viewer, &explanations))?
+            }
+            (Output::Text, Some(_), [one], _) => {
+                present::explain::one(&explainer, viewer, one, page())
+            }
             (Output::Text, _, [], Some(selector)) => {
                 format!("Nothing that matches {selector} waits.\n")
             }
             (Output::Text, ..) => {
-                report::survey(&explainer, &explanations, namespace, has_colour())
+                present::explain::survey(&explainer, viewer, &explanations, namespace, page())
             }
         })?;
         Ok(ExitCode::SUCCESS)

@@ -4,12 +4,9 @@ use std::{process::ExitCode, time::SystemTime};
 
 use super::{
     Connection, Failure, print,
-    view::{Meter, Scope, has_colour},
+    view::{Meter, Scope, page, viewer},
 };
-use crate::explain::{
-    Explainer, live,
-    usage::{Usage, csv, text},
-};
+use crate::explain::{Explainer, live, present, usage::Usage};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("namespace", |it| it.help("Only this namespace's queues [default: all, or else the context's]")))]
@@ -44,13 +41,14 @@ impl UsageCommand {
             meter.read_files(&files, namespace.as_deref())?
         };
         drop(meter);
-        let explainer = Explainer::new(&snapshot, connection.context.clone());
+        let (explainer, viewer) = (Explainer::new(&snapshot), viewer(&connection.context));
         namespace.as_deref().map_or(Ok(()), |name| explainer.require_namespace(name))?;
         let usage = Usage::of(&explainer, namespace.as_deref(), SystemTime::now());
+        let worded = present::usage_json::json(&snapshot.sight, viewer, &usage);
         print(&match output {
-            Output::Text => text::of(&explainer, &usage, has_colour()),
-            Output::Json => crate::terminal::json(&usage)?,
-            Output::Csv => csv::of(&usage),
+            Output::Text => present::usage::text(&snapshot, viewer, &worded, page()),
+            Output::Json => crate::terminal::json(&worded)?,
+            Output::Csv => present::csv::usage(&usage)?,
         })?;
         Ok(ExitCode::SUCCESS)
     }

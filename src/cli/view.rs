@@ -7,8 +7,9 @@ use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use crate::{
     client::files,
-    explain::{Snapshot, progress::Progress},
+    explain::{Snapshot, present::viewer::Viewer, progress::Progress},
     k8s::names::is_dns_label,
+    terminal::Page,
 };
 
 const PROGRESS_DELAY: Duration = Duration::from_secs(1);
@@ -37,8 +38,13 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
     is_dns_label(text).then(|| text.to_owned()).ok_or("not a valid namespace name")
 }
 
-pub fn has_colour() -> bool {
-    AutoStream::choice(&io::stdout()) != ColorChoice::Never
+pub fn page() -> Page {
+    Page::new(AutoStream::choice(&io::stdout()) != ColorChoice::Never)
+}
+
+/// Whoever runs a command may be told of all that they could read.
+pub fn viewer(context: &Option<String>) -> Viewer<'_> {
+    Viewer { confined_to: None, context: context.as_deref() }
 }
 
 /// Counts the objects read on a terminal, once reading has taken a second. Dropping it clears that.
@@ -68,6 +74,6 @@ impl Meter {
         inputs: &[PathBuf],
         namespace: Option<&str>,
     ) -> Result<Snapshot, files::Error> {
-        Snapshot::from_files_counting(inputs, namespace.unwrap_or("default"), &self.progress)
+        Snapshot::from_files(inputs, namespace.unwrap_or("default"), &self.progress)
     }
 }

@@ -1,8 +1,8 @@
 //! Getting objects from the API server and from files.
 
-pub mod backoff;
+pub(crate) mod backoff;
 pub(crate) mod discovery;
 pub mod files;
 pub mod requests;
-pub mod watch;
+pub(crate) mod watch;
 pub mod yaml;

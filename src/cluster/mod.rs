@@ -5,12 +5,12 @@
 
 pub mod facts;
 pub(crate) mod history;
-pub mod live;
+pub(crate) mod live;
 pub mod offline;
 pub(crate) mod overlay;
 pub(crate) mod plain_kueue;
 pub mod questions;
-pub mod selector;
+pub(crate) mod selector;
 pub(crate) mod slices;
 pub mod source;
 

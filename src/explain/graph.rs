@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// No real chain of owners is this long. A loop is cut here too.
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 /// Kinds that hold their quota until somebody stops them.
 const LONG_RUNNING: [&str; 7] = [
@@ -104,7 +104,7 @@ impl<'a> Graph<'a> {
 
     fn link(&mut self, child: usize, parent: usize) {
         let above: Vec<usize> = self.lineage(parent).collect();
-        if above.len() < DEEPEST && !above.contains(&child) {
+        if above.len() < MAX_DEPTH && !above.contains(&child) {
             self.nodes[child].parent = Some(parent);
             self.nodes[parent].children.push(child);
         }
@@ -146,7 +146,7 @@ impl<'a> Graph<'a> {
 
     /// The node, then its owner, and so on.
     pub fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(index), |&index| self.nodes[index].parent).take(DEEPEST)
+        std::iter::successors(Some(index), |&index| self.nodes[index].parent).take(MAX_DEPTH)
     }
 
     pub fn owners_of(&self, workload: &'a Workload) -> impl Iterator<Item = &Node<'a>> {
@@ -178,9 +178,18 @@ impl<'a> Graph<'a> {
                 .is_some_and(|it| it.is_time_limited || it.deadline.is_some())
     }
 
+    /// The object that the Workload was made for, if that was read.
+    pub fn job_of(&self, workload: &'a Workload) -> Option<&'a Object> {
+        self.owners_of(workload).next().and_then(|owner| owner.object)
+    }
+
+    /// What its user made, of the object at this place.
+    pub fn top(&self, index: usize) -> Id<'a> {
+        self.nodes[self.lineage(index).last().unwrap_or(index)].id
+    }
+
     fn sole_owner(&self, workload: &'a Workload) -> Option<&'a Object> {
-        let owner = self.owners_of(workload).next().and_then(|owner| owner.object);
-        owner.filter(|_| workload.metadata.owner_references.len() == 1)
+        self.job_of(workload).filter(|_| workload.metadata.owner_references.len() == 1)
     }
 
     /// When Kueue or Kubernetes stops it at the latest.
@@ -306,10 +315,15 @@ impl<'a> Unit<'a> {
         self.job.is_some_and(|job| job.has_independent_pods)
     }
 
+    /// A gated pod has been created already, and waits for Kueue.
+    pub fn has_gated_pods(&self) -> bool {
+        self.pods.iter().any(|pod| pod.is_gated_by_kueue())
+    }
+
     /// Whether it is kept from running until Kueue lets it.
     pub fn is_held(&self) -> bool {
         self.job.is_some_and(|job| job.suspended)
-            || self.pods.iter().any(|pod| pod.is_gated_by_kueue())
+            || self.has_gated_pods()
             || self
                 .workloads
                 .iter()

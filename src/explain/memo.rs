@@ -1,26 +1,24 @@
-//! Answers that thousands of like workloads would otherwise each work out.
+//! Answers that thousands of like Workloads would otherwise each work out.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, PoisonError},
-};
+use std::{cell::RefCell, hash::Hash};
 
-pub struct Memo<T>(Mutex<HashMap<String, T>>);
+use foldhash::HashMap;
 
-impl<T> Default for Memo<T> {
+/// A key must hold everything that its value depends on.
+pub struct Memo<Key, Value>(RefCell<HashMap<Key, Value>>);
+
+impl<Key, Value> Default for Memo<Key, Value> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self(RefCell::default())
     }
 }
 
-impl<T: Clone> Memo<T> {
-    /// `key` must spell out everything that `compute` depends on.
-    pub fn get_or(&self, key: &str, compute: impl FnOnce() -> T) -> T {
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = known().get(key).cloned();
-        found.unwrap_or_else(|| {
+impl<Key: Hash + Eq + Clone, Value: Clone> Memo<Key, Value> {
+    pub fn get_or(&self, key: &Key, compute: impl FnOnce() -> Value) -> Value {
+        let known = self.0.borrow().get(key).cloned();
+        known.unwrap_or_else(|| {
             let value = compute();
-            known().insert(key.to_owned(), value.clone());
+            self.0.borrow_mut().insert(key.clone(), value.clone());
             value
         })
     }

@@ -1,51 +1,46 @@
 //! Why a workload is not running, and the fix.
 //!
-//! Files or [`live`] reads fill a [`Snapshot`]. [`Explainer`] indexes it once: who owns whom, and who
-//! holds which quota. The rules are pure functions from an explainer to findings, and [`report`]
-//! prints them.
+//! Data flows one way. Files or [`live`] reads fill a [`Snapshot`]. The [`scheduler`] says what
+//! Kueue would do with that now, and the [`forecast`] whether a Workload ever gets in. [`diagnose`]
+//! makes typed findings of both, and [`present`] words them. [`check`] and [`usage`] stand on the
+//! same stages.
 
-mod attempt;
-pub(crate) mod check;
-mod demand;
-mod devices;
+pub mod check;
+pub mod diagnose;
 mod events;
-mod finding;
-mod flavors;
-mod fleet;
+mod few;
+pub mod forecast;
 mod graph;
 mod installation;
-mod kubectl;
-mod line;
 pub mod live;
 mod memo;
 mod node;
 mod objects;
-mod placement;
-mod preemption;
+pub mod present;
 mod profile;
 pub(crate) mod progress;
-pub mod report;
-mod rules;
+mod scheduler;
 mod snapshot;
 mod target;
-pub(crate) mod usage;
+pub mod usage;
 mod wanted;
 
-use std::{collections::HashMap, sync::OnceLock};
+use std::ops::Deref;
 
-use finding::{Finding, Outlook, Reason};
-use fleet::Fleet;
-use graph::{Graph, Node, Subject, Unit};
 use kube::core::{Selector, SelectorExt};
-use kubectl::Kubectl;
-use line::Lines;
-pub use snapshot::Snapshot;
-pub use target::Target;
-use wanted::{Want, Wanted};
 
+use self::{
+    diagnose::{
+        eviction::stopped_pod,
+        finding::{Finding, condense},
+        lifecycle, nearest,
+    },
+    forecast::Forecaster,
+    graph::{Node, Subject, Unit},
+};
+pub use self::{snapshot::Snapshot, target::Target};
 use crate::{
     k8s::meta::{Id, Labels},
-    quota::ledger::Ledger,
     text::some_of,
 };
 
@@ -57,51 +52,30 @@ pub enum Error {
     Ambiguous { target: String, candidates: String },
 }
 
+/// All the stages over one snapshot.
 pub struct Explainer<'a> {
-    snapshot: &'a Snapshot,
-    graph: Graph<'a>,
-    ledger: Ledger<'a>,
-    lines: Lines<'a>,
-    kubectl: Kubectl,
-    fleet: OnceLock<Fleet<'a>>,
+    forecaster: Forecaster<'a>,
+    memos: diagnose::Memos<'a>,
+}
 
-    memos: rules::Memos<'a>,
-    wanted: Wanted,
+impl<'a> Deref for Explainer<'a> {
+    type Target = Forecaster<'a>;
+
+    fn deref(&self) -> &Forecaster<'a> {
+        &self.forecaster
+    }
 }
 
 /// The findings about one object, root cause first.
 pub struct Explanation<'a> {
     subject: Subject<'a>,
-    id: Id<'a>,
-    findings: Vec<Finding>,
+    pub id: Id<'a>,
+    pub findings: Vec<Finding<'a>>,
 }
 
 impl<'a> Explainer<'a> {
-    /// Fixes name `context`, if there is one.
-    pub fn new(snapshot: &'a Snapshot, context: Option<String>) -> Self {
-        let graph = Graph::new(snapshot);
-        let ledger = Ledger::new(
-            snapshot.cluster_queues.all(),
-            snapshot.cohorts.all(),
-            snapshot.workloads.all(),
-            |workload| graph.title(workload),
-        );
-        let (lines, kubectl) = (Lines::new(snapshot), Kubectl { context });
-        let (fleet, memos, wanted) = Default::default();
-        Self { snapshot, graph, ledger, lines, kubectl, fleet, memos, wanted }
-    }
-
-    /// Nothing if nodes were not read. A cluster that shows none runs its pods elsewhere.
-    fn fleet(&self) -> Option<&Fleet<'a>> {
-        self.wanted.add(Want::Nodes);
-        let nodes = &self.snapshot.nodes;
-        (nodes.is_listed() && nodes.all().next().is_some())
-            .then(|| self.fleet.get_or_init(|| Fleet::new(self.snapshot, &self.graph)))
-    }
-
-    fn sees_all_pods(&self) -> bool {
-        self.wanted.add(Want::AllPods);
-        self.snapshot.pods.is_total()
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        Self { forecaster: Forecaster::new(snapshot), memos: diagnose::Memos::default() }
     }
 
     /// Without a namespace, `target` must be unique in all of them.
@@ -115,7 +89,7 @@ impl<'a> Explainer<'a> {
             node.object.is_some()
                 || self.snapshot.sight.from_files
                 || self.snapshot.was_denied(node.id.kind)
-                || rules::history::stopped_pod(self, node.id, None).is_some()
+                || stopped_pod(self, node.id, None).is_some()
         };
         let nodes = self.graph.nodes.iter().enumerate().filter(|(_, node)| may_exist(node));
         let nodes = nodes.map(|(index, _)| Subject::Node(index));
@@ -127,7 +101,7 @@ impl<'a> Explainer<'a> {
             [&subject] => Ok(self.explanation(subject, &self.graph.units(subject))),
             [] => {
                 let kin = subjects.iter().map(id).filter(|id| target.means_kind(id.kind));
-                let near = rules::nearest(&target.name, kin.map(|id| id.name));
+                let near = nearest(&target.name, kin.map(|id| id.name));
                 let hint = near.map(|name| format!("; did you mean {name}?"));
                 Err(Error::NotFound {
                     target: target.to_string(),
@@ -163,21 +137,13 @@ impl<'a> Explainer<'a> {
 
     fn namespace_hint(&self, typed: &str) -> Option<String> {
         let known = self.snapshot.known_namespaces();
-        let near = rules::nearest(typed, known.iter().copied()).filter(|_| !known.contains(typed));
+        let near = nearest(typed, known.iter().copied()).filter(|_| !known.contains(typed));
         near.map(|name| format!("; did you mean namespace {name}?"))
     }
 
     /// Everything that waits, each under the name of what its user made.
-    pub fn survey(&self, namespace: Option<&str>) -> Vec<Explanation<'a>> {
-        self.survey_labelled(namespace, &Selector::default())
-    }
-
-    /// Only where the selector matches the object, its job or the job's pod template.
-    pub(crate) fn survey_labelled(
-        &self,
-        namespace: Option<&str>,
-        selector: &Selector,
-    ) -> Vec<Explanation<'a>> {
+    /// The selector is held against that, its job and the job's pod template.
+    pub fn survey(&self, namespace: Option<&str>, selector: &Selector) -> Vec<Explanation<'a>> {
         let ownerless =
             self.snapshot.workloads.all().filter(|it| self.graph.owner_of(it).is_none());
         let subjects =
@@ -216,7 +182,7 @@ impl<'a> Explainer<'a> {
         let mut labelled = unit.maker.into_iter().chain(unit.job);
         !unit.workloads.is_empty()
             || labelled.any(|object| object.queue().is_some())
-            || unit.pods.iter().any(|pod| pod.is_gated_by_kueue())
+            || unit.has_gated_pods()
             || (self.snapshot.is_opted_in(unit.id.namespace) && unit.id.framework().is_some())
     }
 
@@ -227,58 +193,27 @@ impl<'a> Explainer<'a> {
         };
         let ended = object.and_then(|object| {
             let pods: Vec<_> = units.iter().flat_map(|unit| unit.pods.iter().copied()).collect();
-            let ended = rules::ended(object, &pods)?;
-            Some(rules::history::stopped_pod(self, object.id(), Some(object)).unwrap_or(ended))
+            let ended = lifecycle::ended(object, &pods)?;
+            Some(stopped_pod(self, object.id(), Some(object)).unwrap_or(ended))
         });
         let mut findings = match ended {
             Some(finished) => vec![finished],
-            None => condense(units.iter().flat_map(|unit| rules::diagnose(self, unit))),
+            None => condense(units.iter().flat_map(|unit| diagnose::unit::diagnose(self, unit))),
         };
         if let (Subject::Node(index), true) =
             (subject, findings.iter().any(|it| it.outlook.waits()))
         {
             let mut above =
                 self.graph.lineage(index).filter_map(|index| self.graph.nodes[index].object);
-            findings.extend(above.find_map(|owner| rules::cron::skipped_runs(self, owner)));
+            findings.extend(above.find_map(lifecycle::skipped_runs));
         }
         Explanation { subject, id: self.graph.id(subject), findings }
     }
 }
 
-impl Explanation<'_> {
+impl<'a> Explanation<'a> {
     /// The first finding that keeps it waiting.
-    fn obstacle(&self) -> Option<&Finding> {
+    pub fn obstacle(&self) -> Option<&Finding<'a>> {
         self.findings.iter().find(|finding| finding.outlook.waits())
     }
-}
-
-/// One finding for each cause, however many replicas share it, root cause first.
-fn condense(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
-    let mut places = HashMap::new();
-    let mut distinct: Vec<(Finding, usize)> = Vec::new();
-    for finding in findings {
-        let place =
-            *places.entry((finding.reason, finding.cause.clone())).or_insert(distinct.len());
-        match distinct.get_mut(place) {
-            Some((first, repeats)) => {
-                *repeats += 1;
-                if finding.place.is_some() && finding.place < first.place {
-                    *first = finding;
-                }
-            }
-            None => distinct.push((finding, 0)),
-        }
-    }
-    let counted = distinct.into_iter().map(|(finding, repeats)| match repeats {
-        0 => finding,
-        _ => finding.and(format!("The same goes for {repeats} more of its pods or jobs.")),
-    });
-    let mut findings: Vec<_> = counted.collect();
-    if findings.iter().any(|finding| finding.outlook.waits()) {
-        findings.retain(|finding| ![Reason::Running, Reason::Finished].contains(&finding.reason));
-    }
-    // A permanent obstacle outranks everything that comes after a queue has been found.
-    let may_pass = |it: &Finding| it.reason >= Reason::FitsNoNode && it.outlook != Outlook::Stuck;
-    findings.sort_by_key(|it| (it.outlook == Outlook::Aside, may_pass(it), it.reason));
-    findings
 }

@@ -29,10 +29,11 @@ use crate::{
         meta::{Id, Key, Resource, Unread},
         pod::{PodSpec, RuntimeClass},
         resource_quota::ResourceQuota,
+        volume::{Volume, VolumeClaim},
     },
     kueue::{
         capabilities::Build,
-        config::{Kueue, SettingValue, takes_unlabelled},
+        config::{Kueue, takes_unlabelled},
         job::Object,
         mapping::Mapping,
         names::{QUEUE_GROUP, QUEUE_NAME_LABEL},
@@ -40,6 +41,7 @@ use crate::{
             AdmissionCheck, ClusterQueue, Cohort, Flavor, LocalQueue, Namespace, PriorityClass,
             Topology,
         },
+        scheduler_settings::SchedulerSettings,
         workload::Workload,
     },
     store::{AnyTable, Coverage, Health, RawObject, Table},
@@ -87,7 +89,8 @@ pub struct Snapshot {
     pub(super) daemon_sets: Table<DaemonSet>,
     pub(super) resource_quotas: Table<ResourceQuota>,
     pub(super) service_accounts: Table<Unread>,
-    pub(super) volume_claims: Table<Unread>,
+    pub(super) volume_claims: Table<VolumeClaim>,
+    pub(super) volumes: Table<Volume>,
     pub(super) device_claims: Table<Claim>,
     pub(super) events: Events,
     /// DeviceClasses, ResourceSlices and autoscalers' groups, in the form that `quota` counts from.
@@ -116,11 +119,7 @@ const EXPECTED_IN_FILES: [&str; 8] = [
 impl Snapshot {
     /// Files say nothing of a kind that they have no object of, and everything of one that they do.
     /// An object that needs a namespace and has none, as in a manifest, is in `default_namespace`.
-    pub fn from_files(inputs: &[PathBuf], default_namespace: &str) -> Result<Self, files::Error> {
-        Self::from_files_counting(inputs, default_namespace, &Progress::default())
-    }
-
-    pub(crate) fn from_files_counting(
+    pub(crate) fn from_files(
         inputs: &[PathBuf],
         default_namespace: &str,
         progress: &Progress,
@@ -172,6 +171,10 @@ impl Snapshot {
     /// The jobs, pods and owners.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.objects.iter()
+    }
+
+    pub(super) fn objects_in(&self, namespace: &str) -> impl Iterator<Item = &Object> {
+        self.objects().filter(move |object| object.metadata.namespace == namespace)
     }
 
     /// Replaces any object of the same name. An error names the field.
@@ -276,6 +279,7 @@ impl Snapshot {
             ("", "ResourceQuota") => &mut self.resource_quotas,
             ("", "ServiceAccount") => &mut self.service_accounts,
             ("", "PersistentVolumeClaim") => &mut self.volume_claims,
+            ("", "PersistentVolume") => &mut self.volumes,
             ("apps", "DaemonSet") => &mut self.daemon_sets,
             (QUEUE_GROUP, "Topology") => &mut self.topologies,
             ("resource.k8s.io", "ResourceClaim") => &mut self.device_claims,
@@ -329,10 +333,21 @@ impl Snapshot {
 
     /// What Kueue can do, by its own version, the one in the stack's status, or the queue API.
     pub(crate) fn build(&self) -> Build {
-        let own = self.plain_kueue().map(|it| it.build.clone()).filter(|it| it.version.is_some());
+        self.known_build().unwrap_or_else(|| Build::of_queue_api(!self.old_queue_api))
+    }
+
+    /// The newest Kueue that it could be instead, where [`Self::build`] is only the oldest.
+    pub(super) fn newest_build(&self) -> Option<Build> {
+        (self.known_build().is_none() && !self.old_queue_api).then(Build::newest)
+    }
+
+    fn known_build(&self) -> Option<Build> {
+        let own = self
+            .plain_kueue()
+            .map(|kueue| kueue.build.clone())
+            .filter(|build| build.version.is_some());
         let stack = self.stacks.named(STACK_NAME).found();
-        let reported = stack.and_then(|it| it.status.kueue_operator()).map(Build::of_operator);
-        own.or(reported).unwrap_or_else(|| Build::of_queue_api(!self.old_queue_api))
+        own.or_else(|| stack?.status.kueue_operator().map(Build::of_operator))
     }
 
     /// Whether Kueue manages the namespace, if that is known.
@@ -356,9 +371,26 @@ impl Snapshot {
         self.kueue().found().map_or(&[], |kueue| &kueue.spec.mappings)
     }
 
-    pub(super) fn has_fair_sharing(&self) -> bool {
-        let mut settings = self.kueue().found().into_iter().flat_map(|it| &it.spec.settings);
-        settings.any(|it| it.value == SettingValue::Text("FairSharing".into()))
+    pub(super) fn scheduler_settings(&self) -> SchedulerSettings {
+        let of_file = |kueue: &PlainKueue| {
+            Some(SchedulerSettings::of_file(
+                &kueue.config.as_ref().ok()?.file.settings,
+                &kueue.build,
+            ))
+        };
+        let known = if self.is_plain() {
+            self.plain_kueue().and_then(of_file)
+        } else {
+            self.kueue().found().map(|kueue| SchedulerSettings::of_resource(&kueue.spec))
+        };
+        known.unwrap_or_default()
+    }
+
+    /// Whether Kueue's settings may exist, and the reader was refused them.
+    pub(super) fn hides_settings(&self) -> bool {
+        ["Kueue", "Kueue's Deployment", "Kueue's ConfigMap"]
+            .iter()
+            .any(|kind| self.was_denied(kind))
     }
 
     /// The ClusterQueue in which a Workload has quota.
@@ -439,7 +471,7 @@ pub(super) fn is_namespaced(group: &str, kind: &str) -> Option<bool> {
         (QUEUE_GROUP, _) => Some(["Workload", "LocalQueue"].contains(&kind)),
         (_, "LimitRange" | "ResourceClaimTemplate" | "HardwareProfile")
         | ("", "ResourceQuota" | "ServiceAccount" | "PersistentVolumeClaim") => Some(true),
-        ("", "Namespace" | "Node")
+        ("", "Namespace" | "Node" | "PersistentVolume")
         | ("kueue.openshift.io" | "queue-steward.io" | "node.k8s.io", _)
         | ("scheduling.k8s.io", "PriorityClass")
         | ("karpenter.sh", "NodePool")

@@ -1,10 +1,5 @@
 //! What the rules would have liked to know. The costly kinds are read only when one of them asks.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Mutex, PoisonError},
-};
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Want {
     /// Every namespace's Workloads and LocalQueues, which hold the quota and make up the line.
@@ -16,6 +11,8 @@ pub enum Want {
     /// The objects from which autoscalers make nodes.
     NodeGroups,
     ResourceSlices,
+    /// The PersistentVolumes, which say in which zone a claim is.
+    Volumes,
     /// Every namespace's Deployments and StatefulSets, whose pods may keep nodes for good.
     AllServers,
     /// Every namespace's pods and device claims, which take the room on nodes.
@@ -29,17 +26,4 @@ pub enum Want {
         namespace: String,
         queue: String,
     },
-}
-
-#[derive(Default)]
-pub struct Wanted(Mutex<BTreeSet<Want>>);
-
-impl Wanted {
-    pub fn add(&self, want: Want) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(want);
-    }
-
-    pub fn take(&self) -> BTreeSet<Want> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
 }

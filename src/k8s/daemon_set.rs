@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::{
     meta::{Amounts, Resource},
     pod::{PodTemplate, Requirements},
+    pod_conflicts::{HostPort, host_ports},
     selector::NodeConstraints,
 };
 
@@ -13,6 +14,7 @@ use super::{
 pub struct DaemonSet {
     pub constraints: NodeConstraints,
     pub requests: Amounts,
+    pub host_ports: Box<[HostPort]>,
 }
 
 #[derive(Default, Deserialize)]
@@ -26,6 +28,6 @@ impl From<Resource<Spec>> for DaemonSet {
         let pod = &object.spec.template.spec;
         let mut requests = pod.requests(&Requirements::default(), None);
         requests.retain(|_, amount| amount.is_positive());
-        Self { constraints: NodeConstraints::of(pod), requests }
+        Self { constraints: NodeConstraints::of(pod), requests, host_ports: host_ports(pod) }
     }
 }

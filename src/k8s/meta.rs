@@ -21,8 +21,8 @@ pub type Labels = BTreeMap<String, String>;
 pub type Amounts = BTreeMap<String, Quantity>;
 
 /// Labels of which thousands of sets are kept. Most are the same on every object, so they are interned.
-#[derive(Debug, PartialEq)]
-pub(crate) struct InternedLabels(Box<[(Name, Name)]>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct InternedLabels(Box<[(Name, Name)]>);
 
 impl InternedLabels {
     pub fn new(labels: Labels) -> Self {

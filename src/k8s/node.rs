@@ -8,6 +8,7 @@ use super::{
     taint::Taint,
 };
 
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const OS_LABEL: &str = "kubernetes.io/os";
 
 pub type Node = Resource<NodeSpec, NodeStatus>;
@@ -40,9 +41,12 @@ struct NodeCondition {
 impl Node {
     /// Cordoned, or reported as not ready. A node that reports nothing counts as ready.
     pub fn is_unavailable(&self) -> bool {
-        let is_unready =
-            |condition: &NodeCondition| condition.r#type == "Ready" && condition.status != "True";
-        self.spec.unschedulable || self.status.conditions.iter().any(is_unready)
+        self.spec.unschedulable || self.is_unready()
+    }
+
+    pub fn is_unready(&self) -> bool {
+        let mut conditions = self.status.conditions.iter();
+        conditions.any(|condition| condition.r#type == "Ready" && condition.status != "True")
     }
 
     /// Closed to workloads by a taint, as control plane or infra.

@@ -27,6 +27,7 @@ pub struct PodSpec {
     pub resource_claims: Vec<PodClaim>,
     pub scheduling_gates: Vec<Named>,
     restart_policy: Option<Name>,
+    scheduler_name: Option<Name>,
     pub service_account_name: Option<String>,
     pub active_deadline_seconds: Option<u64>,
     #[serde(deserialize_with = "or_default")]
@@ -55,6 +56,8 @@ pub struct Container {
     pub name: String,
     pub resources: Requirements,
     pub security_context: Option<Box<SecurityContext>>,
+    #[serde(deserialize_with = "or_default")]
+    pub ports: Box<[ContainerPort]>,
     restart_policy: Option<String>,
 }
 
@@ -67,7 +70,7 @@ struct SpreadConstraint {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct PodAffinity {
-    required_during_scheduling_ignored_during_execution: Vec<Unread>,
+    required_during_scheduling_ignored_during_execution: Vec<AffinityTerm>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -113,6 +116,43 @@ pub struct VolumeClaim {
     pub claim_name: String,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerPort {
+    pub(super) container_port: i32,
+    pub(super) host_port: i32,
+    pub(super) protocol: Option<String>,
+    #[serde(rename = "hostIP")]
+    pub(super) host_ip: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AffinityTerm {
+    pub topology_key: String,
+    pub(super) label_selector: Option<PodSelector>,
+    pub(super) namespaces: Vec<String>,
+    pub(super) namespace_selector: Option<PodSelector>,
+    pub(super) match_label_keys: Vec<String>,
+    pub(super) mismatch_label_keys: Vec<String>,
+}
+
+/// A label selector that can be hashed, which k8s-openapi's cannot.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodSelector {
+    pub(super) match_labels: Labels,
+    pub(super) match_expressions: Vec<Expression>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub(super) struct Expression {
+    pub(super) key: String,
+    pub(super) operator: String,
+    pub(super) values: Vec<String>,
+}
+
 /// Of a pod or of a container.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -153,7 +193,33 @@ pub struct Overhead {
     pub pod_fixed: Amounts,
 }
 
+/// Why the API server refuses an amount.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InvalidAmount {
+    Negative,
+    /// Of an extended resource, as are those below.
+    Fractional,
+    WithoutLimit,
+    UnlikeLimit,
+}
+
 impl Requirements {
+    /// The first amount that the API server refuses, with its resource.
+    pub(crate) fn invalid_amount(&self) -> Option<(&str, Quantity, InvalidAmount)> {
+        self.requests.iter().chain(&self.limits).find_map(|(name, &amount)| {
+            let is_extended = name.contains('/') && !name.contains("kubernetes.io/");
+            let problem = match self.limits.get(name) {
+                _ if amount < Quantity::ZERO => InvalidAmount::Negative,
+                _ if !is_extended => return None,
+                _ if !amount.is_multiple_of(Quantity::units(1)) => InvalidAmount::Fractional,
+                None => InvalidAmount::WithoutLimit,
+                Some(&limit) if limit != amount => InvalidAmount::UnlikeLimit,
+                Some(_) => return None,
+            };
+            Some((name.as_str(), amount, problem))
+        })
+    }
+
     /// The first resource that it requests more of than its limit.
     pub(crate) fn above_limit(&self) -> Option<(&str, Quantity, Quantity)> {
         self.requests.iter().find_map(|(name, &request)| {
@@ -188,19 +254,33 @@ impl PodSpec {
         claims.map(|claim| claim.claim_name.as_str())
     }
 
-    /// Whether where it may run depends on where other pods are.
-    pub(crate) fn depends_on_other_pods(&self) -> bool {
-        let Affinity { pod_affinity, pod_anti_affinity, .. } = &self.affinity;
+    /// Whether it must be near other pods, or spread evenly among them.
+    pub(crate) fn has_affinity_or_spread(&self) -> bool {
+        let affinity = &self.affinity.pod_affinity;
         let mut spreads = self.topology_spread_constraints.iter();
         spreads.any(|spread| spread.when_unsatisfiable == "DoNotSchedule")
-            || [pod_affinity, pod_anti_affinity]
-                .iter()
-                .any(|it| !it.required_during_scheduling_ignored_during_execution.is_empty())
+            || !affinity.required_during_scheduling_ignored_during_execution.is_empty()
+    }
+
+    /// Its required pod anti-affinity.
+    pub(crate) fn anti_affinity(&self) -> &[AffinityTerm] {
+        &self.affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution
+    }
+
+    /// Its scheduler, unless that is Kubernetes' own.
+    pub(crate) fn custom_scheduler(&self) -> Option<&str> {
+        let name = self.scheduler_name.as_ref().map(|name| name.as_str());
+        name.filter(|name| !["", "default-scheduler"].contains(name))
     }
 
     pub fn required_node_terms(&self) -> &[NodeSelectorTerm] {
         let affinity = &self.affinity.node_affinity;
         &affinity.required_during_scheduling_ignored_during_execution.node_selector_terms
+    }
+
+    pub(crate) fn require_node_terms(&mut self, terms: Vec<NodeSelectorTerm>) {
+        let affinity = &mut self.affinity.node_affinity;
+        affinity.required_during_scheduling_ignored_during_execution.node_selector_terms = terms;
     }
 
     pub fn all_containers(&self) -> impl Iterator<Item = &Container> {

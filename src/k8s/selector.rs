@@ -1,5 +1,7 @@
 //! Matching labels as the scheduler does.
 
+use std::hash::{Hash, Hasher};
+
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm};
 
 use super::{
@@ -16,6 +18,17 @@ pub struct NodeConstraints {
     /// Its required node affinity. One term must hold, if there are any.
     pub terms: Vec<NodeSelectorTerm>,
     pub tolerations: Vec<Toleration>,
+}
+
+// k8s-openapi derives neither of these for a term, so only its label keys and values are hashed.
+impl Eq for NodeConstraints {}
+
+impl Hash for NodeConstraints {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.node_name, &self.node_selector, &self.tolerations).hash(state);
+        let rules = self.terms.iter().flat_map(|term| term.match_expressions.iter().flatten());
+        rules.for_each(|rule| (&rule.key, &rule.values).hash(state));
+    }
 }
 
 impl NodeConstraints {
@@ -64,10 +77,13 @@ impl NodeConstraints {
 }
 
 pub fn satisfies(label: Option<&str>, rule: &NodeSelectorRequirement) -> bool {
-    let values = rule.values.as_deref().unwrap_or_default();
+    value_satisfies(label, &rule.operator, rule.values.as_deref().unwrap_or_default())
+}
+
+pub fn value_satisfies(label: Option<&str>, operator: &str, values: &[String]) -> bool {
     let listed = label.is_some_and(|label| values.iter().any(|value| value == label));
     let bound = values.first().map(String::as_str);
-    match rule.operator.as_str() {
+    match operator {
         "In" => listed,
         "NotIn" => !listed,
         "Exists" => label.is_some(),

@@ -67,6 +67,17 @@ impl Feature {
     /// `flavorFungibility.preference`. Earlier it has its values swapped, or can choose a flavor
     /// with nothing to preempt and then wait.
     pub(crate) const PREFERENCE: Self = Self::since_patch(19, 1).and_in(18, 5);
+    /// Without it, borrowing anything can keep a queue from reclaiming under fair sharing.
+    pub(crate) const FAIR_RECLAIM_WITHIN_NOMINAL: Self = Self::since_patch(16, 3).and_in(15, 6);
+    /// Without it, work is preempted for room in a topology only if it holds quota that is short.
+    pub(crate) const PREEMPTS_ANY_FOR_TOPOLOGY: Self = Self::since(0, 18);
+    /// Without it, `waitForPodsReady` is off unless it is configured.
+    pub(crate) const PODS_READY_BY_DEFAULT: Self = Self::since(0, 19);
+    pub(crate) const ADMISSION_GATES: Self =
+        Self::behind(&[gate("AdmissionGatedBy", 17, Some(19))]);
+    /// A WorkloadPriorityClass named `default` ranks the jobs that name none.
+    pub(crate) const DEFAULT_PRIORITY_CLASS: Self =
+        Self::behind(&[gate("WorkloadPriorityClassDefaulting", 18, Some(20))]);
     pub const MAPPINGS: Self = Self::behind(&[
         gate("DynamicResourceAllocation", 14, None),
         gate("KueueDRAIntegration", 18, Some(18)),
@@ -138,6 +149,10 @@ impl Build {
     /// The oldest that kueue-operator runs with this queue API, for those who may not read OLM's objects.
     pub fn of_queue_api(serves_v1beta2: bool) -> Self {
         Self::of_operator(if serves_v1beta2 { Release::new(1, 3) } else { Release::new(1, 0) })
+    }
+
+    pub(crate) fn newest() -> Self {
+        Self::of_operator(OPERATORS[OPERATORS.len() - 1].0)
     }
 
     pub fn has(&self, feature: Feature) -> bool {

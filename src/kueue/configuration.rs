@@ -13,7 +13,7 @@ use super::{
 };
 use crate::k8s::{
     json::or_default,
-    meta::{Named, Unread},
+    meta::{Amounts, Named},
 };
 
 pub const CONFIG_GROUP: &str = "config.kueue.x-k8s.io";
@@ -35,6 +35,26 @@ pub struct Configuration {
     multi_kueue: MultiKueue,
     #[serde(deserialize_with = "or_default")]
     pub resources: Resources,
+    pub fair_sharing: Option<FairSharing>,
+    pub admission_fair_sharing: Option<Value>,
+    pub wait_for_pods_ready: Option<WaitForPodsReady>,
+}
+
+/// In v1beta2 the section turns it on, and in v1beta1 only `enable` does.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FairSharing {
+    pub enable: bool,
+    #[serde(deserialize_with = "or_default")]
+    pub preemption_strategies: Vec<String>,
+}
+
+/// It is turned on as [`FairSharing`] is.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WaitForPodsReady {
+    pub enable: bool,
+    pub block_admission: Option<bool>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -69,14 +89,19 @@ pub struct Resources {
     pub device_class_mappings: Vec<FileMapping>,
     #[serde(deserialize_with = "or_default")]
     pub transformations: Vec<Transformation>,
+    #[serde(deserialize_with = "or_default")]
+    pub exclude_resource_prefixes: Vec<String>,
+    pub quota_check_strategy: Option<String>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Transformation {
     pub input: String,
+    pub strategy: Option<String>,
+    pub multiply_by: Option<String>,
     #[serde(deserialize_with = "or_default")]
-    pub outputs: BTreeMap<String, Unread>,
+    pub outputs: Amounts,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]

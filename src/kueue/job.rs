@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use internment::ArcIntern;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
@@ -13,8 +14,12 @@ use super::{
 };
 use crate::k8s::{
     json::parse_object,
-    meta::{Amounts, Conditions, Id, Meta, NOTEBOOK, Name, Named, Resource, Unread, time},
+    meta::{
+        Amounts, Conditions, Id, InternedLabels, Meta, NOTEBOOK, Name, Named, Resource, Unread,
+        time,
+    },
     pod::{PodSpec, PodTemplate, Requirements},
+    pod_conflicts::PodTraits,
 };
 
 const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
@@ -24,8 +29,8 @@ const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-config
 
 #[derive(Debug)]
 pub struct Object {
-    group: String,
-    kind: String,
+    group: Name,
+    kind: Name,
     /// Of a framework's custom resource, whose CRD may be another project's.
     pub(crate) version: Option<String>,
     /// Of a Notebook or a StatefulSet.
@@ -44,6 +49,8 @@ pub struct Object {
     pub(crate) is_time_limited: bool,
     /// A Job that is not Indexed. Its pods have no names to find each other by.
     pub(crate) has_independent_pods: bool,
+    /// A Deployment that stops no old pod until a new one is ready.
+    pub(crate) needs_surge: bool,
     pub(crate) cron: Option<Box<Resource<CronSpec, CronStatus>>>,
 }
 
@@ -54,6 +61,9 @@ pub(crate) struct Binding {
     pub requests: ArcIntern<Amounts>,
     pub workload: Option<Box<str>>,
     pub restarts: bool,
+    /// It has started, and is not ready.
+    pub is_unready: bool,
+    pub traits: ArcIntern<PodTraits>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -79,11 +89,36 @@ pub struct JobSpec<Template = PodTemplate> {
     active_deadline_seconds: Option<u64>,
     completion_mode: Option<String>,
     run_policy: RunPolicy,
+    strategy: Strategy,
     template: Option<Template>,
     /// Of a Workload.
     pub queue_name: Option<String>,
     /// Of a pod.
     pub containers: Option<Unread>,
+}
+
+/// Of a Deployment.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Strategy {
+    rolling_update: Option<RollingUpdate>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RollingUpdate {
+    max_unavailable: Option<IntOrString>,
+}
+
+impl Strategy {
+    fn max_unavailable(&self, replicas: i64) -> Option<i64> {
+        match self.rolling_update.as_ref()?.max_unavailable.as_ref()? {
+            IntOrString::Int(count) => Some((*count).into()),
+            IntOrString::String(percent) => {
+                Some(percent.strip_suffix('%')?.parse::<i64>().ok()?.saturating_mul(replicas) / 100)
+            }
+        }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -239,13 +274,14 @@ impl Object {
             is_time_limited: !is_pod && spec.active_deadline_seconds.is_some(),
             has_independent_pods: (group, kind) == ("batch", "Job")
                 && spec.completion_mode.as_deref() != Some("Indexed"),
+            needs_surge: spec.strategy.max_unavailable(spec.replicas.unwrap_or(1)) == Some(0),
             cron: is_cron.then(|| parse_object(json)).transpose()?,
             version: typed.and_then(|it| Some(it.api_version.split_once('/')?.1.to_owned())),
             shape: has_shape
                 .then(|| PodShape::of_notebook(json.get()).ok().map(Box::new))
                 .flatten(),
-            group: group.to_owned(),
-            kind: kind.to_owned(),
+            group: Name::from_ref(group),
+            kind: Name::from_ref(kind),
             metadata,
             replicas: spec.replicas,
             suspended: spec.is_suspended(),
@@ -265,6 +301,13 @@ impl Object {
                 requests: ArcIntern::new(spec.requests(&Requirements::default(), None)),
                 workload: self.metadata.annotation(WORKLOAD_ANNOTATION).map(Box::from),
                 restarts: spec.restarts(),
+                is_unready: self.status.phase == "Running"
+                    && self.status.conditions.when_false("Ready").is_some(),
+                traits: ArcIntern::new(PodTraits::new(
+                    &self.metadata.namespace,
+                    InternedLabels::new(self.metadata.labels.clone()),
+                    spec,
+                )),
             })
         });
         if ["Running", "Succeeded"].contains(&self.status.phase.as_str())

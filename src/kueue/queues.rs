@@ -18,7 +18,7 @@ use crate::k8s::{
 
 pub type ClusterQueue = Resource<ClusterQueueSpec, QueueStatus, Ownership>;
 pub type LocalQueue<Fields = Unread> = Resource<LocalQueueSpec, QueueStatus, Fields>;
-pub type Cohort = Resource<CohortSpec>;
+pub type Cohort = Resource<CohortSpec, QueueStatus>;
 pub type Flavor = Resource<FlavorSpec, Unread, Ownership>;
 pub type Topology = Resource<TopologySpec>;
 pub type AdmissionCheck = Resource<AdmissionCheckSpec, PlainStatus>;
@@ -84,6 +84,20 @@ pub struct ClusterQueueSpec {
     pub(crate) admission_scope: AdmissionScope,
     admission_checks: Vec<String>,
     admission_checks_strategy: CheckStrategy,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) fair_sharing: FairSharing,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct FairSharing {
+    weight: Option<Quantity>,
+}
+
+impl FairSharing {
+    pub(crate) fn weight(&self) -> f64 {
+        self.weight.map_or(1.0, Quantity::as_f64)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -147,7 +161,7 @@ struct CheckRule {
     on_flavors: Vec<String>,
 }
 
-/// Of a ClusterQueue or a LocalQueue.
+/// Of a ClusterQueue, a LocalQueue or a Cohort.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct QueueStatus {
@@ -158,6 +172,20 @@ pub struct QueueStatus {
     pub flavors_reservation: Vec<FlavorUsage>,
     #[serde(deserialize_with = "or_default")]
     pub flavors_usage: Vec<FlavorUsage>,
+    /// From Kueue 0.20, quota that another controller has set in place of the spec's.
+    pub effective_quotas: Option<Box<EffectiveQuotas>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EffectiveQuotas {
+    resource_groups: Vec<ResourceGroup>,
+}
+
+impl QueueStatus {
+    fn quota_in_force<'a>(&'a self, stated: &'a [ResourceGroup]) -> &'a [ResourceGroup] {
+        self.effective_quotas.as_ref().map_or(stated, |quotas| &quotas.resource_groups)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -182,6 +210,11 @@ impl ClusterQueue {
 
     pub fn cohort(&self) -> Option<&str> {
         Some(self.spec.cohort_name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// The quota by which Kueue admits.
+    pub(crate) fn quota(&self) -> &[ResourceGroup] {
+        self.status.quota_in_force(&self.spec.resource_groups)
     }
 
     pub fn is_strict(&self) -> bool {
@@ -222,6 +255,15 @@ pub struct CohortSpec {
     #[serde(alias = "parent")]
     pub parent_name: String,
     pub resource_groups: Vec<ResourceGroup>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) fair_sharing: FairSharing,
+}
+
+impl Cohort {
+    /// The quota by which Kueue admits.
+    pub(crate) fn quota(&self) -> &[ResourceGroup] {
+        self.status.quota_in_force(&self.spec.resource_groups)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -244,6 +286,11 @@ pub struct AdmissionCheckSpec {
 impl AdmissionCheck {
     pub(crate) fn is_multikueue(&self) -> bool {
         self.spec.controller_name == "kueue.x-k8s.io/multikueue"
+    }
+
+    /// Whether it asks an autoscaler for a Workload's nodes.
+    pub(crate) fn is_provisioning(&self) -> bool {
+        self.spec.controller_name == "kueue.x-k8s.io/provisioning-request"
     }
 }
 

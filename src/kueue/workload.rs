@@ -1,13 +1,18 @@
 //! Kueue's Workload, in v1beta1 and v1beta2.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    mem::take,
+    time::{Duration, SystemTime},
+};
 
 use serde::Deserialize;
 
-use super::names::QUEUE_GROUP;
+use super::names::{GATED_BY_ANNOTATION, QUEUE_GROUP, SLICE_REPLACEMENT_ANNOTATION};
 use crate::k8s::{
     json::exact_list,
-    meta::{Amounts, Condition, Conditions, Id, Labels, Meta, Named, Resource, time},
+    meta::{
+        Amounts, Condition, Conditions, Id, InternedLabels, Labels, Meta, Named, Resource, time,
+    },
     pod::PodTemplate,
 };
 
@@ -37,6 +42,9 @@ pub struct PodSet {
     pub template: PodTemplate,
     #[serde(default)]
     pub topology_request: TopologyRequest,
+    /// Those of its template, after [`Workload::compact`].
+    #[serde(skip)]
+    pub(crate) labels: InternedLabels,
 }
 
 fn one() -> i64 {
@@ -113,6 +121,8 @@ pub struct WorkloadStatus {
     pub resource_requests: Vec<PodSetRequest>,
     pub reclaimable_pods: Vec<Reclaimable>,
     pub requeue_state: RequeueState,
+    /// The cluster to which MultiKueue has sent it.
+    pub cluster_name: Option<String>,
     // v1beta1 misspells it.
     #[serde(alias = "accumulatedPastExexcutionTimeSeconds")]
     accumulated_past_execution_time_seconds: u64,
@@ -218,11 +228,31 @@ impl Workload {
 
     /// Drops the labels and annotations that its job has too, which are much of its size.
     pub(crate) fn compact(&mut self) {
-        self.metadata.annotations.clear();
+        let kept = [GATED_BY_ANNOTATION, SLICE_REPLACEMENT_ANNOTATION];
+        let annotations = take(&mut self.metadata.annotations).into_iter();
+        self.metadata.annotations = annotations.filter(|(key, _)| kept.contains(&&**key)).collect();
         if self.metadata.owner().is_some() {
             self.metadata.labels.clear();
         }
-        self.spec.pod_sets.iter_mut().for_each(|it| it.template.metadata = Meta::default());
+        for pod_set in &mut self.spec.pod_sets {
+            pod_set.labels = InternedLabels::new(take(&mut pod_set.template.metadata).labels);
+        }
+    }
+
+    /// The controllers that keep it out of the line.
+    pub(crate) fn gated_by(&self) -> Option<&str> {
+        self.metadata.annotation(GATED_BY_ANNOTATION).filter(|gates| !gates.is_empty())
+    }
+
+    /// The name of the Workload whose place it takes, if its elastic job has grown.
+    pub(crate) fn replaces(&self) -> Option<&str> {
+        Some(self.metadata.annotation(SLICE_REPLACEMENT_ANNOTATION)?.split_once('/')?.1)
+    }
+
+    /// How many pods of a pod set have not finished for good.
+    pub(crate) fn unfinished_pods(&self, pod_set: &PodSet) -> i64 {
+        let done = self.status.reclaimable_pods.iter().find(|done| done.name == pod_set.name);
+        pod_set.count.saturating_sub(done.map_or(0, |done| done.count)).max(0)
     }
 
     /// What orders it among Workloads of its priority. Two kinds of eviction send it to the back.
@@ -233,22 +263,17 @@ impl Workload {
         evicted.or(self.metadata.creation_timestamp.as_deref())
     }
 
-    /// As much of it as quota and preemption go by, if Kueue gave it `admission`.
-    pub(crate) fn with_admission(&self, admission: Admission) -> Self {
-        let mut admitted = Self::default();
-        admitted.metadata.creation_timestamp = self.queued_at().map(str::to_owned);
-        admitted.spec.priority = self.spec.priority;
-        admitted.status.admission = Some(admission);
-        admitted
+    /// Each pod set that has quota, and how many pods it should have now.
+    pub(crate) fn admitted_pod_sets(&self) -> impl Iterator<Item = (&PodSet, &Assignment, i64)> {
+        self.assignments().filter_map(|assignment| {
+            let pod_set = self.spec.pod_sets.iter().find(|set| set.name == assignment.name)?;
+            let admitted = assignment.count.unwrap_or(pod_set.count);
+            Some((pod_set, assignment, admitted.min(self.unfinished_pods(pod_set))))
+        })
     }
 
-    /// How many pods it should have, now that it is admitted.
     pub(crate) fn admitted_pods(&self) -> i64 {
-        let count = |it: &Assignment| {
-            let pod_set = self.spec.pod_sets.iter().find(|pod_set| pod_set.name == it.name);
-            it.count.or(pod_set.map(|pod_set| pod_set.count)).unwrap_or(1)
-        };
-        self.assignments().map(count).fold(0, i64::saturating_add)
+        self.admitted_pod_sets().map(|(.., count)| count).fold(0, i64::saturating_add)
     }
 
     pub(crate) fn is_time_limited(&self) -> bool {
@@ -277,6 +302,7 @@ impl PodSet {
     /// Of `count` pods of `template`, as Kueue would make it.
     pub(crate) fn of(name: &str, count: i64, template: PodTemplate) -> Self {
         let topology_request = TopologyRequest::of(&template.metadata);
-        Self { name: name.to_owned(), count, min_count: None, template, topology_request }
+        let (name, labels) = (name.to_owned(), InternedLabels::default());
+        Self { name, count, min_count: None, template, topology_request, labels }
     }
 }

@@ -6,7 +6,6 @@ pub(crate) mod autoscalers;
 pub(crate) mod daemon_sets;
 pub(crate) mod index;
 pub(crate) mod inventory;
-pub(crate) mod ledger;
 pub(crate) mod loss_delay;
 pub(crate) mod node_groups;
 pub(crate) mod node_sets;

@@ -26,6 +26,10 @@ impl<'a, T> Lookup<'a, T> {
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::Absent)
     }
+
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown)
+    }
 }
 
 /// By namespace and name. Cluster-scoped objects are in namespace `""`.

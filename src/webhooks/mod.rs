@@ -22,4 +22,4 @@ mod steering;
 
 pub use certificate::CertificateSource;
 pub(crate) use metrics::Metrics;
-pub use server::{Error, Webhooks};
+pub use server::Webhooks;

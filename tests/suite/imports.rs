@@ -11,7 +11,7 @@ use std::{
 use regex::Regex;
 
 /// Each may use those on earlier lines.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["text"],
     &["k8s", "terminal"],
     &["kueue"],
@@ -20,6 +20,7 @@ const LAYERS: [&[&str]; 11] = [
     &["store"],
     &["cluster"],
     &["quota"],
+    &["steering"],
     &["plan", "webhooks", "explain"],
     &["operator"],
     &["cli"],

@@ -1,24 +1,33 @@
 //! Manifests that have not been submitted, and the Workloads that Kueue would make of them.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeSet, HashMap},
+    mem::take,
+    path::PathBuf,
+};
 
 use serde_json::{
     Value, json,
     value::{RawValue, to_raw_value},
 };
 
+use super::steering::Steering;
 use crate::{
     client::files,
-    explain::{Snapshot, rules::profile_of, snapshot::is_namespaced},
+    explain::{Snapshot, diagnose::notebook::profile_of, snapshot::is_namespaced},
     k8s::{
         json::parse_object,
         meta::Id,
         names::{group_of, is_dns_label},
     },
     kueue::{
+        capabilities::Feature,
         framework::Framework,
         job::Object,
-        names::{CATCH_ALL_QUEUE, PRIORITY_CLASS_LABEL, QUEUE_GROUP, QUEUE_NAME_LABEL},
+        names::{
+            CATCH_ALL_QUEUE, GATED_BY_ANNOTATION, POD_GROUP_LABEL, PRIORITY_CLASS_LABEL,
+            QUEUE_GROUP, QUEUE_NAME_LABEL,
+        },
         pod_sets::{self, Workloads},
         workload::Workload,
     },
@@ -26,7 +35,7 @@ use crate::{
 
 /// Later than any Workload that exists, so that a new one is the last of its priority.
 const SUBMITTED_AT: &str = "9999-12-31T23:59:59Z";
-const MOST_JOBS: usize = 1000;
+const MAX_JOBS: usize = 1000;
 
 pub struct Manifest {
     place: String,
@@ -55,6 +64,8 @@ pub struct Candidate<'m> {
     /// How many such Workloads it makes.
     pub copies: i64,
     pub is_priority_known: bool,
+    /// Of a pod in a group: the place of the earlier one whose Workload has them all.
+    pub first_of_group: Option<usize>,
 }
 
 /// The API server reads a null as absence.
@@ -99,9 +110,10 @@ impl Manifests {
             jobs += usize::from(manifest.runs_pods());
             match (manifest.runs_pods(), manifest.name.is_empty()) {
                 (true, true) => return Err(document.invalid("metadata.name is missing")),
-                _ if jobs > MOST_JOBS => {
-                    return Err(document
-                        .invalid(format!("the input is over the limit of {MOST_JOBS} jobs")));
+                _ if jobs > MAX_JOBS => {
+                    return Err(
+                        document.invalid(format!("the input is over the limit of {MAX_JOBS} jobs"))
+                    );
                 }
                 _ => all.push(manifest),
             }
@@ -139,12 +151,39 @@ impl Manifests {
         Ok(())
     }
 
-    pub fn candidates(&self, snapshot: &Snapshot) -> Result<Vec<Candidate<'_>>, files::Error> {
+    pub fn candidates<'m>(
+        &'m self,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<Candidate<'m>>, files::Error> {
         let jobs = self.all.iter().filter(|it| it.runs_pods());
-        jobs.map(|it| {
-            it.candidate(snapshot, self.apply_profile).map_err(|problem| it.invalid(problem))
-        })
-        .collect()
+        let candidate = |job: &'m Manifest| {
+            job.candidate(snapshot, self.apply_profile).map_err(|problem| job.invalid(problem))
+        };
+        let mut candidates = jobs.map(candidate).collect::<Result<Vec<_>, _>>()?;
+        merge_pod_groups(&mut candidates);
+        if let Some(steering) = Steering::new(snapshot) {
+            candidates.iter_mut().for_each(|candidate| steering.apply(&mut candidate.workload));
+        }
+        Ok(candidates)
+    }
+}
+
+/// Kueue makes one Workload of all the pods of a group.
+fn merge_pod_groups(candidates: &mut [Candidate<'_>]) {
+    let mut firsts = HashMap::new();
+    for place in 0..candidates.len() {
+        let Candidate { id, ref object, .. } = candidates[place];
+        let Some(group) = object.metadata.label(POD_GROUP_LABEL).filter(|_| id.is("", "Pod"))
+        else {
+            continue;
+        };
+        let first = *firsts.entry((id.namespace, group.to_owned())).or_insert(place);
+        if first != place {
+            candidates[place].first_of_group = Some(first);
+            let mut pod_sets = take(&mut candidates[place].workload.spec.pod_sets);
+            pod_sets.iter_mut().for_each(|pod_set| id.name.clone_into(&mut pod_set.name));
+            candidates[first].workload.spec.pod_sets.append(&mut pod_sets);
+        }
     }
 }
 
@@ -208,13 +247,32 @@ impl Manifest {
                 (copies, workload.spec.pod_sets) = (count, pod_sets);
             }
             workload.spec.queue_name = object.queue().unwrap_or_default().to_owned();
+            let gates = object.metadata.annotations.get_key_value(GATED_BY_ANNOTATION);
+            workload
+                .metadata
+                .annotations
+                .extend(gates.map(|(key, value)| (key.clone(), value.clone())));
         }
+        // The API server gives a Job's pods these, and anti-affinity often selects by them.
+        for pod_set in workload.spec.pod_sets.iter_mut().filter(|_| shown.is("batch", "Job")) {
+            let labels = ["job-name", "batch.kubernetes.io/job-name"]
+                .map(|key| (key.to_owned(), id.name.to_owned()));
+            pod_set.template.metadata.labels.extend(labels);
+        }
+        workload.compact();
         let priority = priority(snapshot, &object, &workload);
         workload.spec.priority = priority.unwrap_or_default();
         (workload.metadata.namespace, workload.metadata.name) =
             (id.namespace.to_owned(), format!("{id} (not submitted)"));
         workload.metadata.creation_timestamp = Some(SUBMITTED_AT.to_owned());
-        Ok(Candidate { id, object, workload, copies, is_priority_known: priority.is_some() })
+        Ok(Candidate {
+            id,
+            object,
+            workload,
+            copies,
+            is_priority_known: priority.is_some(),
+            first_of_group: None,
+        })
     }
 }
 
@@ -224,7 +282,10 @@ fn priority(snapshot: &Snapshot, object: &Object, workload: &Workload) -> Option
         .pod_sets
         .iter()
         .find_map(|it| it.template.spec.priority_class_name.as_deref());
-    let (name, classes) = match (object.metadata.label(PRIORITY_CLASS_LABEL), of_pods) {
+    let has_default = snapshot.build().has(Feature::DEFAULT_PRIORITY_CLASS)
+        && snapshot.workload_priorities.named("default").found().is_some();
+    let label = object.metadata.label(PRIORITY_CLASS_LABEL).or(has_default.then_some("default"));
+    let (name, classes) = match (label, of_pods) {
         (Some(name), _) => (name, &snapshot.workload_priorities),
         (None, Some(name)) => (name, &snapshot.pod_priorities),
         (None, None) if object.id().is(QUEUE_GROUP, "Workload") => {

@@ -1,196 +1,215 @@
-//! What would happen to manifests if they were submitted now, by `explain`'s rules.
+//! What would happen to manifests if they were submitted now, in order.
+//!
+//! `diagnose` says whether one could ever run. If so, the scheduler tries it on the cluster as the
+//! manifests before it have left that.
 
+mod in_queue;
 pub mod manifest;
-mod queued;
-pub mod report;
+pub mod outcome;
+mod steering;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
-use manifest::Candidate;
-use serde::Serialize;
-
+use self::{
+    manifest::Candidate,
+    outcome::{Judgement, Outcome, Unknown, Verdict, Wait},
+};
 use super::{
-    Explainer, condense,
-    finding::{Finding, Outlook, Reason},
+    Explainer,
+    diagnose::{
+        cause::Cause,
+        enrolment,
+        finding::{Finding, Reason, condense, reconcile},
+        fix::{Advice, Change, Step},
+        inadmissible, kueue,
+        notebook::profile_of,
+        pending, pods,
+    },
+    forecast::{
+        Outlook, doubt::Doubt, node_problems::Fit, pod_refusals::PodRefusal, pod_state::PodProblem,
+    },
     graph::Unit,
-    line::Place,
-    placement::{Fit, Pods, Room, When},
-    rules::{self, enrolment, nodes, refusals, resource_quotas, rival::Rival, service},
+    scheduler::{
+        placement::{FreeCapacity, When},
+        pods::Pods,
+        quota::MemberId,
+        state::{Holding, State},
+    },
     snapshot::Lookup,
 };
 use crate::{
-    k8s::{meta::Id, quantity::Quantity},
+    k8s::meta::Id,
     kueue::{
         capabilities::Feature, config::takes_unlabelled, names::QUEUE_GROUP, queues::ClusterQueue,
+        workload::Workload,
     },
-    quota::ledger::Usage,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Verdict {
-    Starts,
-    Waits,
-    Unknown,
-    Never,
-}
-
-/// The most of a resource with which a job would start now in one flavor.
-#[derive(Debug, Serialize)]
-pub struct MostNow<'a> {
-    flavor: &'a str,
-    resource: &'a str,
-    amount: Quantity,
-}
-
-pub struct Judgement<'a> {
-    id: Id<'a>,
-    pub verdict: Verdict,
-    message: String,
-    findings: Vec<Finding>,
-    preempts: Vec<Id<'a>>,
-    place: Option<Place>,
-    most_now: Vec<MostNow<'a>>,
-}
-
 /// The cluster as it would be after the manifests that have been judged so far.
-struct Forecast<'e, 'a> {
-    explainer: &'e Explainer<'a>,
-    usage: Usage<'a>,
-    room: Option<Room<'e, 'a>>,
-    preempted: HashSet<Id<'a>>,
+struct Simulation<'m, 'a> {
+    model: &'m Explainer<'a>,
+    /// By the root of each tree of cohorts that they have changed.
+    states: HashMap<MemberId, State<'a>>,
+    free: Option<FreeCapacity<'m, 'a>>,
     /// The ClusterQueues in which one of them waits.
     waited_in: BTreeSet<&'a str>,
-    /// Those of them that would be the head of a StrictFIFO line, with quota reserved.
-    reserving: Vec<Rival<'a>>,
+    /// What Kueue would reserve for those that are at the head of a StrictFIFO line.
+    reservations: Vec<Holding<'a>>,
 }
 
-/// Judges the candidates as if they were submitted in order.
-pub fn judge<'a>(explainer: &Explainer<'a>, candidates: &'a [Candidate<'a>]) -> Vec<Judgement<'a>> {
-    let (usage, preempted, waited_in, reserving) = Default::default();
-    let mut forecast = Forecast { explainer, usage, room: None, preempted, waited_in, reserving };
-    let judge = |candidate: &'a Candidate<'a>| {
+pub fn judge<'a>(model: &Explainer<'a>, candidates: &'a [Candidate<'a>]) -> Vec<Judgement<'a>> {
+    let (states, waited_in, reservations) = Default::default();
+    let mut simulation = Simulation { model, states, free: None, waited_in, reservations };
+    let mut judgements: Vec<Judgement<'a>> = Vec::new();
+    for candidate in candidates {
+        if let Some(first) = candidate.first_of_group {
+            judgements.push(Judgement {
+                id: candidate.id,
+                preempts: Vec::new(),
+                ..judgements[first].clone()
+            });
+            continue;
+        }
         let (findings, preempts, most_now) = Default::default();
         let mut judgement = Judgement {
             id: candidate.id,
-            verdict: Verdict::Unknown,
-            message: String::new(),
+            outcome: Outcome::Never,
             findings,
             preempts,
             place: None,
             most_now,
         };
-        (judgement.verdict, judgement.message) = forecast.judge(candidate, &mut judgement);
-        judgement.tidy(explainer, candidate.object.id());
-        judgement
-    };
-    candidates.iter().map(judge).collect()
-}
-
-type Outcome = (Verdict, String);
-
-fn never() -> Outcome {
-    (Verdict::Never, "It would not run, however long it waited.".to_owned())
-}
-
-impl<'a> Judgement<'a> {
-    fn is_stuck(&self) -> bool {
-        self.findings.iter().any(|it| it.outlook == Outlook::Stuck)
+        judgement.outcome = simulation.judge(candidate, candidates, &mut judgement);
+        judgements.push(tidy(judgement, candidate.object.id()));
     }
-
-    fn tidy(&mut self, explainer: &Explainer<'a>, own: Id<'_>) {
-        let starts = self.verdict == Verdict::Starts;
-        self.findings.retain(|it| !(starts && it.outlook.waits()));
-        rules::reconcile(&mut self.findings);
-        self.findings = condense(std::mem::take(&mut self.findings).into_iter());
-        self.place = self
-            .findings
-            .iter()
-            .find_map(|it| it.place)
-            .or(self.place)
-            .filter(|_| self.verdict == Verdict::Waits);
-        // The object does not exist, so no command can change it.
-        let names_it = explainer.kubectl.object(own);
-        for fix in self.findings.iter_mut().filter_map(|it| it.fix.as_mut()) {
-            let steps = fix
-                .command
-                .split(" && ")
-                .filter(|step| !step.split(' ').any(|word| word == names_it));
-            fix.command = steps.collect::<Vec<_>>().join(" && ");
-        }
-    }
+    judgements
 }
 
-impl<'e, 'a> Forecast<'e, 'a> {
-    fn judge(&mut self, candidate: &'a Candidate<'a>, out: &mut Judgement<'a>) -> Outcome {
-        let (explainer, Candidate { object, workload, .. }) = (self.explainer, candidate);
-        let (snapshot, id) = (explainer.snapshot, object.id());
-        if let Some((namespace, name)) = rules::profile_of(object).filter(|_| id.is_notebook()) {
-            let cause = format!("HardwareProfile {namespace}/{name}");
+fn is_hopeless(judgement: &Judgement<'_>) -> bool {
+    judgement.findings.iter().any(|finding| finding.outlook == Outlook::WillNotHelp)
+}
+
+fn tidy<'a>(mut judgement: Judgement<'a>, own: Id<'_>) -> Judgement<'a> {
+    let verdict = judgement.outcome.verdict();
+    judgement.findings.retain(|finding| verdict != Verdict::Starts || !finding.outlook.waits());
+    reconcile(&mut judgement.findings);
+    judgement.findings = condense(judgement.findings);
+    let place = judgement.findings.iter().find_map(|finding| finding.place).or(judgement.place);
+    judgement.place = place.filter(|_| verdict == Verdict::Waits);
+    // The object does not exist, so no command can change it.
+    for fix in judgement.findings.iter_mut().filter_map(|finding| finding.fix.as_mut()) {
+        fix.steps.retain(|step| step.object() != Some(own));
+    }
+    judgement
+}
+
+/// An amount for which the API server would refuse the manifest, or its pods.
+fn invalid_amount(workload: &Workload) -> Option<Finding<'_>> {
+    let mut containers =
+        workload.spec.pod_sets.iter().flat_map(|pod_set| pod_set.template.spec.all_containers());
+    containers.find_map(|container| {
+        let (resource, amount, problem) = container.resources.invalid_amount()?;
+        let cause = Cause::InvalidAmount { container: &container.name, resource, amount, problem };
+        Some(
+            Finding::new(Reason::InvalidRequest, cause)
+                .fix(Advice::Resubmit(Change::WithValidAmounts), []),
+        )
+    })
+}
+
+impl<'m, 'a> Simulation<'m, 'a> {
+    fn judge(
+        &mut self,
+        candidate: &'a Candidate<'a>,
+        all: &'a [Candidate<'a>],
+        out: &mut Judgement<'a>,
+    ) -> Outcome<'a> {
+        let (model, Candidate { object, workload, .. }) = (self.model, candidate);
+        let (snapshot, id) = (model.snapshot, object.id());
+        let is_workload = id.is(QUEUE_GROUP, "Workload");
+        out.findings.extend(invalid_amount(workload).filter(|_| !is_workload));
+        if let Some((namespace, name)) = profile_of(object).filter(|_| id.is_notebook()) {
+            let profile = Id {
+                namespace,
+                group: "infrastructure.opendatahub.io",
+                kind: "HardwareProfile",
+                name,
+            };
             match snapshot.profiles.get(namespace, name) {
                 Lookup::Found(_) => {}
-                Lookup::Absent => {
-                    let message =
-                        format!("{cause} does not exist, so the Notebook would be refused.");
-                    let list = explainer.kubectl.run(&["get", "hardwareprofiles", "-n", namespace]);
-                    out.findings.push(
-                        Finding::new(Reason::InvalidRequest, cause, message)
-                            .fix("Name one of these", list),
-                    );
-                    return never();
-                }
-                Lookup::Unknown => {
-                    let message =
-                        format!("{cause}, which sets its queue and resources, could not be read.");
-                    return (Verdict::Unknown, message);
-                }
+                Lookup::Unknown => return Outcome::Unknown(Unknown::Unread(profile)),
+                Lookup::Absent => out.findings.push(
+                    Finding::new(Reason::InvalidRequest, Cause::ProfileMissing(profile))
+                        .fix(Advice::ChooseFromList, [Step::list(profile.kind, namespace)]),
+                ),
             }
         }
-        let mut unit = Unit::bare(id, Some(object).filter(|_| !id.is(QUEUE_GROUP, "Workload")));
-        let mut gates =
-            if unit.job.is_some() { enrolment::gates(explainer, &unit, false) } else { Vec::new() };
-        let takes_any_job = id.is("batch", "Job")
-            && object.queue().is_some()
-            && !snapshot.build().has(Feature::ONLY_SELECTED_NAMESPACES);
-        gates.retain(|it| !(takes_any_job && it.reason == Reason::NamespaceNotManaged));
-        if !gates.is_empty() {
-            let takes_all =
-                snapshot.kueue().found().is_some_and(|it| takes_unlabelled(&it.spec.settings));
-            let is_held = object.suspended
-                || (takes_all && gates.iter().all(|it| it.reason == Reason::QueueLabelMissing))
-                || (gates.len() == 1 && service::gates_in_vain(explainer, &unit));
-            let outlook = if is_held { Outlook::Stuck } else { Outlook::Aside };
-            out.findings.extend(gates.into_iter().map(|it| it.outlook(outlook)));
-            return if is_held { never() } else { self.outside_kueue(candidate, &unit, out) };
+        if is_hopeless(out) {
+            return Outcome::Never;
+        }
+        let mut unit = Unit::bare(id, Some(object).filter(|_| !is_workload));
+        if let Some(outcome) = unit.job.and_then(|_| self.unless_queued(candidate, &unit, out)) {
+            return outcome;
         }
         unit.workloads.push(workload);
         let neighbours: Vec<_> = snapshot.workloads.all().take(64).collect();
-        out.findings.extend(service::unavailable(explainer, &unit, &neighbours));
-        out.findings.extend(enrolment::priority_class_missing(explainer, &unit, true));
-        out.findings.extend(rules::pending(explainer, &unit, workload));
-        out.findings.retain(|it| it.reason != Reason::Unrecognized || it.outlook == Outlook::Stuck);
-        if out.is_stuck() {
-            never()
+        let submitted = all
+            .iter()
+            .map(|other| &other.object)
+            .filter(|other| other.id().namespace == id.namespace);
+        let group =
+            enrolment::pod_group(object, snapshot.objects_in(id.namespace).chain(submitted));
+        let is_group_short = group.is_some();
+        out.findings.extend(group.into_iter().chain(kueue::unavailable(model, &unit, &neighbours)));
+        out.findings.extend(enrolment::priority_class_missing(model, &unit, true));
+        out.findings.extend(pending::diagnose(model, &unit, workload));
+        out.findings.retain(|finding| {
+            finding.reason != Reason::Unrecognized || finding.outlook == Outlook::WillNotHelp
+        });
+        let unread_class = out
+            .findings
+            .iter()
+            .find(|finding| finding.reason == Reason::PriorityClassMissing)
+            .and_then(|finding| finding.about);
+        if is_hopeless(out) {
+            Outcome::Never
         } else if workload.spec.pod_sets.is_empty() {
-            out.findings.retain(|it| it.reason != Reason::WaitingForQuota);
-            (
-                Verdict::Unknown,
-                format!(
-                    "Its queue is in order, but a {}'s manifest does not say what its pods request.",
-                    id.kind
-                ),
-            )
-        } else if out.findings.iter().any(|it| it.reason == Reason::PriorityClassMissing) {
-            (Verdict::Unknown, "Whether its priority class exists could not be read.".to_owned())
+            out.findings.retain(|finding| finding.reason != Reason::WaitingForQuota);
+            Outcome::Unknown(Unknown::NoPodTemplate)
+        } else if let Some(class) = unread_class {
+            Outcome::Unknown(Unknown::Unread(class))
+        } else if is_group_short {
+            Outcome::Waits(Wait::ForPodGroup)
         } else {
             self.in_queue(candidate, &unit, out)
         }
     }
 
-    /// Nothing unless every node and pod could be read.
-    fn room(&mut self, queue: Option<&ClusterQueue>) -> Option<&mut Room<'e, 'a>> {
-        let fleet = nodes::fleet_of(self.explainer, queue);
-        let fleet = fleet.filter(|_| self.explainer.sees_all_pods())?;
-        Some(self.room.get_or_insert_with(|| Room::new(fleet, When::Now)))
+    /// The outcome, if Kueue would leave it alone.
+    fn unless_queued(
+        &mut self,
+        candidate: &'a Candidate<'a>,
+        unit: &Unit<'a>,
+        out: &mut Judgement<'a>,
+    ) -> Option<Outcome<'a>> {
+        let (model, object) = (self.model, &candidate.object);
+        let mut why = enrolment::left_alone(model, unit, false);
+        let takes_any_job = unit.id.is("batch", "Job")
+            && object.queue().is_some()
+            && !model.build.has(Feature::ONLY_SELECTED_NAMESPACES);
+        why.retain(|finding| !(takes_any_job && finding.reason == Reason::NamespaceNotManaged));
+        why.first()?;
+        let takes_all = model
+            .snapshot
+            .kueue()
+            .found()
+            .is_some_and(|kueue| takes_unlabelled(&kueue.spec.settings));
+        let is_held = object.suspended
+            || (takes_all && why.iter().all(|finding| finding.reason == Reason::QueueLabelMissing))
+            || (why.len() == 1 && kueue::gates_in_vain(model, unit));
+        let outlook = if is_held { Outlook::WillNotHelp } else { Outlook::Incidental };
+        out.findings.extend(why.into_iter().map(|finding| finding.outlook(outlook)));
+        Some(if is_held { Outcome::Never } else { self.outside_kueue(candidate, unit, out) })
     }
 
     fn outside_kueue(
@@ -198,81 +217,89 @@ impl<'e, 'a> Forecast<'e, 'a> {
         candidate: &'a Candidate<'a>,
         unit: &Unit<'a>,
         out: &mut Judgement<'a>,
-    ) -> Outcome {
-        let (explainer, workload) = (self.explainer, &candidate.workload);
-        out.findings.extend(
-            rules::requests::invalid(explainer, workload)
-                .or_else(|| refusals::foreseen(explainer, unit, workload)),
-        );
-        if out.is_stuck() {
-            return never();
-        }
-        let Some(room) = self.room(None).filter(|_| !workload.spec.pod_sets.is_empty()) else {
-            return (
-                Verdict::Unknown,
-                "It would bypass the queues. Whether a node has room could not be read.".to_owned(),
-            );
+    ) -> Outcome<'a> {
+        let (model, workload) = (self.model, &candidate.workload);
+        let refused = || {
+            model
+                .foreseen_refusal(unit, workload)
+                .map(|refusal| pods::finding(PodProblem::Refused(refusal)))
         };
-        let pods = workload.spec.pod_sets.iter().map(|it| {
-            nodes::pods_of(
-                explainer,
-                room.fleet,
-                unit.id.namespace,
-                &it.template.spec,
-                it.count.saturating_mul(candidate.copies),
-            )
-        });
-        let pods: Vec<_> = pods.collect();
-        place(explainer, room, None, &pods, out)
-            .or_else(|| in_resource_quota(explainer, candidate, unit, out))
-            .unwrap_or((
-                Verdict::Starts,
-                "It would bypass the queues, and be placed now.".to_owned(),
-            ))
+        out.findings.extend(
+            model.invalid_request(workload).map(inadmissible::invalid_request).or_else(refused),
+        );
+        if is_hopeless(out) {
+            return Outcome::Never;
+        }
+        let Some(free) = self.free(None).filter(|_| !workload.spec.pod_sets.is_empty()) else {
+            return Outcome::Unknown(Unknown::NodesUnread);
+        };
+        let pod_sets = workload.spec.pod_sets.iter();
+        let all: Vec<_> = pod_sets
+            .map(|set| {
+                model.pods_of_set(
+                    free.nodes,
+                    workload,
+                    set,
+                    set.count.saturating_mul(candidate.copies),
+                    &[],
+                )
+            })
+            .collect();
+        place(model, free, None, &all, out)
+            .or_else(|| in_resource_quota(model, candidate, unit, out))
+            .unwrap_or(Outcome::Starts { queue: None, flavors: Vec::new() })
+    }
+
+    /// Nothing unless every node and pod could be read.
+    fn free(&mut self, queue: Option<&ClusterQueue>) -> Option<&mut FreeCapacity<'m, 'a>> {
+        let nodes = self.model.nodes_for(queue).filter(|_| self.model.sees_all_pods())?;
+        Some(self.free.get_or_insert_with(|| FreeCapacity::new(nodes, When::Now)))
     }
 }
 
 /// Takes room for the pods. The outcome, unless they all have it for certain.
 fn place<'a>(
-    explainer: &Explainer<'a>,
-    room: &mut Room<'_, 'a>,
+    model: &Explainer<'a>,
+    free: &mut FreeCapacity<'_, 'a>,
     queue: Option<&ClusterQueue>,
     all: &[Pods<'a>],
     out: &mut Judgement<'a>,
-) -> Option<Outcome> {
+) -> Option<Outcome<'a>> {
     for pods in all {
-        if nodes::fit(explainer, room.fleet, pods) == Fit::Never {
-            out.findings.retain(|it| it.reason != Reason::FitsNoNode);
-            out.findings.push(nodes::fits_no_node(explainer, queue, room.fleet, pods, ""));
-            return Some(if out.is_stuck() {
-                never()
+        if model.fit(free.nodes, pods) == Fit::Never {
+            out.findings.retain(|finding| finding.reason != Reason::FitsNoNode);
+            out.findings
+                .push(pods::finding(PodProblem::NoNode(model.no_node(queue, free.nodes, pods))));
+            return Some(if is_hopeless(out) {
+                Outcome::Never
             } else {
-                (Verdict::Waits, "It would wait for a node to be added.".to_owned())
+                Outcome::Waits(Wait::ForNewNode)
             });
-        } else if !room.place(pods) {
-            out.findings.extend(nodes::no_room(explainer, room, pods));
-            return Some((Verdict::Waits, "It would wait for room on a node.".to_owned()));
+        }
+        let may_be_pinned = free.may_pin_wrongly(pods);
+        if !free.place(pods) {
+            out.findings.extend(
+                model.no_room(free, pods).map(|no_room| pods::finding(PodProblem::NoRoom(no_room))),
+            );
+            return Some(Outcome::Waits(Wait::ForRoom));
+        } else if may_be_pinned {
+            return Some(Outcome::Unknown(Unknown::Doubt(Doubt::MayBePinnedWrongly)));
         }
     }
-    let what = all.iter().find_map(|pods| pods.unmodelled)?;
-    Some((
-        Verdict::Unknown,
-        format!("It has quota and room, but where its pods can go also depends on {what}."),
-    ))
+    all.iter()
+        .find_map(|pods| pods.unmodelled)
+        .map(|what| Outcome::Unknown(Unknown::Doubt(Doubt::Unmodelled(what))))
 }
 
 fn in_resource_quota<'a>(
-    explainer: &Explainer<'a>,
-    candidate: &Candidate<'a>,
+    model: &Explainer<'a>,
+    candidate: &'a Candidate<'a>,
     unit: &Unit<'a>,
     out: &mut Judgement<'a>,
-) -> Option<Outcome> {
-    let finding = resource_quotas::in_use(explainer, unit, &candidate.workload, candidate.copies)?;
-    if out.findings.iter().all(|it| it.reason != Reason::PodsRefused) {
-        out.findings.push(finding);
+) -> Option<Outcome<'a>> {
+    let full = model.full_resource_quota(unit, &candidate.workload, candidate.copies)?;
+    if out.findings.iter().all(|finding| finding.reason != Reason::PodsRefused) {
+        out.findings.push(pods::finding(PodProblem::Refused(PodRefusal::OverQuota(full))));
     }
-    Some((
-        Verdict::Waits,
-        "Some of its pods would wait for the namespace's ResourceQuota.".to_owned(),
-    ))
+    Some(Outcome::Waits(Wait::ForResourceQuota))
 }

@@ -6,14 +6,14 @@ mod watched;
 
 use std::{collections::BTreeSet, time::SystemTime};
 
-use kube::Client;
+use kube::{Client, core::Selector};
 use reader::{FORBIDDEN, Kind, List, ONLY_BY_NAME, Reader};
 
 use super::{
     Explainer, Snapshot, Target,
     check::{self, manifest::Manifests},
+    diagnose::notebook::profile_of,
     progress::Progress,
-    rules::profile_of,
     usage::Usage,
     wanted::Want,
 };
@@ -106,7 +106,7 @@ pub(crate) async fn read_to_explain(
     read_by_name(&mut reader).await;
     let ask = |explainer: &Explainer<'_>| match target {
         Some(target) => drop(explainer.explain(target, namespace)),
-        None => drop(explainer.survey(namespace)),
+        None => drop(explainer.survey(namespace, &Selector::default())),
     };
     Ok(read_the_rest(reader, namespace, ask).await)
 }
@@ -162,11 +162,12 @@ pub(crate) async fn read_to_check(
         }
     }
     manifests.lay_over(&mut reader.snapshot)?;
-    let candidates = manifests.candidates(&reader.snapshot)?;
     let ask = |snapshot: &Snapshot| {
-        let explainer = Explainer::new(snapshot, None);
+        // How they are steered depends on what has been read. An error has been returned above.
+        let candidates = manifests.candidates(snapshot).unwrap_or_default();
+        let explainer = Explainer::new(snapshot);
         check::judge(&explainer, &candidates);
-        explainer.wanted.take()
+        explainer.take_wanted()
     };
     wants::satisfy(&mut reader, &[], ask).await;
     // A wider list has put the cluster's objects back in their place.
@@ -238,19 +239,19 @@ async fn read_the_rest(
     ask: impl Fn(&Explainer<'_>),
 ) -> Snapshot {
     let wanted = |snapshot: &Snapshot| {
-        let explainer = Explainer::new(snapshot, None);
+        let explainer = Explainer::new(snapshot);
         ask(&explainer);
-        explainer.wanted.take()
+        explainer.take_wanted()
     };
     match namespace {
         Some(name) => wants::satisfy(&mut reader, &[name], wanted).await,
-        None => drop(
-            wants::read(
-                &mut reader,
-                &[Want::Nodes, Want::NodeGroups, Want::ResourceSlices, Want::AllPods].into(),
-            )
-            .await,
-        ),
+        None => {
+            let has_volumes =
+                reader.snapshot.volume_claims.all().any(|claim| claim.volume().is_some());
+            let hardware = [Want::Nodes, Want::NodeGroups, Want::ResourceSlices, Want::AllPods];
+            let rest = hardware.into_iter().chain(has_volumes.then_some(Want::Volumes));
+            wants::read(&mut reader, &rest.collect()).await;
+        }
     }
     reader.snapshot
 }

@@ -215,8 +215,7 @@ fn needs_body(served: &Served, snapshot: &mut Snapshot) -> bool {
         || id.is_notebook()
         || ["apps", "batch"].contains(&id.group)
         || id.is(QUEUE_GROUP, "Workload")
-        || (snapshot.is_context(id.group, id.kind)
-            && !["ServiceAccount", "PersistentVolumeClaim"].contains(&id.kind))
+        || (snapshot.is_context(id.group, id.kind) && id.kind != "ServiceAccount")
 }
 
 fn add(snapshot: &mut Snapshot, served: &Served, json: &RawValue) -> Result<(), String> {

@@ -90,6 +90,7 @@ pub async fn read(reader: &mut Reader<'_>, wants: &BTreeSet<Want>) -> bool {
                 lists.push(everywhere(("resource.k8s.io", "ResourceSlice")))
             }
             Want::ResourceSlices => {}
+            Want::Volumes => lists.push(everywhere(("", "PersistentVolume")).optional()),
             Want::NodeGroups => {
                 let kinds = NODE_GROUPS.map(|source| (source.kind().group(), source.kind().kind));
                 reader.directory.open(|group| kinds.iter().any(|kind| kind.0 == group)).await;

@@ -1,11 +1,10 @@
 //! Who has what: each flavor's hardware, each queue's use, and who waits.
 
-pub mod csv;
 mod hardware;
-pub mod text;
 mod warnings;
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     time::SystemTime,
 };
@@ -14,200 +13,219 @@ use serde::Serialize;
 
 use super::{
     Explainer,
-    demand::{Size, demands},
-    rules::teams,
+    diagnose::{finding::Finding, teams},
+    few::Few,
+    scheduler::{quota::FlavorResource, requests::Size},
     wanted::Want,
 };
 use crate::{
     api::quota::Percent,
     k8s::{
-        meta::{Amounts, time},
+        meta::{Amounts, Id, time},
         quantity::Quantity,
     },
     kueue::resource_groups::quotas,
-    quota::{
-        accelerator::Vendor,
-        ledger::{FlavorResource, charges},
-    },
+    quota::accelerator::Vendor,
 };
 
 /// `None` is what could not be read.
-type Figure = Option<Quantity>;
+pub type Figure = Option<Quantity>;
 
-#[derive(Serialize)]
 pub struct Usage<'a> {
-    flavors: Vec<FlavorRow<'a>>,
-    queues: Vec<QueueRow<'a>>,
-    waiting: Vec<Waiting<'a>>,
-    /// Only with a namespace.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    holders: Option<Vec<Holder<'a>>>,
-    warnings: Vec<Warning>,
-    unseen: &'a BTreeMap<String, String>,
+    pub namespace: Option<String>,
+    pub flavors: Vec<FlavorRow<'a>>,
+    pub queues: Vec<QueueRow<'a>>,
+    pub waiting: Vec<Waiting<'a>>,
+    /// Only with a namespace, whose own come first.
+    pub holders: Vec<Holder<'a>>,
+    pub warnings: Vec<Warning<'a>>,
 }
 
 /// What some nodes have of one resource.
 #[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct OnNodes {
-    hardware: Figure,
+pub struct OnNodes {
+    pub hardware: Figure,
     /// What pods with a Workload take.
-    in_use: Figure,
-    outside_kueue: Figure,
-    unavailable: Figure,
-    idle: Figure,
+    pub in_use: Figure,
+    pub outside_kueue: Figure,
+    pub unavailable: Figure,
+    pub idle: Figure,
     /// The part of `idle` that no waiting pod fits in.
-    stranded: Figure,
-    largest_pod: Figure,
+    pub stranded: Figure,
+    pub largest_pod: Figure,
 }
 
 #[derive(Serialize)]
-struct FlavorRow<'a> {
-    flavor: &'a str,
-    resource: &'a str,
-    quota: Figure,
-    reserved: Quantity,
+pub struct FlavorRow<'a> {
+    pub flavor: &'a str,
+    pub resource: &'a str,
+    pub quota: Figure,
+    pub reserved: Quantity,
     #[serde(flatten)]
-    on_nodes: OnNodes,
+    pub on_nodes: OnNodes,
     /// Of an accelerator.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    models: Vec<ModelRow<'a>>,
+    pub models: Vec<ModelRow<'a>>,
     #[serde(skip)]
-    is_accelerator: bool,
+    pub is_accelerator: bool,
+    /// What all the nodes that it selects have, even those that count under another flavor.
+    #[serde(skip)]
+    selected: Figure,
 }
 
 #[derive(Serialize)]
-struct ModelRow<'a> {
+pub struct ModelRow<'a> {
     /// Empty for nodes without a model label.
-    model: &'a str,
+    pub model: &'a str,
     #[serde(flatten)]
-    on_nodes: OnNodes,
+    pub on_nodes: OnNodes,
 }
 
 #[derive(Serialize)]
-struct QueueRow<'a> {
-    queue: &'a str,
-    flavor: &'a str,
-    resource: &'a str,
-    quota: Figure,
-    reserved: Quantity,
-    borrowed: Figure,
+pub struct QueueRow<'a> {
+    pub queue: &'a str,
+    pub flavor: &'a str,
+    pub resource: &'a str,
+    pub quota: Figure,
+    pub reserved: Quantity,
+    pub borrowed: Figure,
     #[serde(skip_serializing_if = "Option::is_none")]
-    share: Option<Percent>,
+    pub share: Option<Percent>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Waiting<'a> {
-    queue: &'a str,
-    workloads: usize,
+pub struct Waiting<'a> {
+    pub queue: &'a str,
+    pub workloads: usize,
     /// Of those that were seen, as are `oldest` and its age.
-    requests: Amounts,
-    oldest_seconds: Option<u64>,
-    oldest: Option<String>,
+    pub requests: Amounts,
+    pub oldest_seconds: Option<u64>,
+    pub oldest: Option<Id<'a>>,
     /// How many were seen, if not all.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    seen: Option<usize>,
+    pub seen: Option<usize>,
 }
 
-#[derive(Serialize)]
-struct Holder<'a> {
-    object: String,
-    queue: &'a str,
-    reserved: BTreeMap<&'a str, Quantity>,
+pub struct Holder<'a> {
+    pub id: Id<'a>,
+    pub queue: &'a str,
+    pub reserved: BTreeMap<&'a str, Quantity>,
 }
 
-#[derive(Serialize)]
-struct Warning {
-    reason: &'static str,
-    message: String,
+pub enum Warning<'a> {
+    Overcommitted {
+        flavor: &'a str,
+        resource: &'a str,
+        quota: Quantity,
+        hardware: Quantity,
+    },
+    NoQuota {
+        resource: &'a str,
+        amount: Quantity,
+    },
+    QueueInactive {
+        queue: &'a str,
+        cohort_loop: Option<Few<&'a str>>,
+        said: &'a str,
+    },
+    AdmittedNotRunning {
+        id: Id<'a>,
+        queue: &'a str,
+        amounts: Few<(&'a str, Quantity)>,
+        why: Option<Box<Finding<'a>>>,
+    },
 }
 
 impl<'a> Usage<'a> {
     /// With a namespace, only the queues that it uses.
-    pub fn of(explainer: &Explainer<'a>, namespace: Option<&str>, now: SystemTime) -> Self {
-        let snapshot = explainer.snapshot;
-        explainer.wanted.add(Want::AllWorkloads);
-        let names: BTreeSet<&str> = match namespace {
-            Some(name) => {
-                let held = snapshot
-                    .workloads
-                    .within(name)
-                    .filter_map(|(_, it)| snapshot.cluster_queue_name(it));
-                snapshot
-                    .local_queues
-                    .within(name)
-                    .map(|(_, it)| it.spec.cluster_queue.as_str())
-                    .chain(held)
-                    .collect()
-            }
-            None => {
-                let unread =
-                    snapshot.local_queues.all().filter(|_| !snapshot.cluster_queues.is_listed());
-                snapshot
-                    .cluster_queues
-                    .all()
-                    .map(|it| it.name())
-                    .chain(unread.map(|it| it.spec.cluster_queue.as_str()))
-                    .collect()
-            }
-        };
-        let queues: Vec<_> = names.iter().flat_map(|name| queue_rows(explainer, name)).collect();
-        let mut flavors = flavor_rows(explainer, &queues);
-        let uncovered = hardware::count(explainer, &mut flavors);
-        let shown: BTreeSet<_> = queues.iter().map(|it| (it.flavor, it.resource)).collect();
-        flavors.retain(|it| namespace.is_none() || shown.contains(&(it.flavor, it.resource)));
+    pub fn of(model: &Explainer<'a>, namespace: Option<&str>, now: SystemTime) -> Self {
+        model.want(Want::AllWorkloads);
+        let names = queue_names(model, namespace);
+        let queues: Vec<_> = names.iter().flat_map(|name| queue_rows(model, name)).collect();
+        let mut flavors = flavor_rows(model, &queues);
+        let mut uncovered = hardware::count(model, &mut flavors);
+        if namespace.is_some() {
+            let shown: BTreeSet<_> = queues.iter().map(|row| (row.flavor, row.resource)).collect();
+            flavors.retain(|row| shown.contains(&(row.flavor, row.resource)));
+            uncovered.clear();
+        }
         let mut waiting: Vec<_> =
-            names.iter().filter_map(|name| waiting(explainer, name, now)).collect();
-        waiting.sort_by_key(|it| std::cmp::Reverse(it.oldest_seconds));
-        let mut warnings = warnings::of_quota(&flavors, &uncovered, namespace.is_none());
-        warnings.extend(warnings::of_work(explainer, &names, namespace, now));
-        let holders = namespace.map(|name| holders(explainer, &names, name));
-        Self { flavors, queues, waiting, holders, warnings, unseen: &snapshot.sight.unread }
+            names.iter().filter_map(|name| waiting(model, name, now)).collect();
+        waiting.sort_by_key(|line| Reverse(line.oldest_seconds));
+        let mut warnings = warnings::of_quota(&flavors, uncovered);
+        warnings.extend(warnings::of_work(model, &names, now));
+        let holders = namespace.map(|name| holders(model, &names, name)).unwrap_or_default();
+        Self {
+            namespace: namespace.map(str::to_owned),
+            flavors,
+            queues,
+            waiting,
+            holders,
+            warnings,
+        }
     }
 }
 
-fn queue_rows<'a>(explainer: &Explainer<'a>, name: &'a str) -> Vec<QueueRow<'a>> {
-    let (ledger, queue) =
-        (&explainer.ledger, explainer.snapshot.cluster_queues.named(name).found());
-    let mut pools: BTreeMap<FlavorResource<'a>, Quantity> = BTreeMap::new();
-    for (pool, amount) in ledger.reserving(name).iter().flat_map(|held| charges(held)) {
-        *pools.entry(pool).or_default() += amount;
+fn queue_names<'a>(model: &Explainer<'a>, namespace: Option<&str>) -> BTreeSet<&'a str> {
+    let snapshot = model.snapshot;
+    let Some(namespace) = namespace else {
+        let unread = snapshot.local_queues.all().filter(|_| !snapshot.cluster_queues.is_listed());
+        return snapshot
+            .cluster_queues
+            .all()
+            .map(|queue| queue.name())
+            .chain(unread.map(|local| local.spec.cluster_queue.as_str()))
+            .collect();
+    };
+    let held = snapshot
+        .workloads
+        .within(namespace)
+        .filter_map(|(_, workload)| snapshot.cluster_queue_name(workload));
+    snapshot
+        .local_queues
+        .within(namespace)
+        .map(|(_, local)| local.spec.cluster_queue.as_str())
+        .chain(held)
+        .collect()
+}
+
+fn queue_rows<'a>(model: &Explainer<'a>, name: &'a str) -> Vec<QueueRow<'a>> {
+    let (member, queue) =
+        (model.quota.member(name), model.snapshot.cluster_queues.named(name).found());
+    let mut reserved = model.holdings.seen_in(name);
+    for (flavor, quota) in queue.into_iter().flat_map(|queue| quotas(queue.quota())) {
+        let pair = FlavorResource { flavor, resource: &quota.name };
+        reserved.insert(pair, model.quota.present(member, pair).used);
     }
-    for (flavor, quota) in queue.into_iter().flat_map(|it| quotas(&it.spec.resource_groups)) {
-        let pool = FlavorResource { flavor, resource: &quota.name };
-        pools.insert(pool, ledger.used(name, pool));
-    }
-    let share = queue.and_then(|it| teams::team(explainer, it)).map(|(_, team)| team.share);
-    let row = |(pool, reserved): (FlavorResource<'a>, Quantity)| {
-        let quota = queue.map(|_| ledger.nominal(name, pool));
+    let share = queue.and_then(|queue| teams::team(model, queue)).map(|(_, team)| team.share);
+    let row = |(pair, reserved): (FlavorResource<'a>, Quantity)| {
+        let quota = queue.map(|_| model.quota.present(member, pair).quota);
         let borrowed = queue
             .zip(quota)
-            .map(|(it, quota)| it.cohort().map_or(Quantity::ZERO, |_| reserved.above(quota)));
+            .map(|(queue, quota)| queue.cohort().map_or(Quantity::ZERO, |_| reserved.above(quota)));
         QueueRow {
             queue: name,
-            flavor: pool.flavor,
-            resource: pool.resource,
+            flavor: pair.flavor,
+            resource: pair.resource,
             quota,
             reserved,
             borrowed,
             share,
         }
     };
-    pools.into_iter().map(row).collect()
+    reserved.into_iter().map(row).collect()
 }
 
 /// Of every queue that was read, since they all share the nodes. Accelerators come first.
-fn flavor_rows<'a>(explainer: &Explainer<'a>, shown: &[QueueRow<'a>]) -> Vec<FlavorRow<'a>> {
-    let snapshot = explainer.snapshot;
+fn flavor_rows<'a>(model: &Explainer<'a>, shown: &[QueueRow<'a>]) -> Vec<FlavorRow<'a>> {
+    let snapshot = model.snapshot;
     let all: Vec<_> =
-        snapshot.cluster_queues.all().flat_map(|it| queue_rows(explainer, it.name())).collect();
+        snapshot.cluster_queues.all().flat_map(|queue| queue_rows(model, queue.name())).collect();
     let mut sums: BTreeMap<(&str, &str), (Quantity, Quantity)> = BTreeMap::new();
-    for row in all.iter().chain(shown.iter().filter(|it| it.quota.is_none())) {
+    for row in all.iter().chain(shown.iter().filter(|row| row.quota.is_none())) {
         let (quota, reserved) = sums.entry((row.resource, row.flavor)).or_default();
         (*quota, *reserved) = (*quota + row.quota.unwrap_or_default(), *reserved + row.reserved);
     }
-    for (flavor, quota) in snapshot.cohorts.all().flat_map(|it| quotas(&it.spec.resource_groups)) {
+    for (flavor, quota) in snapshot.cohorts.all().flat_map(|cohort| quotas(cohort.quota())) {
         sums.entry((&quota.name, flavor)).or_default().0 += quota.nominal_quota;
     }
     let row = |((resource, flavor), (quota, reserved))| FlavorRow {
@@ -218,61 +236,56 @@ fn flavor_rows<'a>(explainer: &Explainer<'a>, shown: &[QueueRow<'a>]) -> Vec<Fla
         on_nodes: OnNodes::default(),
         models: Vec::new(),
         is_accelerator: Vendor::of_name(resource).is_some()
-            || snapshot.mappings().iter().any(|it| it.name == resource),
+            || snapshot.mappings().iter().any(|mapping| mapping.name == resource),
+        selected: None,
     };
     let mut rows: Vec<_> = sums.into_iter().map(row).collect();
     rows.sort_by_key(|row| !row.is_accelerator);
     rows
 }
 
-fn waiting<'a>(explainer: &Explainer<'a>, name: &'a str, now: SystemTime) -> Option<Waiting<'a>> {
-    let (snapshot, line) = (explainer.snapshot, explainer.lines.of(name));
-    let stated =
-        snapshot.cluster_queues.named(name).found().map_or(0, |it| it.status.pending_workloads);
+fn waiting<'a>(model: &Explainer<'a>, queue: &'a str, now: SystemTime) -> Option<Waiting<'a>> {
+    let (snapshot, line) = (model.snapshot, model.lines.of(queue));
+    let stated = snapshot
+        .cluster_queues
+        .named(queue)
+        .found()
+        .map_or(0, |queue| queue.status.pending_workloads);
     let mut requests = Amounts::new();
     for (resource, amount) in line
         .iter()
-        .flat_map(|it| demands(snapshot, it, false, Size::Full))
-        .flat_map(|it| it.amounts)
+        .flat_map(|workload| model.total_requests(workload, Size::Full))
+        .flat_map(|set| set.amounts)
     {
         *requests.entry(resource).or_default() += amount;
     }
     requests.retain(|_, amount| amount.is_positive());
-    let oldest = line.iter().min_by_key(|it| &it.metadata.creation_timestamp);
-    let since = oldest.and_then(|it| time(it.metadata.creation_timestamp.as_deref()));
+    let oldest = line.iter().min_by_key(|workload| &workload.metadata.creation_timestamp);
+    let since = oldest.and_then(|workload| time(workload.metadata.creation_timestamp.as_deref()));
     let is_whole =
         snapshot.workloads.is_total() && (!snapshot.sight.from_files || stated <= line.len());
     let workloads = if is_whole { line.len() } else { stated.max(line.len()) };
     (workloads > 0).then(|| Waiting {
-        queue: name,
+        queue,
         workloads,
         requests,
         oldest_seconds: since.map(|since| now.duration_since(since).unwrap_or_default().as_secs()),
-        oldest: oldest.map(|it| explainer.graph.title(it).seen_from("")),
+        oldest: oldest.map(|workload| model.graph.title(workload)),
         seen: (!is_whole).then_some(line.len()),
     })
 }
 
 fn holders<'a>(
-    explainer: &Explainer<'a>,
+    model: &Explainer<'a>,
     queues: &BTreeSet<&'a str>,
     namespace: &str,
 ) -> Vec<Holder<'a>> {
     let mut sums: BTreeMap<_, BTreeMap<&str, Quantity>> = BTreeMap::new();
-    for (queue, &held) in queues
-        .iter()
-        .flat_map(|&it| explainer.ledger.reserving(it).iter().map(move |held| (it, held)))
-    {
-        let title = explainer.graph.title(held);
-        let reserved = sums.entry((title.namespace != namespace, queue, title)).or_default();
-        charges(held)
-            .for_each(|(pool, amount)| *reserved.entry(pool.resource).or_default() += amount);
+    for held in queues.iter().flat_map(|queue| model.holdings.of(queue)) {
+        let id = model.graph.title(held.workload);
+        let reserved = sums.entry((id.namespace != namespace, held.queue, id)).or_default();
+        held.amounts()
+            .for_each(|(pair, amount)| *reserved.entry(pair.resource).or_default() += *amount);
     }
-    sums.into_iter()
-        .map(|((_, queue, title), reserved)| Holder {
-            object: title.seen_from(namespace),
-            queue,
-            reserved,
-        })
-        .collect()
+    sums.into_iter().map(|((_, queue, id), reserved)| Holder { id, queue, reserved }).collect()
 }

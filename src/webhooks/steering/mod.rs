@@ -1,17 +1,10 @@
 //! `/steer-workload`: adds required node affinity to a pending Workload, so that Kueue picks a pool
 //! that is right for it. Kueue never copies a Workload's affinity to the job or its pods.
 //!
-//! `demand` is what a pod set asks for, and `pool` what a flavor offers. `nodes` and `volumes` look
-//! up the rest. `decide` then chooses the pools, `affinity` spells that, and `record` writes it.
+//! `nodes` and `volumes` look up what [`crate::steering`] decides by, and `record` writes the result.
 
-mod affinity;
-mod decide;
-mod demand;
 mod nodes;
-mod pool;
 mod record;
-#[cfg(test)]
-mod tests;
 mod volumes;
 
 use std::sync::Arc;
@@ -21,10 +14,7 @@ use kube::Client;
 use serde_json::value::RawValue;
 
 use self::{
-    affinity::Terms,
-    demand::Demand,
     nodes::Nodes,
-    pool::{Flavor, Group, Pool},
     record::{PodSetPatch, Record},
 };
 use super::{
@@ -40,12 +30,16 @@ use crate::{
         queues::AdmissionCheck,
         workload::{PodSet, Stage, Workload},
     },
+    steering::{
+        affinity::Terms,
+        decide,
+        demand::Demand,
+        pool::{Flavor, Group, Pool},
+    },
 };
 
 /// MultiKueue deletes a copy that differs from the original.
 const MULTIKUEUE_ORIGIN_LABEL: &str = "kueue.x-k8s.io/multikueue-origin";
-/// An elastic job that grows must stay in the flavor that it has.
-const SLICE_REPLACEMENT_ANNOTATION: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 
 pub struct SteerWorkload {
     client: Client,
@@ -181,5 +175,6 @@ fn may_change(workload: &Workload) -> bool {
         && workload.status.admission.is_none()
         && metadata.deletion_timestamp.is_none()
         && metadata.label(MULTIKUEUE_ORIGIN_LABEL).is_none()
-        && metadata.annotation(SLICE_REPLACEMENT_ANNOTATION).is_none()
+        // An elastic job that grows must stay in the flavor that it has.
+ && workload.replaces().is_none()
 }

@@ -21,17 +21,17 @@ use tokio::{
     time::Instant,
 };
 
-use super::{
-    affinity::{on_labels, on_name, require, requirement},
-    decide::Matches,
-    pool::{Group, NodeMatch, Pool},
-};
 use crate::{
     client::requests::{CallError, Collection, timely},
     k8s::{
         meta::{InternedLabels, Resource},
         names::{is_dns_subdomain, is_label_value, is_qualified_name},
         selector::{NodeConstraints, satisfies},
+    },
+    steering::{
+        affinity::{on_labels, on_name, requirement},
+        decide::Matches,
+        pool::{Group, NodeMatch, Pool},
     },
     webhooks::cache::{in_time, lock},
 };
@@ -186,20 +186,8 @@ impl Selection {
         wanted.terms.iter().map(|term| common.and(&of_term(term))).collect()
     }
 
-    /// The nodes with its labels, less those of each pool that has the same labels and more.
     fn of_pool(group: &Group, pool: &Pool) -> Self {
-        let own = &pool.flavor.labels;
-        let mut on_labels: Vec<_> =
-            own.iter().map(|(key, value)| requirement(key, "In", value)).collect();
-        for other in &group.pools {
-            if own.iter().all(|(key, value)| other.label(key) == Some(value))
-                && let Some((key, value)) =
-                    other.flavor.labels.iter().find(|(key, _)| !own.contains_key(*key))
-            {
-                require(&mut on_labels, &requirement(key, "NotIn", value));
-            }
-        }
-        Self { on_labels, on_name: Vec::new() }
+        Self { on_labels: group.nodes_of(pool), on_name: Vec::new() }
     }
 
     fn and(&self, other: &Self) -> Self {

@@ -8,8 +8,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
-use super::affinity::Terms;
-use crate::kueue::workload::{PodSet, Workload};
+use crate::{
+    kueue::workload::{PodSet, Workload},
+    steering::affinity::Terms,
+};
 
 const STEERED_ANNOTATION: &str = "queue-steward.io/steered";
 /// An object's annotations may have 256 KiB in all, or it is refused.

@@ -1,13 +1,15 @@
 //! Where a pod set's bound volumes are.
 
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::Client;
 
-use super::affinity::Terms;
 use crate::{
     client::requests::{CallError, Collection},
-    k8s::names::is_dns_subdomain,
+    k8s::{
+        names::is_dns_subdomain,
+        volume::{Volume, VolumeClaim},
+    },
+    steering::affinity::Terms,
     webhooks::cache::in_time,
 };
 
@@ -29,11 +31,10 @@ pub async fn node_affinity(
 /// A claim that is missing or not yet bound will follow the pod.
 async fn of_claim(client: &Client, namespace: &str, name: &str) -> Result<Terms, CallError> {
     let claims = Collection::new("v1", "persistentvolumeclaims").within(Some(namespace));
-    let claim: Option<PersistentVolumeClaim> = claims.get(client, name).await?;
-    let bound = claim.and_then(|claim| claim.spec?.volume_name);
+    let claim: Option<VolumeClaim> = claims.get(client, name).await?;
+    let bound = claim.as_ref().and_then(VolumeClaim::volume);
     let Some(name) = bound.filter(|name| is_dns_subdomain(name)) else { return Ok(Terms::new()) };
     let volumes = Collection::new("v1", "persistentvolumes");
-    let volume: Option<PersistentVolume> = volumes.get(client, &name).await?;
-    let required = volume.and_then(|volume| volume.spec?.node_affinity?.required);
-    Ok(required.map(|selector| selector.node_selector_terms).unwrap_or_default())
+    let volume: Option<Volume> = volumes.get(client, name).await?;
+    Ok(volume.map(|volume| volume.node_terms().to_vec()).unwrap_or_default())
 }

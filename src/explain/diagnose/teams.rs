@@ -1,0 +1,171 @@
+//! The queues that `sharing` keeps: whose share is used, and the changes to the stack that help.
+
+use std::cmp::Reverse;
+
+use serde_json::{Value, json};
+
+use super::{
+    cause::{Note, QueueName, Reclaim},
+    finding::Finding,
+    fix::{Advice, STACK, Step, Task, add, test_name},
+};
+use crate::{
+    api::quota::{self, Team},
+    explain::{
+        Explainer,
+        few::Few,
+        forecast::promise::Scenario,
+        scheduler::{
+            admit::Shortfall,
+            flavors::PendingWorkload,
+            placement::{FreeCapacity, When},
+            quota::{FlavorResource, MemberId},
+        },
+    },
+    k8s::quantity::Quantity,
+    kueue::queues::ClusterQueue,
+};
+
+/// The stack's entry for the team whose ClusterQueue this is, and its place in the list.
+pub fn team<'a>(model: &Explainer<'a>, queue: &ClusterQueue) -> Option<(usize, &'a Team)> {
+    let sharing = model.snapshot.sharing().filter(|_| model.snapshot.keeps_quota_of(queue))?;
+    sharing.teams.iter().enumerate().find(|(_, team)| team.name == queue.name())
+}
+
+fn name<'a>(model: &Explainer<'a>, queue: &'a ClusterQueue) -> QueueName<'a> {
+    if team(model, queue).is_some() {
+        QueueName::Team(queue.name())
+    } else {
+        QueueName::Other(queue.name())
+    }
+}
+
+fn set<'a>((place, team): (usize, &Team), field: &str, value: Value) -> Step<'a> {
+    let path = format!("/spec/components/kueue/sharing/teams/{place}");
+    Step::Patch(
+        STACK,
+        json!([test_name(&path, &team.name), add(&format!("{path}/{field}"), value)]),
+    )
+}
+
+/// The other queues of its cohorts that have some `amount`, the largest first.
+pub fn others_by<'a>(
+    model: &Explainer<'a>,
+    pending: &PendingWorkload<'a>,
+    amount: impl Fn(MemberId) -> Quantity,
+) -> Few<(QueueName<'a>, Quantity)> {
+    let queues = model.quota.queues_under(model.quota.root(pending.member)).into_iter();
+    let mut others: Vec<_> =
+        queues.map(|queue| (queue, amount(model.quota.member(queue.name())))).collect();
+    others.retain(|(queue, amount)| amount.is_positive() && queue.name() != pending.queue.name());
+    others.sort_by_key(|&(queue, amount)| (Reverse(amount), queue.name()));
+    let Few { first, more } = others.into_iter().collect();
+    Few {
+        first: first.into_iter().map(|(queue, amount)| (name(model, queue), amount)).collect(),
+        more,
+    }
+}
+
+/// Adds whose share is used up, who borrows it, and whether that is taken back.
+pub fn share<'a>(
+    model: &Explainer<'a>,
+    pending: &PendingWorkload<'a>,
+    finding: Finding<'a>,
+    short: &Shortfall<'a>,
+) -> Finding<'a> {
+    let (PendingWorkload { queue, member, .. }, pair) = (pending, short.pair);
+    if queue.cohort().is_none() {
+        return finding;
+    }
+    let account = model.quota.present(*member, pair);
+    let share = team(model, queue)
+        .filter(|(_, team)| team.guarantees.is_empty())
+        .map(|(_, team)| team.share);
+    let own = Note::OwnQuota {
+        queue: name(model, queue),
+        share,
+        resource: pair.resource,
+        quota: account.quota,
+        used: account.used,
+    };
+    if account.would_borrow(short.needed) {
+        let (finding, in_all) =
+            (finding.note(own).note(Note::MustBorrow), account.used + short.needed);
+        return match raised_limit(model, pending, pair, in_all).filter(|_| in_all > short.maximum) {
+            Some((limit, step)) => {
+                finding.note(limit).fix(Advice::Administrator(Task::RaiseTeamLimit), [step])
+            }
+            None => finding,
+        };
+    }
+    let borrowers = others_by(model, pending, |id| model.quota.present(id, pair).borrowed());
+    if borrowers.is_empty() {
+        return finding;
+    }
+    let reclaim = match queue.spec.preemption.reclaim_within_cohort.as_str() {
+        _ if preempts_now(model, pending) => Reclaim::Now,
+        "Any" => Reclaim::NotEnough,
+        "LowerPriority" => Reclaim::OnlyLowerPriority,
+        _ => Reclaim::Never,
+    };
+    let finding = finding.note(own).note(Note::BorrowedBy(borrowers, reclaim));
+    let sharing = model.snapshot.sharing().filter(|_| model.snapshot.keeps_quota_of(queue));
+    if reclaim != Reclaim::Now
+        && sharing.is_some_and(|sharing| sharing.reclaim != quota::Reclaim::Any)
+    {
+        return finding.fix(
+            Advice::Administrator(Task::Reclaim),
+            [Step::set_in_stack(json!({"sharing": {"reclaim": "Any"}}))],
+        );
+    }
+    finding
+}
+
+fn preempts_now<'a>(model: &Explainer<'a>, pending: &PendingWorkload<'a>) -> bool {
+    let has_topology = pending.allowed_flavors().any(|flavor| model.snapshot.has_topology(flavor));
+    let with_room = || {
+        let nodes = model.nodes_for(Some(pending.queue)).filter(|_| model.sees_all_pods());
+        let free = nodes.map(|nodes| FreeCapacity::new(nodes, When::Now));
+        model.try_admit(pending, &model.state(pending.queue), free.as_ref()).is_ok()
+    };
+    model.attempt(Scenario::Now, pending).is_ok() && (!has_topology || with_room())
+}
+
+/// The team's `limit`, if that sets its maximum, and the step that lets it have `wanted`.
+fn raised_limit<'a>(
+    model: &Explainer<'a>,
+    pending: &PendingWorkload<'a>,
+    pair: FlavorResource<'a>,
+    wanted: Quantity,
+) -> Option<(Note<'a>, Step<'a>)> {
+    let entry = team(model, pending.queue)
+        .filter(|_| model.quota.limited_by(pending.member, pair) == Some(pending.member))?;
+    let percent =
+        (wanted.as_f64() * 100.0 / model.quota.total(pending.member, pair).as_f64()).ceil();
+    let limit =
+        Note::TeamLimit { team: &entry.1.name, limit: entry.1.limit.filter(|_| percent <= 100.0)? };
+    Some((limit, set(entry, "limit", format!("{percent}%").into())))
+}
+
+/// For a Workload that exceeds a queue of ours, though its cohorts have enough.
+pub fn setting_in_the_way<'a>(
+    model: &Explainer<'a>,
+    pending: &PendingWorkload<'a>,
+    finding: Finding<'a>,
+    short: &Shortfall<'a>,
+) -> Finding<'a> {
+    if let Some((limit, step)) = raised_limit(model, pending, short.pair, short.needed) {
+        return finding.note(limit).fix(Advice::SmallerOr(Task::RaiseTeamLimit), [step]);
+    }
+    let keepers = others_by(model, pending, |id| model.quota.present(id, short.pair).kept());
+    let keeper = keepers.first.first().and_then(|&(name, amount)| {
+        let QueueName::Team(name) = name else { return None };
+        Some((name, amount, team(model, model.snapshot.cluster_queues.named(name).found()?)?))
+    });
+    match keeper {
+        Some((team, amount, entry)) => finding
+            .note(Note::TeamKeeps { team, amount })
+            .fix(Advice::SmallerOr(Task::Lend { team }), [set(entry, "lend", true.into())]),
+        None => finding.fix(Advice::SmallerOr(Task::EditSharing), [Step::Edit(STACK)]),
+    }
+}

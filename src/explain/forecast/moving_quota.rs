@@ -1,0 +1,126 @@
+//! Quota that the operator is about to give back, or to take away.
+
+use super::{Forecaster, doubt::Doubt};
+use crate::{
+    api::status::QuotaStatus,
+    explain::scheduler::{
+        admit::Shortfall,
+        flavors::PendingWorkload,
+        quota::{FlavorResource, Quantities},
+        state::{Holding, State},
+    },
+    k8s::quantity::Quantity,
+};
+
+/// Quota that a queue lacks only for a while.
+#[derive(Clone, Copy, Debug)]
+pub struct QuotaAway<'a> {
+    pub shortfall: Shortfall<'a>,
+    /// What work from before a change of flavors or teams still holds.
+    pub draining: Quantity,
+    /// What cordoned and unready nodes have.
+    pub unavailable: Quantity,
+}
+
+impl<'a> Forecaster<'a> {
+    fn quota_status(&self, pair: FlavorResource<'_>) -> Option<&'a QuotaStatus> {
+        let mut all = self.snapshot.managed_stack()?.status.quota.iter();
+        all.find(|status| status.flavor == pair.flavor && status.resource == pair.resource)
+    }
+
+    /// For a Workload that exceeds its queue: whether the quota that is away would be enough.
+    pub fn quota_away(
+        &self,
+        pending: &PendingWorkload<'a>,
+        shortfalls: &[Shortfall<'a>],
+    ) -> Option<QuotaAway<'a>> {
+        self.snapshot.keeps_quota_of(pending.queue).then_some(())?;
+        let away =
+            |&shortfall: &Shortfall<'a>| {
+                let status = self.quota_status(shortfall.pair);
+                let in_old_flavors = status.map_or_else(
+                    || self.held_in_retired_flavors(pending, shortfall.pair),
+                    |status| status.draining,
+                );
+                let draining = in_old_flavors.max(Quantity::ZERO)
+                    + self.held_in_former_queues(pending, shortfall.pair);
+                let unavailable = status.map_or(Quantity::ZERO, |status| status.unavailable);
+                (shortfall.needed <= shortfall.maximum + draining + unavailable)
+                    .then_some(QuotaAway { shortfall, draining, unavailable })
+            };
+        let mut found = Vec::new();
+        for need in &pending.needs {
+            let in_flavor = |flavor: &&str| {
+                let own = shortfalls.iter().filter(|short| {
+                    need.in_flavor(short.pair.flavor).any(|(pair, _)| pair == short.pair)
+                });
+                own.filter(|short| short.pair.flavor == *flavor)
+                    .map(away)
+                    .collect::<Option<Vec<_>>>()
+            };
+            found.extend(need.allowed.iter().filter_map(in_flavor).min_by_key(Vec::len)?);
+        }
+        found.into_iter().max_by_key(|away| away.shortfall.pair.resource.contains('/'))
+    }
+
+    /// The same resource, in flavors that have no quota any more.
+    fn held_in_retired_flavors(
+        &self,
+        pending: &PendingWorkload<'a>,
+        like: FlavorResource<'a>,
+    ) -> Quantity {
+        let pairs = self.quota.pairs(pending.member).filter(|pair| pair.resource == like.resource);
+        let retired = pairs.filter(|&pair| self.quota.total(pending.member, pair).is_zero());
+        retired.map(|pair| self.quota.present(self.quota.root(pending.member), pair).used).sum()
+    }
+
+    /// By work whose namespace has since moved to another queue.
+    fn held_in_former_queues(
+        &self,
+        pending: &PendingWorkload<'a>,
+        pair: FlavorResource<'a>,
+    ) -> Quantity {
+        let has_moved = |held: &&Holding<'a>| {
+            let local = self
+                .snapshot
+                .local_queues
+                .get(held.workload.id().namespace, &held.workload.spec.queue_name);
+            local.found().is_some_and(|local| local.spec.cluster_queue != held.queue)
+        };
+        let now = self.state(pending.queue);
+        let moved = now.holdings().iter().filter(|held| held.uses(pair)).filter(has_moved);
+        moved
+            .flat_map(Holding::amounts)
+            .filter(|(held, _)| **held == pair)
+            .map(|(_, amount)| *amount)
+            .sum()
+    }
+
+    /// Whether it fits only thanks to the quota of nodes that have gone.
+    pub(super) fn loss_delay_doubt(&self, pending: &PendingWorkload<'a>) -> Option<Doubt<'a>> {
+        let statuses = self
+            .snapshot
+            .managed_stack()?
+            .status
+            .quota
+            .iter()
+            .filter(|status| status.delayed.is_positive());
+        let delayed = statuses.map(|status| {
+            (FlavorResource { flavor: &status.flavor, resource: &status.resource }, status.delayed)
+        });
+        let delayed: Quantities<'a> = delayed.filter(|(pair, _)| pending.may_use(*pair)).collect();
+        delayed.first_key_value()?;
+        let mut after = State::idle();
+        after.reserve(
+            &self.quota,
+            &Holding::new(pending.workload, pending.queue.name(), delayed.clone()),
+        );
+        let refusal = self.try_admit(pending, &after, None).err()?;
+        refusal.shortfalls.iter().find_map(|short| {
+            Some(Doubt::LossDelay {
+                resource: short.pair.resource,
+                amount: *delayed.get(&short.pair)?,
+            })
+        })
+    }
+}

@@ -1,0 +1,272 @@
+//! One screen of tables, within 100 columns.
+
+use std::cmp::Reverse;
+
+use super::{finding, usage_json::Json, viewer::Viewer};
+use crate::{
+    explain::{
+        snapshot::Snapshot,
+        usage::{Figure, FlavorRow, OnNodes, QueueRow},
+    },
+    k8s::quantity::Quantity,
+    terminal::{Page, Style, Table},
+    text::some_of,
+};
+
+const BAR: usize = 12;
+const ROWS_SHOWN: usize = 16;
+const WARNINGS_SHOWN: usize = 5;
+
+/// Short enough for a column: `11`, `1.5`, `12.3k`, `80Gi`.
+fn short(resource: &str, figure: Figure) -> String {
+    let Some(value) = figure.map(Quantity::as_f64) else { return "?".to_owned() };
+    let is_bytes = ["memory", "storage", "hugepages"].iter().any(|it| resource.contains(it))
+        || value >= f64::from(1 << 28);
+    let (base, suffixes) = if is_bytes {
+        (1024.0, ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])
+    } else if value < 1e5 {
+        (f64::INFINITY, [""; 7])
+    } else {
+        (1000.0, ["", "k", "M", "G", "T", "P", "E"])
+    };
+    let steps = (1..suffixes.len()).take_while(|&it| value >= f64::powi(base, it as i32)).count();
+    let scaled = value / base.powi(steps as i32);
+    let digits = if scaled < 100.0 { 10.0 } else { 1.0 };
+    format!("{}{}", (scaled * digits).round() / digits, suffixes[steps])
+}
+
+/// Each part in proportion to `whole`. A part that is not zero gets at least one mark.
+fn bar(parts: &[(Figure, char)], whole: Quantity) -> String {
+    let parts: Vec<_> = parts
+        .iter()
+        .filter_map(|(part, mark)| Some((part.filter(|it| it.is_positive())?.as_f64(), *mark)))
+        .collect();
+    let whole = whole.as_f64().max(parts.iter().map(|(part, _)| part).sum());
+    let (mut marks, mut so_far) = (Vec::new(), 0.0);
+    for (index, (part, mark)) in parts.iter().enumerate() {
+        so_far += part;
+        let end = ((so_far / whole * BAR as f64).round() as usize).max(marks.len() + 1);
+        marks.resize(end.min(BAR - (parts.len() - 1 - index)), *mark);
+    }
+    marks.into_iter().collect()
+}
+
+fn node_cells(resource: &str, it: &OnNodes) -> Vec<String> {
+    let usable = it.idle.zip(it.stranded).map(|(idle, stranded)| idle - stranded);
+    let parts = [
+        (it.in_use, '█'),
+        (it.outside_kueue, '▒'),
+        (it.unavailable, 'x'),
+        (it.stranded, '░'),
+        (usable, '·'),
+    ];
+    let figures =
+        [it.in_use, it.outside_kueue, it.unavailable, it.idle, it.stranded, it.largest_pod];
+    figures
+        .into_iter()
+        .map(|it| short(resource, it))
+        .chain([bar(&parts, it.hardware.unwrap_or_default())])
+        .collect()
+}
+
+fn flavors(page: &mut Page, usage: &Json<'_>) {
+    let has_any = |it: &&FlavorRow<'_>| {
+        [it.quota, it.on_nodes.hardware, Some(it.reserved)]
+            .iter()
+            .flatten()
+            .any(|it| it.is_positive())
+    };
+    let is_main = |it: &&FlavorRow<'_>| {
+        it.is_accelerator || ["cpu", "memory"].contains(&it.resource) || it.reserved.is_positive()
+    };
+    let rows: Vec<_> = usage.flavors.iter().filter(has_any).filter(is_main).collect();
+    if rows.iter().all(|it| it.quota.is_none() && it.on_nodes.hardware.is_none()) {
+        return;
+    }
+    let mut table = Table::new([
+        "FLAVOR",
+        ">TOTAL",
+        ">QUOTA",
+        ">USED",
+        ">OUTSIDE",
+        ">DOWN",
+        ">IDLE",
+        ">STRANDED",
+        ">MAX POD",
+        "",
+    ]);
+    for same in rows[..rows.len().min(2 * ROWS_SHOWN)].chunk_by(|a, b| a.resource == b.resource) {
+        let resource = same[0].resource;
+        table.heading(resource);
+        for FlavorRow { flavor, quota, on_nodes, models, .. } in same {
+            table.row(
+                [
+                    format!("  {flavor}"),
+                    short(resource, on_nodes.hardware),
+                    short(resource, *quota),
+                ]
+                .into_iter()
+                .chain(node_cells(resource, on_nodes)),
+            );
+            let is_named = matches!(&models[..], [only] if only.model.is_empty() || flavor.contains(&only.model.to_lowercase()));
+            for model in models.iter().filter(|_| !is_named).take(ROWS_SHOWN) {
+                let name = if model.model.is_empty() { "no model label" } else { model.model };
+                table.row(
+                    [
+                        format!("    {name}"),
+                        short(resource, model.on_nodes.hardware),
+                        String::new(),
+                    ]
+                    .into_iter()
+                    .chain(node_cells(resource, &model.on_nodes)),
+                );
+            }
+        }
+    }
+    table.write(page);
+    more(page, rows.len(), 2 * ROWS_SHOWN, "json");
+    if rows.iter().any(|it| it.on_nodes.idle.is_some()) {
+        page.line(0, "█ queued work  ▒ outside Kueue  x cordoned or not ready  ░ too small for what waits  · idle", Style::Dim);
+    }
+    page.gap();
+}
+
+/// A queue's rows of accelerators, or else of cpu. One that has nothing still gets a row.
+fn main_rows<'r, 'a>(own: &'r [QueueRow<'a>], accelerators: &[&str]) -> Vec<&'r QueueRow<'a>> {
+    let has_any = |row: &&QueueRow<'_>| {
+        row.reserved.is_positive() || row.quota.is_some_and(Quantity::is_positive)
+    };
+    let rank = |row: &QueueRow<'_>| (!accelerators.contains(&row.resource), row.resource != "cpu");
+    let best = own.iter().filter(has_any).map(rank).min();
+    let mut rows: Vec<_> =
+        own.iter().filter(has_any).filter(|row| Some(rank(row)) == best).collect();
+    rows.sort_by_key(|row| (row.resource, row.flavor));
+    if rows.is_empty() {
+        rows.extend(own.iter().filter(|row| row.share.is_some()).min_by_key(|row| rank(row)));
+    }
+    rows
+}
+
+fn queues(page: &mut Page, usage: &Json<'_>) {
+    let accelerators: Vec<_> =
+        usage.flavors.iter().filter(|row| row.is_accelerator).map(|row| row.resource).collect();
+    let by_queue = usage.queues.chunk_by(|one, other| one.queue == other.queue);
+    let mut by_queue: Vec<_> = by_queue.map(|own| main_rows(own, &accelerators)).collect();
+    let all: usize = by_queue.iter().map(Vec::len).sum();
+    // Every queue keeps its busiest row, however long the table is.
+    let each = if all > ROWS_SHOWN { (ROWS_SHOWN / by_queue.len()).max(1) } else { all };
+    for own in by_queue.iter_mut().filter(|own| own.len() > each) {
+        own.sort_by_key(|row| Reverse((row.reserved, row.quota)));
+        own.truncate(each);
+    }
+    let rows = by_queue.concat();
+    let mut table =
+        Table::new(["QUEUE", "FLAVOR", "RESOURCE", ">QUOTA", ">RESERVED", ">BORROWED", ""]);
+    for row in &rows {
+        let name =
+            row.share.map_or(row.queue.to_owned(), |share| format!("{} ({share})", row.queue));
+        let parts = row.quota.map(|quota| {
+            [
+                (quota.min(row.reserved), '█'),
+                (row.reserved.above(quota), '+'),
+                (quota.above(row.reserved), '·'),
+            ]
+            .map(|(part, mark)| (Some(part), mark))
+        });
+        let figures =
+            [row.quota, Some(row.reserved), row.borrowed].map(|it| short(row.resource, it));
+        table.row(
+            [name, row.flavor.to_owned(), row.resource.to_owned()]
+                .into_iter()
+                .chain(figures)
+                .chain(parts.map(|it| bar(&it, Quantity::ZERO))),
+        );
+    }
+    match all {
+        0 => page.line(0, "No queue that could be read has or holds any quota.", Style::Plain),
+        _ => table.write(page),
+    }
+    more(page, all, rows.len(), "csv");
+}
+
+/// Accelerators first.
+fn amounts<'r>(all: impl Iterator<Item = (&'r str, &'r Quantity)>) -> String {
+    let mut all: Vec<_> = all.filter(|(_, amount)| amount.is_positive()).collect();
+    all.sort_by_key(|(resource, _)| !resource.contains(['/', '.']));
+    some_of(
+        all.into_iter()
+            .take(2)
+            .map(|(resource, amount)| format!("{} {resource}", short(resource, Some(*amount)))),
+        2,
+    )
+}
+
+fn age(seconds: u64) -> String {
+    match seconds {
+        0..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m", seconds / 60),
+        3600..172_800 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        _ => format!("{}d", seconds / 86_400),
+    }
+}
+
+fn more(page: &mut Page, all: usize, shown: usize, format: &str) {
+    if all > shown {
+        page.line(0, &format!("{} more are in -o {format}.", all - shown), Style::Dim);
+    }
+}
+
+pub fn text(snapshot: &Snapshot, viewer: Viewer<'_>, usage: &Json<'_>, mut page: Page) -> String {
+    flavors(&mut page, usage);
+    queues(&mut page, usage);
+    if let Some(holders) = usage.holders.as_ref().filter(|it| !it.is_empty()) {
+        let mut table = Table::new(["HELD BY", "QUEUE", "RESERVED"]);
+        for it in holders.iter().take(ROWS_SHOWN) {
+            table.row([
+                it.object.clone(),
+                it.queue.to_owned(),
+                amounts(it.reserved.iter().map(|(name, amount)| (*name, amount))),
+            ]);
+        }
+        page.gap();
+        table.write(&mut page);
+        more(&mut page, holders.len(), ROWS_SHOWN, "json");
+    }
+    page.gap();
+    let mut table = Table::new(["WAITING IN", ">JOBS", "THEY ASK FOR", ">LONGEST", ""]);
+    for it in usage.waiting.iter().take(ROWS_SHOWN / 2) {
+        let count = if it.seen == Some(it.workloads) {
+            format!("{}+", it.workloads)
+        } else {
+            it.workloads.to_string()
+        };
+        let mut requests =
+            amounts(it.requests.iter().map(|(name, amount)| (name.as_str(), amount)));
+        if it.seen.is_some() && !requests.is_empty() {
+            requests.insert_str(0, "at least ");
+        }
+        table.row([
+            it.queue.to_owned(),
+            count,
+            requests,
+            it.oldest_seconds.map(age).unwrap_or_default(),
+            it.oldest.clone().unwrap_or_default(),
+        ]);
+    }
+    match (usage.waiting.is_empty(), snapshot.workloads.is_total()) {
+        (true, true) => page.line(0, "Nothing waits in these queues.", Style::Plain),
+        (true, false) => {
+            page.line(0, "Nothing that could be read waits in these queues.", Style::Plain)
+        }
+        (false, _) => table.write(&mut page),
+    }
+    more(&mut page, usage.waiting.len(), ROWS_SHOWN / 2, "json");
+    for warning in usage.warnings.iter().take(WARNINGS_SHOWN) {
+        page.gap();
+        page.line(0, warning.reason, Style::Bad);
+        page.paragraph(2, &warning.message, Style::Plain);
+    }
+    more(&mut page, usage.warnings.len(), WARNINGS_SHOWN, "json");
+    finding::write_unseen(&mut page, viewer, &snapshot.sight);
+    page.finish()
+}
