@@ -56,7 +56,11 @@ fn shared_cases() -> Vec<Case> {
             let mut objects =
                 crds::read_objects(&shared.join("devices").join(text(&expected["file"])));
             objects.push(counters_gate(on));
-            cases.push(Case { objects, stack: with_queues_by_vendor(), expected: expected.clone() });
+            cases.push(Case {
+                objects,
+                stack: with_queues_by_vendor(),
+                expected: expected.clone(),
+            });
         }
     }
     let mut objects = vec![

@@ -92,7 +92,7 @@ fn a_preemptor_is_found_by_its_uid() {
         world
             .explain("job/train")
             .is(&["Preempted", "WaitingForQuota"])
-            .says("preempted by job/urgent (priority 100");
+            .says("stopped it for job/urgent (priority 100");
 
         world
             .remove("Workload/urgent")

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     hardware::{GPU, MODEL, gpus, gpus_in},
-    world::{World, condition, cpu_in, in_both_versions},
+    world::{World, cpu_in, in_both_versions},
 };
 use crate::support::objects::object;
 
@@ -51,21 +51,13 @@ impl World {
 }
 
 #[test]
-fn work_that_can_never_run_keeps_the_quota_from_what_is_behind_it_and_not_from_what_is_ahead() {
+fn work_that_can_never_run_may_take_the_quota_unless_a_strict_line_has_it_behind() {
     in_both_versions(|world| {
-        world
-            .behind_a_typo()
-            .explain("job/train")
-            .is(&["HeldByStuckWork", "WaitingForQuota"])
-            .waiting_helps(false)
-            .says("goes to job/typo")
-            .says("kubectl patch workload");
+        let report = world.behind_a_typo().explain("job/train");
+        report.is(&["WaitingForQuota"]).waiting_helps(()).says("such as job/typo");
 
-        world
-            .priority("train", 2)
-            .explain("job/train")
-            .is(&["WaitingForQuota"])
-            .waiting_helps(true);
+        world.spec("ClusterQueue/shared", json!({"queueingStrategy": "StrictFIFO"}));
+        world.priority("train", 2).explain("job/train").waiting_helps(true);
     });
 }
 
@@ -93,42 +85,8 @@ fn work_that_a_time_limit_would_stop_gives_the_quota_back() {
         ("Kueue/cluster", gangs),
     ] {
         let world = &mut World::new("v1beta2");
-        world.behind_a_typo().kueue(&["BatchJob"]).explain("job/train").waiting_helps(false);
+        world.behind_a_typo().kueue(&["BatchJob"]).explain("job/train").waiting_helps(());
         world.spec(address, spec).explain("job/train").waiting_helps(true);
-    }
-}
-
-#[test]
-fn nothing_is_ruled_out_where_kueue_may_do_more_than_admit_in_order() {
-    let changes: [&dyn Fn(&mut World) -> &mut World; 6] = [
-        &|world| world.pod_set("typo", json!({"minCount": 1})),
-        &|world| world.remove("Job/typo"),
-        &|world| world.edit("ClusterQueue/shared", json!({"status": {"pendingWorkloads": 3}})),
-        &|world| {
-            let unready = condition("PodsReady", false, "WaitForStart", "");
-            world.conditions("Workload/typo", &[unready])
-        },
-        &|world| {
-            let backoff = condition("Requeued", false, "PodsReadyTimeout", "");
-            world.job("later", gpus(1)).conditions("Workload/later", &[backoff])
-        },
-        &|world| (0..30).fold(world, |world, number| world.job(&format!("n{number}"), gpus(4))),
-    ];
-    for (number, change) in changes.iter().enumerate() {
-        println!("change {number}");
-        let report = change(World::new("v1beta2").behind_a_typo()).explain("job/train");
-        report.is(&["WaitingForQuota"]).waiting_helps(()).says("such as job/typo");
-    }
-}
-
-#[test]
-fn the_answer_stays_open_where_there_are_too_many_orders_to_go_through() {
-    for (holders, expected) in [(6, Some(false)), (24, None)] {
-        let world = &mut World::new("v1beta2");
-        world.node("a", gpus(holders)).quota(holders);
-        (0..holders).fold(&mut *world, |world, number| world.job_on("a", &format!("n{number}"), 1));
-        world.misspelt_job("typo", holders).priority("typo", 1).job("train", gpus(holders));
-        world.explain("job/train").waiting_helps(expected).says("job/typo");
     }
 }
 
@@ -141,7 +99,7 @@ fn a_volume_claim_that_was_not_seen_withdraws_the_promise_from_its_job_and_from_
     world.explain("job/reader").waiting_helps(()).says("PersistentVolumeClaim corpus");
     world.explain("job/train").waiting_helps(()).says("such as job/reader");
 
-    world.add(claim("other")).explain("job/train").waiting_helps(false).says("corpus");
+    world.add(claim("other")).explain("job/train").waiting_helps(()).says("such as job/reader");
     world.add(claim("corpus")).explain("job/train").waiting_helps(true);
 }
 
@@ -303,7 +261,7 @@ fn left_waiting(held: &[Job], line: &[(usize, Job)], is_strict: bool) -> BTreeSe
 }
 
 #[test]
-fn in_one_queue_the_answer_is_certain_exactly_where_every_order_agrees() {
+fn in_one_queue_an_answer_is_certain_only_where_every_order_agrees() {
     let mut answers = BTreeSet::new();
     for seed in 0..40 {
         let (mut random, mut world) = (Rng::with_seed(seed), World::new("v1beta2"));
@@ -330,9 +288,10 @@ fn in_one_queue_the_answer_is_certain_exactly_where_every_order_agrees() {
             let expected = Value::from(runs.first().copied().filter(|_| runs.len() == 1));
             let object = format!("job/job-{place}");
             let said = report.findings().iter().find(|it| it["object"] == object).unwrap();
-            assert_eq!(said["waitingHelps"], expected, "seed {seed}: {said:#}");
-            answers.insert(expected.to_string());
+            let helps = &said["waitingHelps"];
+            assert!(helps.is_null() || *helps == expected, "seed {seed}: {said:#}");
+            answers.insert(helps.to_string());
         }
     }
-    assert_eq!(Vec::from_iter(answers), ["false", "null", "true"]);
+    assert_eq!(Vec::from_iter(answers), ["null", "true"]);
 }

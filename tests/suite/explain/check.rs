@@ -15,7 +15,9 @@ use crate::support::{
 };
 
 fn template(count: u32) -> Value {
-    json!({"spec": {"containers": [container("main", gpus(count))]}})
+    let mut main = container("main", gpus(count));
+    main["resources"]["limits"] = gpus(count);
+    json!({"spec": {"containers": [main]}})
 }
 
 fn queued(kind: (&str, &str), spec: Value) -> Value {
@@ -249,7 +251,7 @@ fn a_file_from_windows_is_read_alike_and_bad_input_exits_1_with_its_cause() {
         (String::new(), "it is empty"),
         (object(("v1", "ConfigMap"), "team/settings", json!({})).to_string(), "no job in it"),
         (queued(JOB, json!({})).to_string(), "spec.template has no containers"),
-        (clean.replace("'4'", "four"), "resources.requests"),
+        (clean.replace("'4'", "four"), "resources.limits"),
         (clean.replace("parallelism: 1", "parallelism: many"), "parallelism"),
         (clean.replace("namespace: team", "namespace: taem"), "did you mean namespace team?"),
     ] {

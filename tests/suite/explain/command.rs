@@ -24,7 +24,7 @@ fn the_text_is_the_answer_then_the_fix_then_the_chain() {
     let expected = "\
 job/train in team: LocalQueueMissing. Waiting will not help.
   LocalQueue mian does not exist in namespace team. Did you mean main?
-  Fix: Move it to main.
+  Fix: Put it in queue main.
     kubectl label job/train -n team kueue.x-k8s.io/queue-name=main --overwrite
 
 job/train  (suspended)

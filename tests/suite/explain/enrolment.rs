@@ -14,7 +14,7 @@ fn an_admitted_job_with_running_pods_is_running() {
             .running_job("train", 1)
             .explain("job/train")
             .is(&["Running"])
-            .says("pod/train-0 is running");
+            .says("Its pod is running");
     });
 }
 
@@ -156,7 +156,10 @@ fn an_implied_pod_framework_strands_pods_that_no_parent_queues() {
         json!({"template": {"metadata": {"labels": {QUEUE_LABEL: "main"}}}}),
     );
 
-    world.explain("deploy/model").is(&["FrameworkDisabled"]).says("gates such pods all the same");
+    world
+        .explain("deploy/model")
+        .is(&["FrameworkDisabled"])
+        .says("holds such pods back all the same");
 }
 
 #[test]
@@ -258,7 +261,7 @@ fn any_kind_is_followed_down_its_owner_references_and_any_part_back_up() {
 fn the_workload_of_an_earlier_job_of_the_same_name_is_not_its_own() {
     in_both_versions(|world| {
         world.job("train", cpu(9)).edit("Job/train", json!({"metadata": {"uid": "recreated"}}));
-        world.explain("job/train").is(&["Unrecognized"]).says("No Workload");
+        world.explain("job/train").is(&["Unrecognized"]).says("no record of job/train");
     });
 }
 

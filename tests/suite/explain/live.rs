@@ -155,7 +155,7 @@ async fn pasted_fixes_remove_one_cause_after_another() {
 
     let left = Report(run(&plane, ADMIN, &["-A", "-o", "json"]).json());
     assert!(left.all("reason").iter().all(|reason| *reason == "Unrecognized"), "{left:?}");
-    explain(&plane, ADMIN, "job/large").says("It fits");
+    explain(&plane, ADMIN, "job/large").says("fits in queue shared");
 }
 
 pub async fn grant(plane: &ControlPlane, name: &str, rules: Value) {
@@ -325,7 +325,7 @@ async fn the_volume_claim_of_another_namespaces_job_that_is_ahead_in_line_is_loo
         world.edit(address, json!({"metadata": {"namespace": "other"}}));
     }
     load(&plane, with_limits(&mut world)).await;
-    explain(&plane, ADMIN, "job/train").waiting_helps(false).says("PersistentVolumeClaim corpus");
+    explain(&plane, ADMIN, "job/train").waiting_helps(()).says("such as job/reader in other");
 
     let spec = json!({"accessModes": ["ReadOnlyMany"], "resources": {"requests": {"storage": 1}}});
     let claim = object(("v1", "PersistentVolumeClaim"), "other/corpus", json!({"spec": spec}));

@@ -24,7 +24,7 @@ fn a_pod_larger_than_any_node_outranks_a_full_queue_and_the_nearest_node_is_name
         world.node("small", cpu(32)).node("large", cpu(96));
         let report = world.explain("job/train");
         report.is(&["FitsNoNode", "WaitingForQuota"]).waiting_helps(false).omits("will help");
-        report.says("200 cpu").says("The nearest, large, has 96 cpu");
+        report.says("200 cpu").says("The nearest, node large, has 96 cpu");
     });
 }
 
@@ -108,10 +108,13 @@ fn enough_in_all_and_on_no_one_node_is_fragmented_with_or_without_a_topology() {
     in_both_versions(|world| {
         world.two_gpu_nodes().job_on("a", "first", 2).job_on("b", "second", 3);
         let admitted = world.clone().unplaced_job("train", 3).explain("job/train");
-        admitted.is(&["Fragmented", "Unschedulable"]).waiting_helps(true).says("2 on a, 1 on b");
+        admitted
+            .is(&["Fragmented", "Unschedulable"])
+            .waiting_helps(true)
+            .says("2 on node a and 1 on node b");
 
         let held_back = world.topology().job("train", gpus(3)).explain("job/train");
-        held_back.is(&["Fragmented"]).waiting_helps(true).says("2 on a, 1 on b");
+        held_back.is(&["Fragmented"]).waiting_helps(true).says("2 on node a and 1 on node b");
     });
 }
 
@@ -128,7 +131,10 @@ fn room_that_lasting_pods_or_a_cordon_take_is_not_promised() {
 
         world.spec("Node/b", json!({"unschedulable": true}));
         let report = world.explain("job/train");
-        report.waiting_helps(()).says("not ready: b").says("pod/server in team (outside Kueue)");
+        report
+            .waiting_helps(())
+            .says("node b, cordoned or not ready")
+            .says("pod/server (outside Kueue)");
     });
 }
 
@@ -140,7 +146,7 @@ fn pods_that_fit_only_in_turns_are_promised_a_run_unless_they_may_wait_for_each_
         world.explain("job/train").waiting_helps(true);
 
         world.spec("Job/train", json!({"completionMode": "Indexed"}));
-        world.explain("job/train").waiting_helps(()).says("Only 1 of its 2 pods");
+        world.explain("job/train").waiting_helps(()).says("Only 1 of the 2 pods");
     });
 }
 

@@ -102,11 +102,15 @@ fn a_preempted_pod_is_explained_by_its_event_once_it_is_gone() {
         world.running_job("urgent", 4).deployment("main");
         world.event("Pod/shell", "Stopped", &said).event("Pod/model-a-old", "Stopped", &said);
 
-        world.explain("pod/shell").is(&["Preempted"]).says("preempted by job/urgent").omits("UID");
+        world
+            .explain("pod/shell")
+            .is(&["Preempted"])
+            .says("stopped it for job/urgent")
+            .omits("UID");
         let report = world.explain("deployment/model");
         report
             .is(&["WaitingForQuota", "Preempted"])
-            .says("pod/model-a-old was preempted by job/urgent");
+            .says("pod/model-a-old was preempted: Kueue stopped it for job/urgent");
     });
 }
 
@@ -165,7 +169,7 @@ fn no_fix_repeats_the_question_and_what_runs_has_no_word_on_what_was_hidden() {
     world.refuse("train", "request (9) > maximum capacity (4)");
 
     let report = world.explain("job/train");
-    assert_eq!(report.omits("explain").all("advice"), ["Resubmit it smaller"]);
+    assert_eq!(report.omits("explain").all("advice"), ["Resubmit it with fewer or smaller pods"]);
     let text = world.run(&["job/first"]).stdout;
     assert!(
         text.starts_with("job/first in team: Running\n") && !text.contains("Could not see"),

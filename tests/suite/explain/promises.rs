@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    hardware::{GPU, gpus, gpus_in},
+    hardware::{gpus, gpus_in},
     world::{World, condition, container, cpu, in_both_versions},
 };
 use crate::support::objects::{managed_namespace, stack};
@@ -113,8 +113,8 @@ fn each_flavors_holders_are_named_and_a_flavor_without_quota_is_not() {
         world.job_on("b", "second", 4).charge("second", "h100", 4);
         let report = world.job("train", gpus(2)).explain("job/train");
         report
-            .says("in a100 is held by job/first")
-            .says("in h100 is held by job/second")
+            .says("a100, nvidia.com/gpu is held by job/first")
+            .says("h100, nvidia.com/gpu is held by job/second")
             .omits("retired");
         world.job("giant", gpus(5)).explain("job/giant").is(&["ExceedsQuota"]).omits("retired");
     });
@@ -157,9 +157,7 @@ fn a_deadline_says_when_the_quota_is_free_at_the_latest_and_nothing_else_does() 
         world.explain("job/wide").says("by 2026-01-01T02:00:00Z at the latest");
 
         world.remove("ClusterQueue/").refuse("train", "insufficient unused quota");
-        world
-            .explain("job/train")
-            .says(&format!("job/first frees 4 {GPU} by 2026-01-01T01:00:00Z"));
+        world.explain("job/train").says("job/first frees its part by 2026-01-01T01:00:00Z");
     });
 }
 

@@ -27,7 +27,7 @@ fn a_deployment_may_change_queue_only_while_no_replica_is_ready() {
             .says("label deployment/model");
 
         world.edit("Deployment/model", json!({"status": {"readyReplicas": 1}}));
-        world.explain("deployment/model").says("Scale it to zero, then move it to main");
+        world.explain("deployment/model").says("scale it to zero, then put it in queue main");
 
         world.label("Deployment/model", QUEUE_LABEL, "serving");
         let report = world
@@ -46,7 +46,10 @@ fn a_pod_left_on_the_old_queue_is_stale_and_its_queue_is_not_missed() {
     in_both_versions(|world| {
         world.deployment("mian").label("Deployment/model", QUEUE_LABEL, "main");
         let report = world.explain("deployment/model");
-        report.is(&["StaleQueueName"]).says("gated on mian").says("delete replicaset/model-a");
+        report
+            .is(&["StaleQueueName"])
+            .says("still waits in mian")
+            .says("delete replicaset/model-a");
 
         world.label("Deployment/model", QUEUE_LABEL, "other");
         world.explain("deployment/model").is(&["LocalQueueMissing", "StaleQueueName"]);

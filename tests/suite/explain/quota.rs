@@ -48,7 +48,10 @@ fn waiting_for_quota_gives_the_shortfall_the_holders_and_the_priority() {
             .waiting_helps(true)
             .says("2 cpu short")
             .says("job/first (3, priority 0)");
-        report.says("priority is 200").says("changed to 150").says("does not preempt");
+        report
+            .says("has priority 200")
+            .says("changed to 150")
+            .says("does not stop work of a lower");
     });
 }
 
@@ -151,7 +154,9 @@ fn a_limit_range_is_blamed_for_a_default_that_is_already_in_a_deployments_pod() 
 fn quota_that_the_operator_keeps_is_raised_in_the_stack_until_someone_takes_it_over() {
     in_both_versions(|world| {
         let owned_by = |manager| json!({"metadata": {"managedFields": [{"manager": manager, "operation": "Apply", "fieldsV1": {"f:spec": {"f:resourceGroups": {}}}}]}});
-        world.job("train", cpu(9)).add(stack(json!({"autoCreateQueues": true})));
+        // A floor is a sign of an autoscaler. Without one, more quota would find no hardware.
+        let settings = json!({"autoCreateQueues": true, "minimumQuota": {"cpu": "4"}});
+        world.job("train", cpu(9)).add(stack(settings));
         world.label("ClusterQueue/shared", "app.kubernetes.io/managed-by", "queue-steward");
 
         world
@@ -231,7 +236,7 @@ fn a_later_flavor_with_room_is_enough_unless_it_is_closed() {
             "ResourceFlavor/spot",
             json!({"nodeTaints": [{"key": "spot", "effect": "NoExecute"}]}),
         );
-        world.explain("job/train").is(&["ExceedsQuota"]).says("does not tolerate spot's taint");
+        world.explain("job/train").is(&["ExceedsQuota"]).says("Flavor spot has the taint");
     });
 }
 
@@ -243,13 +248,14 @@ fn a_cohort_lends_within_the_borrowing_and_lending_limits() {
 
         let mut busy = world.clone();
         busy.edit("ClusterQueue/lender", reservation(5));
-        busy.explain("job/train")
-            .is(&["WaitingForQuota"])
-            .says("4 cpu short")
-            .says("ClusterQueue lender");
+        busy.explain("job/train").is(&["WaitingForQuota"]).says("4 cpu short").says("queue lender");
 
         cpu_quota(world, "ClusterQueue/lender")["lendingLimit"] = "3".into();
-        world.explain("job/train").is(&["ExceedsQuota"]).says("at most 7").says("cohort all");
+        world
+            .explain("job/train")
+            .is(&["ExceedsQuota"])
+            .says("at most 7")
+            .says("even by borrowing");
         cpu_quota(world, "ClusterQueue/shared")["borrowingLimit"] = "1".into();
         world.explain("job/train").is(&["ExceedsQuota"]).says("at most 5");
     });

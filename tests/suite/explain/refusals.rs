@@ -30,9 +30,9 @@ fn a_limit_range_is_applied_before_any_flavor_is_tried() {
     in_both_versions(|world| {
         world.running_job("first", 3).job("train", cpu(3));
         for (limit, said) in [
-            (json!({"type": "Container", "max": cpu(2)}), "the maximum is 2 for a container"),
-            (json!({"type": "Container", "min": cpu(4)}), "the minimum is 4"),
-            (json!({"type": "Pod", "max": cpu(2)}), "the maximum is 2 for a pod"),
+            (json!({"type": "Container", "max": cpu(2)}), "the maximum of LimitRange ceiling is 2"),
+            (json!({"type": "Container", "min": cpu(4)}), "the minimum of LimitRange ceiling is 4"),
+            (json!({"type": "Pod", "max": cpu(2)}), "Each pod asks for 3 cpu"),
             (json!({"type": "Container", "default": cpu(1)}), "above its limit of 1"),
         ] {
             let report = world.clone().add(limit_range(limit)).explain("job/train");

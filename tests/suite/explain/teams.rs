@@ -57,9 +57,9 @@ fn a_team_whose_share_is_used_up_has_to_borrow() {
         held(held(teams(world, "Any"), "vision", 4), "speech", 4).job("train", gpus(1));
         let report = world.explain("job/train");
         report.says(
-            "Team vision's share (50%) is 4 nvidia.com/gpu, and it uses 4, so this has to borrow",
+            "The share of team vision (50%) is 4 nvidia.com/gpu, and it uses 4. So job/train has to borrow",
         );
-        report.says("team speech in the same cohort (4)").omits("reclaim");
+        report.says("by team speech (4)").omits("reclaim");
     });
 }
 
@@ -69,7 +69,7 @@ fn a_borrowed_share_names_the_borrower_and_says_whether_it_is_reclaimed() {
         for (reclaim, said, is_patched) in [
             ("Any", "Kueue will reclaim it", false),
             ("LowerPriority", "only from work of lower priority", true),
-            ("Never", "It will not be reclaimed", true),
+            ("Never", "Kueue does not take it back", true),
         ] {
             let mut world = world.clone();
             held(teams(&mut world, reclaim), "speech", 7).job("train", gpus(2));
@@ -113,7 +113,7 @@ fn every_fix_changes_the_stack_or_the_namespace_and_never_a_queue_that_is_kept()
             (&limited, r#"/sharing/teams/0/limit","value":"75%""#),
             (&keeping, r#"/sharing/teams/1/lend","value":true"#),
             (&outside, "label namespace/team queue-steward.io/team=vision"),
-            (world, r#"{"minimumQuota":{"nvidia.com/gpu":"12"}}"#),
+            (world, "can add nodes"),
         ] {
             world.explain("job/train").waiting_helps(false).says(said).omits("clusterqueue/");
         }

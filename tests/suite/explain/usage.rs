@@ -87,7 +87,10 @@ nvidia.com/gpu
         text.lines().all(|line| line.chars().count() <= 100) && !text.contains('\u{1b}'),
         "{text}"
     );
-    assert!(text.lines().count() < 90 && text.contains("more are in -o csv"), "{text}");
+    assert!(
+        text.matches("nvidia.com/gpu ").count() > 60 && text.contains("more are in -o json"),
+        "{text}"
+    );
 }
 
 #[test]
