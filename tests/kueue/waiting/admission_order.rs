@@ -28,7 +28,7 @@ fn without_its_volume(job: Value) -> Value {
 
 #[tokio::test]
 #[ignore = "needs Kueue"]
-async fn a_job_that_can_never_run_takes_the_quota_from_those_behind_it_and_not_from_those_ahead() {
+async fn a_pending_job_that_can_never_run_withdraws_the_promise_from_those_beside_it() {
     let cluster = start().await;
     add_plain_flavor(&cluster).await;
     for team in ["ahead", "behind"] {
@@ -48,11 +48,12 @@ async fn a_job_that_can_never_run_takes_the_quota_from_those_behind_it_and_not_f
     ];
     submit_all(&cluster, &jobs).await;
 
-    let answers = hold_promises_to_account(cluster).await;
+    let answers = hold_promises_to_account(&cluster).await;
 
-    assert_eq!(answers["ahead/train"]["waitingHelps"], true, "{answers:#?}");
-    assert_eq!(answers["behind/train"]["waitingHelps"], false, "{answers:#?}");
-    assert_eq!(answers["behind/train"]["reason"], "HeldByStuckWork");
+    for job in ["ahead/train", "behind/train"] {
+        assert_eq!(answers[job]["waitingHelps"], Value::Null, "{answers:#?}");
+        assert!(text(&answers[job]["message"]).contains("such as job/reader"), "{answers:#?}");
+    }
 }
 
 #[tokio::test]
@@ -77,7 +78,7 @@ async fn room_in_a_topology_is_kept_for_pods_that_are_on_no_node() {
         assert!(jobs.values().all(|stage| *stage == Stage::Waiting), "{jobs:?}");
     }
 
-    let answers = hold_promises_to_account(cluster).await;
+    let answers = hold_promises_to_account(&cluster).await;
 
     let said = text(&answers["team/train"]["message"]);
     assert!(said.contains("keeps room on nodes for job/reader"), "{said}");

@@ -4,6 +4,7 @@ mod admission_order;
 mod namespace_user;
 mod predictions;
 mod progress;
+mod random_clusters;
 mod random_pool;
 mod teams;
 mod usage;
@@ -29,11 +30,15 @@ const GPU: &str = "nvidia.com/gpu";
 
 /// Kueue with no queues and no pods-ready timeout, and the priority class `urgent`.
 async fn start() -> Cluster {
+    start_with(json!({})).await
+}
+
+/// The same, with more in the `Kueue` resource's `config`.
+async fn start_with(settings: Value) -> Cluster {
     let cluster = Cluster::start().await;
     let integrations = json!({"frameworks": ["BatchJob", "Pod", "Deployment"]});
-    cluster
-        .apply(&kueue(json!({"integrations": integrations, "gangScheduling": {"policy": "None"}})))
-        .await;
+    let config = json!({"integrations": integrations, "gangScheduling": {"policy": "None"}});
+    cluster.apply(&kueue(config.with(settings))).await;
     cluster.configure(json!({"managementState": "Removed"})).await;
     let class = object(cluster.kind("WorkloadPriorityClass"), "urgent", json!({"value": 100}));
     cluster.apply(&class).await;

@@ -1,14 +1,12 @@
-//! `explain`'s promises and `check`'s verdicts, on random clusters.
+//! `explain`'s promises and `check`'s verdicts, held against what then happens.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{
-    admit_user, cluster_queue, in_cohort, local_queue,
+    cluster_queue, in_cohort, local_queue,
     progress::{AFTER_FINISHING, AFTER_SUBMITTING, Progress, Stage},
-    random_pool::Pool,
     report, run, start, submit_all,
 };
 use crate::{
@@ -17,24 +15,11 @@ use crate::{
         objects::{Build, deployment, job, node},
     },
     support::{
-        control_plane::{ADMIN, USER},
+        control_plane::ADMIN,
         objects::{managed_namespace, object},
-        requests::name_of,
         rig::{items, text},
     },
 };
-
-const POOLS_A_CLUSTER: u64 = 10;
-
-/// A cluster with the pools of the `wave`th ten seeds.
-async fn start_wave(wave: u64) -> (Cluster, Vec<Pool>) {
-    let cluster = start().await;
-    let first = std::env::var("QUEUE_STEWARD_SEED").map_or(0, |seed| seed.parse().unwrap());
-    let seeds = (0..POOLS_A_CLUSTER).map(|number| first + wave * POOLS_A_CLUSTER + number);
-    let pools = join_all(seeds.map(|seed| Pool::create(&cluster, seed))).await;
-    Progress::at_rest(&cluster, AFTER_SUBMITTING).await;
-    (cluster, pools)
-}
 
 /// Flavor `plain`, on a node so large that only quota makes a job wait.
 pub async fn add_plain_flavor(cluster: &Cluster) {
@@ -51,36 +36,8 @@ fn by_job(entries: &Value) -> BTreeMap<String, Value> {
     named.collect()
 }
 
-fn tally(entries: &BTreeMap<String, Value>, fields: &[&str]) -> BTreeMap<String, usize> {
-    let mut counts = BTreeMap::new();
-    for entry in entries.values() {
-        let key = Vec::from_iter(fields.iter().map(|field| entry[field].to_string())).join(" ");
-        *counts.entry(key.replace('"', "")).or_default() += 1;
-    }
-    counts
-}
-
-fn having(entries: &BTreeMap<String, Value>, field: &str, value: Value) -> BTreeSet<String> {
+pub fn having(entries: &BTreeMap<String, Value>, field: &str, value: Value) -> BTreeSet<String> {
     entries.iter().filter(|(_, it)| it[field] == value).map(|(job, _)| job.clone()).collect()
-}
-
-#[tokio::test]
-#[ignore = "needs Kueue"]
-async fn every_job_that_waiting_will_help_runs_and_none_that_it_will_not() {
-    let mut answers = BTreeMap::new();
-    for wave in 0.. {
-        let (cluster, mut pools) = start_wave(wave).await;
-        for _ in 0..15 {
-            submit_all(&cluster, &Vec::from_iter(pools.iter_mut().map(Pool::job))).await;
-        }
-        answers.extend(hold_promises_to_account(cluster).await);
-        if answers.len() >= 300 {
-            break;
-        }
-    }
-    println!("{:#?}", tally(&answers, &["waitingHelps", "reason"]));
-    let may = having(&answers, "waitingHelps", Value::Null).len();
-    assert!(may * 20 < answers.len(), "{may} of {} may help", answers.len());
 }
 
 #[tokio::test]
@@ -111,7 +68,7 @@ async fn jobs_submitted_together_to_a_strict_line_get_no_false_answer() {
     }
     let orders_by_uid = cluster.supplied.minor >= 18;
 
-    let answers = hold_promises_to_account(cluster).await;
+    let answers = hold_promises_to_account(&cluster).await;
 
     assert_eq!(answers.len(), 20);
     if orders_by_uid {
@@ -148,15 +105,15 @@ async fn quota_that_kueue_reserves_for_another_queues_head_is_not_promised() {
         assert_eq!(Progress::at_rest(&cluster, AFTER_SUBMITTING).await.jobs[name], stage);
     }
 
-    let answers = hold_promises_to_account(cluster).await;
+    let answers = hold_promises_to_account(&cluster).await;
     assert!(text(&answers["b/borrower"]["message"]).contains("job/head in a"), "{answers:#?}");
 }
 
 /// Returns what `explain` said of each job that waited.
-pub async fn hold_promises_to_account(cluster: Cluster) -> BTreeMap<String, Value> {
-    let before = Progress::at_rest(&cluster, AFTER_FINISHING).await;
+pub async fn hold_promises_to_account(cluster: &Cluster) -> BTreeMap<String, Value> {
+    let before = Progress::at_rest(cluster, AFTER_FINISHING).await;
 
-    let answers = by_job(&report(&cluster, ADMIN, &["explain", "-A"]).await["findings"]);
+    let answers = by_job(&report(cluster, ADMIN, &["explain", "-A"]).await["findings"]);
     let waiting = before.jobs.iter().filter(|(_, stage)| **stage == Stage::Waiting);
     let unanswered = Vec::from_iter(waiting.filter(|(job, _)| !answers.contains_key(*job)));
     // Asked about one job it reads less, and must come to the same answer.
@@ -164,7 +121,7 @@ pub async fn hold_promises_to_account(cluster: Cluster) -> BTreeMap<String, Valu
     for (job, in_survey) in answers.iter().step_by(10) {
         let (namespace, name) = job.split_once('/').unwrap();
         let alone =
-            report(&cluster, ADMIN, &["explain", &format!("job/{name}"), "-n", namespace]).await;
+            report(cluster, ADMIN, &["explain", &format!("job/{name}"), "-n", namespace]).await;
         let alone = &alone["findings"][0];
         if alone["waitingHelps"] != in_survey["waitingHelps"] {
             differing.push(format!("{alone} {in_survey}"));
@@ -173,7 +130,7 @@ pub async fn hold_promises_to_account(cluster: Cluster) -> BTreeMap<String, Valu
     let [will, will_not, may] =
         [json!(true), json!(false), Value::Null].map(|it| having(&answers, "waitingHelps", it));
     may.iter().for_each(|job| println!("may help: {job}: {}", answers[job]["message"]));
-    let after = Progress::finishing(&cluster, |_| true, AFTER_FINISHING, &will).await;
+    let after = Progress::finishing(cluster, |_| true, AFTER_FINISHING, &will).await;
     let has_run = |job: &&String| after.jobs[*job] == Stage::Complete;
     let wrong = will.iter().filter(|job| !has_run(job)).chain(will_not.iter().filter(has_run));
     let wrong = Vec::from_iter(wrong.map(|job| answers[job].to_string()));
@@ -191,66 +148,12 @@ pub async fn hold_promises_to_account(cluster: Cluster) -> BTreeMap<String, Valu
     answers
 }
 
-async fn check(cluster: &Cluster, user: &str, jobs: &[Value]) -> BTreeMap<String, Value> {
+pub async fn check(cluster: &Cluster, user: &str, jobs: &[Value]) -> BTreeMap<String, Value> {
     let input = json!({"apiVersion": "v1", "kind": "List", "items": jobs}).to_string();
     let outcome = run(cluster, user, &["check", "-f", "-", "-o", "json"], &input).await;
     let report: Value = serde_json::from_str(&outcome.stdout).expect(&outcome.stderr);
     let verdicts = by_job(&report["verdicts"]);
     let is_refused = verdicts.values().any(|it| it["verdict"] == "Never");
     assert_eq!((outcome.code, verdicts.len()), (Some(if is_refused { 2 } else { 0 }), jobs.len()));
-    verdicts
-}
-
-#[tokio::test]
-#[ignore = "needs Kueue"]
-async fn each_verdict_of_check_is_what_happens_when_the_job_is_submitted() {
-    let [mut of_admin, mut of_user] = verify_verdicts(0).await;
-    let [by_admin, by_user] = verify_verdicts(1).await;
-    of_admin.extend(by_admin);
-    of_user.extend(by_user);
-    let [mut of_admin, of_user] = [of_admin, of_user].map(|all| tally(&all, &["verdict"]));
-    println!("an administrator: {of_admin:?}\na namespace's user: {of_user:?}");
-    // With every right, only a reservation for another queue's head leaves a verdict open.
-    assert!(of_admin.remove("Unknown").unwrap_or(0) <= 4);
-    assert_eq!(Vec::from_iter(of_admin.keys()), ["Never", "Starts", "Waits"]);
-}
-
-/// Returns what `check` said of each job, to an administrator and to a namespace's user.
-async fn verify_verdicts(wave: u64) -> [BTreeMap<String, Value>; 2] {
-    let (cluster, mut pools) = start_wave(wave).await;
-    let namespaces = pools.iter().flat_map(|pool| &pool.namespaces).map(String::as_str);
-    admit_user(&cluster, &Vec::from_iter(namespaces)).await;
-
-    let (mut verdicts, mut wrong) = ([BTreeMap::new(), BTreeMap::new()], Vec::new());
-    for round in 1..=10 {
-        let jobs = Vec::from_iter(pools.iter_mut().map(Pool::job));
-        let said = [check(&cluster, ADMIN, &jobs).await, check(&cluster, USER, &jobs).await];
-        submit_all(&cluster, &jobs).await;
-        let starting = having(&said[0], "verdict", json!("Starts"));
-        let now = Progress::finishing(&cluster, |_| false, AFTER_SUBMITTING, &starting).await;
-        for (job, said) in said.iter().flatten() {
-            let runs = now.jobs[job] == Stage::Running;
-            if said["verdict"] != "Unknown" && (said["verdict"] == "Starts") != runs {
-                let (namespace, name) = job.split_once('/').unwrap();
-                let why =
-                    run(&cluster, ADMIN, &["explain", &format!("job/{name}"), "-n", namespace], "")
-                        .await;
-                wrong.push(format!("{said}\n{}", why.stdout));
-            }
-        }
-        verdicts.iter_mut().zip(said).for_each(|(all, said)| all.extend(said));
-        if round == 6 {
-            let newest = BTreeSet::from_iter(jobs.iter().map(name_of));
-            let ends = |job: &str| now.jobs[job] == Stage::Running && !newest.contains(job);
-            Progress::finishing(&cluster, ends, AFTER_FINISHING, &BTreeSet::new()).await;
-        }
-    }
-    let end = Progress::finishing(&cluster, |_| true, AFTER_FINISHING, &BTreeSet::new()).await;
-    let has_run = |job: &String| end.jobs[job] == Stage::Complete;
-    let refuted =
-        verdicts.iter().flatten().filter(|(job, it)| it["verdict"] == "Never" && has_run(job));
-    wrong.extend(refuted.map(|(_, said)| format!("it ran: {said}")));
-
-    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     verdicts
 }

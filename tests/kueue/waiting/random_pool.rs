@@ -52,7 +52,7 @@ impl Pool {
         };
         let machines = (0..2 + seed % 2).map(machine).collect();
         let flavors = [Flavors::One, Flavors::ByModel, Flavors::WithTopology][seed as usize % 3];
-        let namespaces = (0..random.u8(1..=2)).map(|team| format!("{name}-team-{team}")).collect();
+        let namespaces = (0..random.u8(1..=4)).map(|team| format!("{name}-team-{team}")).collect();
         let mut pool = Self { name, random, flavors, machines, namespaces, jobs_made: 0 };
         let objects = [pool.nodes(), pool.queues(cluster), pool.tenants()].concat();
         cluster.apply_all(&objects).await;
@@ -110,16 +110,28 @@ impl Pool {
             let groups = queue["spec"]["resourceGroups"].as_array_mut().unwrap();
             groups.push(json!({"coveredResources": [GPU], "flavors": quotas}));
         }
-        for team in self.namespaces.clone() {
+        if teams > 2 {
+            objects.extend([0, 1].map(|number| self.department(cluster, number)));
+        }
+        for (number, team) in self.namespaces.clone().into_iter().enumerate() {
             let mut queue = queue.clone().with(json!({"metadata": {"name": team}, "spec": {
                 "queueingStrategy": if self.one_in(5) { "StrictFIFO" } else { "BestEffortFIFO" },
                 "preemption": {"withinClusterQueue": self.pick(["Never", "LowerPriority"])},
             }}));
             if teams > 1 {
-                queue = in_cohort(cluster, queue, &name);
-                let spec = &mut queue["spec"];
-                spec["preemption"]["reclaimWithinCohort"] =
-                    self.pick(["Never", "LowerPriority", "Any"]).into();
+                let cohort = if teams > 2 {
+                    format!("{name}-department-{}", number / 2)
+                } else {
+                    name.clone()
+                };
+                queue = in_cohort(cluster, queue, &cohort);
+                let (spec, reclaim) =
+                    (&mut queue["spec"], self.pick(["Never", "LowerPriority", "Any", "Any"]));
+                spec["preemption"]["reclaimWithinCohort"] = reclaim.into();
+                if reclaim != "Never" && self.one_in(4) {
+                    spec["preemption"]["borrowWithinCohort"] = json!({"policy": "LowerPriority"});
+                }
+                spec["fairSharing"] = json!({"weight": self.pick([1, 1, 2])});
                 let group = spec["resourceGroups"].as_array_mut().unwrap().last_mut().unwrap();
                 let quota =
                     group["flavors"][0]["resources"].as_array_mut().unwrap().last_mut().unwrap();
@@ -132,6 +144,22 @@ impl Pool {
             objects.extend([managed_namespace(&team), queue, local_queue(cluster, &team, &team)]);
         }
         objects
+    }
+
+    /// A Cohort under the pool's own. Some limit the cpu that they borrow or lend.
+    fn department(&mut self, cluster: &Cluster, number: u8) -> Value {
+        let mut spec =
+            json!({"parentName": self.name, "fairSharing": {"weight": self.pick([1, 1, 3])}});
+        if let Some(limit) = self.pick([None, None, Some("borrowingLimit"), Some("lendingLimit")]) {
+            let quota = json!({"name": "cpu", "nominalQuota": 0, limit: 4});
+            let flavors = json!([{"name": self.name, "resources": [quota]}]);
+            spec["resourceGroups"] = json!([{"coveredResources": ["cpu"], "flavors": flavors}]);
+        }
+        object(
+            cluster.kind("Cohort"),
+            &format!("{}-department-{number}", self.name),
+            json!({"spec": spec}),
+        )
     }
 
     /// What takes room on nodes or limits a namespace, and is not a job.

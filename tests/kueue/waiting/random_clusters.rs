@@ -1,0 +1,144 @@
+//! A thousand random jobs, each checked and then submitted. With `--nocapture` it prints the figures.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use super::{
+    admit_user,
+    predictions::{check, having, hold_promises_to_account},
+    progress::{AFTER_FINISHING, AFTER_SUBMITTING, Progress, Stage},
+    random_pool::Pool,
+    run, start_with, submit_all,
+};
+use crate::{
+    cluster::{Cluster, snapshot::owner},
+    support::{
+        control_plane::{ADMIN, USER},
+        requests::name_of,
+        rig::{items, text},
+    },
+};
+
+const POOLS: u64 = 18;
+const ROUNDS: u64 = 14;
+
+type ByJob = BTreeMap<String, Value>;
+
+#[tokio::test]
+#[ignore = "needs Kueue"]
+async fn no_verdict_promise_or_victim_is_false_under_classical_preemption() {
+    verify(0, "Classical").await;
+    verify(1, "Classical").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Kueue"]
+async fn no_verdict_promise_or_victim_is_false_under_fair_sharing() {
+    verify(2, "FairSharing").await;
+    verify(3, "FairSharing").await;
+}
+
+/// On a cluster with the pools of the `number`th run of seeds.
+async fn verify(number: u64, policy: &str) {
+    let cluster = start_with(json!({"preemption": {"preemptionPolicy": policy}})).await;
+    if number % 2 == 0 {
+        // Only a managed stack reports kueue-operator's version, so half the clusters hide Kueue's.
+        cluster.configure(json!({"managementState": "Managed", "autoCreateQueues": false})).await;
+    }
+    let first = number * POOLS
+        + std::env::var("QUEUE_STEWARD_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let mut pools = join_all((first..first + POOLS).map(|seed| Pool::create(&cluster, seed))).await;
+    let namespaces = pools.iter().flat_map(|pool| &pool.namespaces).map(String::as_str);
+    admit_user(&cluster, &Vec::from_iter(namespaces)).await;
+    Progress::at_rest(&cluster, AFTER_SUBMITTING).await;
+
+    let (mut of_admin, mut of_user, mut wrong) = (ByJob::new(), ByJob::new(), Vec::new());
+    for round in 1..=ROUNDS {
+        let jobs = Vec::from_iter(pools.iter_mut().map(Pool::job));
+        let (to_admin, to_user) =
+            (check(&cluster, ADMIN, &jobs).await, check(&cluster, USER, &jobs).await);
+        let before = holders(&cluster).await;
+        submit_all(&cluster, &jobs).await;
+        let starting = having(&to_admin, "verdict", json!("Starts"));
+        let now = Progress::finishing(&cluster, |_| false, AFTER_SUBMITTING, &starting).await;
+        let after = holders(&cluster).await;
+        let stopped = Vec::from_iter(before.difference(&after).map(|(job, ..)| job.as_str()));
+        for (job, said) in to_admin.iter().chain(&to_user) {
+            if !is_true(said, now.jobs[job], &stopped) {
+                let (namespace, name) = job.split_once('/').unwrap();
+                let why =
+                    run(&cluster, ADMIN, &["explain", &format!("job/{name}"), "-n", namespace], "")
+                        .await;
+                let failure = format!("{said}\nstopped: {stopped:?}\n{}", why.stdout);
+                println!("false: {failure}");
+                wrong.push(failure);
+            }
+        }
+        of_admin.extend(to_admin);
+        of_user.extend(to_user);
+        if round == ROUNDS / 2 {
+            let newest = BTreeSet::from_iter(jobs.iter().map(name_of));
+            let ends = |job: &str| now.jobs[job] == Stage::Running && !newest.contains(job);
+            Progress::finishing(&cluster, ends, AFTER_FINISHING, &BTreeSet::new()).await;
+        }
+    }
+    let answers = hold_promises_to_account(&cluster).await;
+    let end = Progress::read(&cluster).await;
+
+    let refuted = of_admin
+        .iter()
+        .chain(&of_user)
+        .filter(|(job, said)| said["verdict"] == "Never" && end.jobs[*job] == Stage::Complete);
+    wrong.extend(refuted.map(|(_, said)| format!("it ran: {said}")));
+    let victims: usize = of_admin.values().map(|said| items(&said["preempts"]).len()).sum();
+    let verdicts = tally(&of_admin, "verdict");
+    println!(
+        "seeds from {first}, {policy}: administrator {verdicts:?}, {victims} victims; user {:?}; waiting helps {:?}",
+        tally(&of_user, "verdict"),
+        tally(&answers, "waitingHelps"),
+    );
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(["Never", "Starts", "Waits"].iter().all(|verdict| verdicts.contains_key(*verdict)));
+}
+
+/// The owner and UID of each Workload that has quota, and how often it has been evicted.
+async fn holders(cluster: &Cluster) -> BTreeSet<(String, String, u64)> {
+    let workloads = cluster.list(cluster.kind("Workload")).await;
+    let holding = workloads.iter().filter(|workload| workload["status"]["admission"].is_object());
+    let identity = |workload: &Value| {
+        let evictions = items(&workload["status"]["schedulingStats"]["evictions"]).iter();
+        let count = evictions.filter_map(|eviction| eviction["count"].as_u64()).sum();
+        (owner(workload), text(&workload["metadata"]["uid"]), count)
+    };
+    holding.map(identity).collect()
+}
+
+/// Work that is preempted may preempt in turn, so `stopped` can have more than the victims.
+fn is_true(said: &Value, stage: Stage, stopped: &[&str]) -> bool {
+    let was_stopped = |victim: &Value| {
+        let (namespace, object) = (text(&victim["namespace"]), text(&victim["object"]));
+        match object.split_once('/').unwrap() {
+            ("deployment", name) => {
+                stopped.iter().any(|pod| pod.starts_with(&format!("{namespace}/{name}-")))
+            }
+            (_, name) => stopped.contains(&format!("{namespace}/{name}").as_str()),
+        }
+    };
+    let (namespace, victims) = (text(&said["namespace"]), items(&said["preempts"]));
+    let pool = namespace.split_inclusive("-team-").next().unwrap();
+    let starts_alone = said["verdict"] == "Starts" && victims.is_empty();
+    said["verdict"] == "Unknown"
+        || ((said["verdict"] == "Starts") == (stage == Stage::Running)
+            && victims.iter().all(was_stopped)
+            && !(starts_alone && stopped.iter().any(|job| job.starts_with(pool))))
+}
+
+fn tally(entries: &ByJob, field: &str) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for entry in entries.values() {
+        *counts.entry(entry[field].to_string().replace('"', "")).or_default() += 1;
+    }
+    counts
+}
