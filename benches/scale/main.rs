@@ -1,4 +1,4 @@
-//! The release build on a real API server, for the figures in `docs/performance.md`.
+//! The release build on a real API server, for the figures in `docs/reference/performance.md`.
 
 #[allow(dead_code)]
 #[path = "../../tests/support/mod.rs"]

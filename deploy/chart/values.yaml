@@ -1,5 +1,5 @@
 image:
-  # No image is published. docs/install.md says how to build one.
+  # No image is published. docs/guides/install.md says how to build one.
   repository: example.com/queue-steward
   # The chart's appVersion, if empty.
   tag: ""

@@ -232,7 +232,7 @@ pub enum Outcome {
     Conflict,
 }
 
-/// `docs/troubleshooting.md` has a row for each.
+/// `docs/reference/reasons.md` has a row for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Default,

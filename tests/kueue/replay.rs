@@ -1,6 +1,7 @@
 //! A production GPU cluster's tasks on samples of its nodes, with and without our queues.
 //!
-//! Tasks arrive one by one and never end. With `--nocapture` it prints the table of `docs/flavors.md`.
+//! Tasks arrive one by one and never end. With `--nocapture` it prints the table of
+//! `docs/reference/flavors.md`.
 
 mod chart;
 mod trace;

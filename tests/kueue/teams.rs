@@ -145,7 +145,7 @@ async fn turning_sharing_on_and_off_under_load_evicts_nothing_and_admits_nothing
     }
 }
 
-/// By the steps in `docs/teams.md`. The queues had 12 and 4 GPUs, in a flavor of their own.
+/// As `docs/guides/take-over.md` says. The queues had 12 and 4 GPUs, in a flavor of their own.
 #[tokio::test]
 #[ignore = "needs Kueue"]
 async fn taking_over_hand_written_queues_under_load_evicts_nothing_and_admits_nothing_twice() {

@@ -161,7 +161,7 @@ fn input_that_would_expand_or_nest_without_bound_is_refused() {
 async fn the_manuals_dump_command_works_where_kinds_are_absent() {
     let plane = ControlPlane::start().await;
     plane.apply_all(&[node("a", json!({"cpu": "3"}))]).await;
-    let manual = std::fs::read_to_string(repository().join("docs/plan.md")).unwrap();
+    let manual = std::fs::read_to_string(repository().join("docs/reference/plan.md")).unwrap();
     let script = manual.split("```").find_map(|block| {
         block.strip_prefix("sh\n").filter(|script| script.contains("> dump.json"))
     });

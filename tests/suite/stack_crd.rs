@@ -370,7 +370,7 @@ fn no_field_of_a_data_science_cluster_is_taken_for_a_typo() {
 #[test]
 fn every_reason_has_a_row_in_the_manual() {
     let read = |path| std::fs::read_to_string(repository().join(path)).unwrap();
-    let (source, manual) = (read("src/api/status.rs"), read("docs/troubleshooting.md"));
+    let (source, manual) = (read("src/api/status.rs"), read("docs/reference/reasons.md"));
     let (variants, _) = source.split_once("pub enum Reason {").unwrap().1.split_once('}').unwrap();
     let reasons: Vec<&str> =
         variants.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();

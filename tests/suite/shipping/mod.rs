@@ -56,5 +56,5 @@ fn texts(list: &Value) -> Vec<String> {
 }
 
 fn page(name: &str) -> String {
-    fs::read_to_string(repository().join("docs").join(name)).unwrap()
+    fs::read_to_string(repository().join("docs/reference").join(name)).unwrap()
 }

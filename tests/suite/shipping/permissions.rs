@@ -154,5 +154,5 @@ fn the_manual_lists_exactly_the_rights_that_are_granted() {
         rights_in(base()).into_iter().map(|it| (it.resource, it.names, it.verb)).collect();
 
     let differences: Vec<_> = granted.symmetric_difference(&documented).collect();
-    assert!(differences.is_empty(), "docs/permissions.md differs in {differences:?}");
+    assert!(differences.is_empty(), "docs/reference/permissions.md differs in {differences:?}");
 }
