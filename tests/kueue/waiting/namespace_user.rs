@@ -104,8 +104,8 @@ async fn a_user_learns_what_preempted_a_deployment_and_a_plain_pod_and_which_cla
     cluster.submit(&with_class("mine/typo", "urgnet")).await;
 
     for (target, expected) in [
-        ("pod/shell", "was preempted by job/deadline"),
-        ("deployment/server", "was preempted by job/deadline"),
+        ("pod/shell", "stopped it for job/deadline"),
+        ("deployment/server", "stopped it for job/deadline"),
         ("job/typo", "priority-class=urgent"),
     ] {
         let ask = async || {
