@@ -10,7 +10,8 @@ use crate::k8s::{meta::Amounts, taint::Taint};
 
 pub const POOL_ANNOTATION: &str = "queue-steward.io/pool";
 
-/// A flavor has it only while some pool has `accelerator_taints` or `partial_devices`.
+/// A flavor has it only while some pool has `accelerator_taints` or `partial_devices`, or pools
+/// differ in their devices per node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PoolTraits {
@@ -23,4 +24,7 @@ pub struct PoolTraits {
     /// The most of each resource that one node has. Empty while the pool has no node.
     #[serde(skip_serializing_if = "Amounts::is_empty")]
     pub largest_node: Amounts,
+    /// An autoscaler adds its nodes, and may choose larger ones.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub autoscaled: bool,
 }

@@ -83,6 +83,13 @@ impl<'g> Choice<'_, 'g> {
         let selects_no_node = |pool: &Pool| matches.get(&pool.name) == Some(&NodeMatch::None);
         let mut pools = (self.open().collect(), Vec::new());
         self.shut(&mut pools, matches, selects_no_node, |_, _| false);
+        // Work without an accelerator is never sent to nodes that have one for this reason.
+        let stays_too_small = |pool: &Pool| {
+            self.demand.wants_accelerator
+                && self.has_too_small_nodes(pool)
+                && !pool.flavor.traits.autoscaled
+        };
+        self.shut(&mut pools, matches, stays_too_small, |_, _| false);
         let selects = |pool: &Pool, others: &[&Pool]| self.selects(pool, others);
         self.shut(&mut pools, matches, |pool| self.has_only_slices(pool), selects);
         self.shut(&mut pools, matches, |pool| self.is_reserved_for_accelerators(pool), selects);
@@ -127,14 +134,17 @@ impl<'g> Choice<'_, 'g> {
 
     /// Whether the pod set could run in this open pool, once that is idle.
     fn serves(self, pool: &Pool, matches: &Matches) -> bool {
-        let Demand { total, on_one_node, .. } = self.demand;
-        let mut charged = total.iter().filter(|(name, _)| self.group.covers(name));
-        let largest = &pool.flavor.traits.largest_node;
+        let mut charged = self.demand.total.iter().filter(|(name, _)| self.group.covers(name));
         charged.all(|(name, needed)| pool.max_quota.get(name).is_some_and(|most| most >= needed))
-            && on_one_node
-                .iter()
-                .all(|(name, needed)| largest.get(name).is_none_or(|offered| offered >= needed))
+            && !self.has_too_small_nodes(pool)
             && (self.labels_settle_it(pool) || matches.get(&pool.name) == Some(&NodeMatch::Some))
+    }
+
+    /// Kueue looks only at the pool's quota, so it would admit a pod that then finds no node.
+    fn has_too_small_nodes(self, pool: &Pool) -> bool {
+        let largest = &pool.flavor.traits.largest_node;
+        let mut needs = self.demand.on_one_node.iter();
+        needs.any(|(name, needed)| largest.get(name).is_some_and(|offered| offered < needed))
     }
 
     /// A resource claim may be for anything that `pool` has.

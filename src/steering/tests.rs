@@ -134,6 +134,18 @@ fn work_without_an_accelerator_stays_off_tainted_accelerator_pools() {
 }
 
 #[test]
+fn a_pod_stays_off_pools_whose_nodes_have_too_few_gpus_unless_larger_ones_may_come() {
+    let small = |traits| pool("a100", json!({"model": "a100"}), 4, traits);
+    let large = || whole("h100", json!({"model": "h100"}));
+    let pods = |count, gpus: u32| pod_set(count, json!({GPU: gpus}), json!({}));
+
+    assert_eq!(case([small(json!({})), large()], pods(1, 8)).shut(), ["a100"]);
+    assert_eq!(case([small(json!({})), large()], pods(2, 4)).shut(), NONE);
+    assert_eq!(case([small(json!({})), large()], pods(1, 9)).shut(), NONE);
+    assert_eq!(case([small(json!({"autoscaled": true})), large()], pods(1, 8)).shut(), NONE);
+}
+
+#[test]
 fn a_toleration_a_selector_or_a_resource_claim_keeps_the_pool_open() {
     let exists = vec![term(vec![
         serde_json::from_value(json!({"key": "model", "operator": "Exists"})).unwrap(),

@@ -57,6 +57,18 @@ fn nodes(now: &Snapshot) -> Vec<&str> {
 
 #[tokio::test]
 #[ignore = "needs Kueue"]
+async fn a_pod_is_not_admitted_to_a_pool_that_has_the_quota_and_too_small_nodes() {
+    let fleet =
+        [gpu_node("a100-1", A100, 4), gpu_node("a100-2", A100, 4), gpu_node("h100", H100, 8)];
+    let cluster = cluster_of(&fleet, json!({})).await;
+
+    let now = cluster.submit_in_turn([gpu_job("team/first", 8), gpu_job("team/second", 8)]).await;
+
+    assert_eq!((nodes(&now), now.admitted().len()), (vec!["h100"], 1));
+}
+
+#[tokio::test]
+#[ignore = "needs Kueue"]
 async fn work_without_a_gpu_waits_for_the_cpu_pool_unless_it_has_a_reason_not_to() {
     let fleet = [node("cpu", json!({"cpu": "8"})), gpu_node("h100", H100, 8)];
     let cluster = cluster_of(&fleet, json!({})).await;

@@ -26,13 +26,19 @@ pub fn of_flavors<'l>(
     report: &mut Report,
 ) -> BTreeMap<&'l str, PoolTraits> {
     let traits = layout.flavors().map(|flavor| (flavor.name.as_str(), of(context, flavor, rules)));
-    let traits: BTreeMap<&str, PoolTraits> = traits.collect();
+    let mut traits: BTreeMap<&str, PoolTraits> = traits.collect();
     let is_avoided =
         |pool: &PoolTraits| !pool.accelerator_taints.is_empty() || !pool.partial_devices.is_empty();
-    if traits.len() < 2 || !traits.values().any(is_avoided) {
+    let has_avoided = traits.values().any(is_avoided);
+    if !has_avoided {
+        // A node's cpu and memory vary a little, and each new maximum would be a write.
+        let is_device = |resource: &str| resource.contains('/');
+        traits.values_mut().for_each(|pool| pool.largest_node.retain(|name, _| is_device(name)));
+    }
+    if traits.len() < 2 || !(has_avoided || largest_nodes_differ(&traits)) {
         return BTreeMap::new();
     }
-    if !serves_webhooks(context) {
+    if has_avoided && !serves_webhooks(context) {
         let why = why!(
             WebhooksOff,
             "the operator serves no webhooks. So work that needs no accelerator can take a tainted \
@@ -42,6 +48,12 @@ pub fn of_flavors<'l>(
         report.add(Topic::Webhook, STEERING, Verdict::withheld(why).harmless());
     }
     traits
+}
+
+fn largest_nodes_differ(traits: &BTreeMap<&str, PoolTraits>) -> bool {
+    let mut first = BTreeMap::new();
+    let mut sizes = traits.values().flat_map(|pool| &pool.largest_node);
+    sizes.any(|(resource, size)| *first.entry(resource).or_insert(size) != size)
 }
 
 /// A preview goes by what the operator last said.
@@ -74,6 +86,7 @@ fn of(context: &Context<'_>, flavor: &Flavor, rules: &TaintRules<'_>) -> PoolTra
             taints.filter(|taint| taint.repels() && rules.is_handled(taint)).collect();
         traits.accelerator_taints = tolerated.into_iter().cloned().collect();
     }
+    traits.autoscaled = capacity.sets.iter().any(|&id| hardware.sets[id].group.is_some());
     for resource in capacity.terms.keys() {
         let largest = hardware.largest_node(&capacity.sets, resource);
         traits.largest_node.extend(largest.is_positive().then(|| (resource.clone(), largest)));
