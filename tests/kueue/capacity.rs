@@ -95,7 +95,7 @@ async fn the_quota_of_a_node_is_exactly_what_its_daemon_sets_leave() {
     cluster.apply_all(&nodes.map(|node| node.clone().labelled(POOL_LABEL, &name_of(&node)))).await;
     cluster.apply_all(&daemon_sets()).await;
     let flavors = json!({"by": "Pool", "labels": [POOL_LABEL]});
-    let capacity = json!({"subtractDaemonSets": true});
+    let capacity = json!({"subtractUnavailable": false});
     cluster
         .configure(json!({"autoCreateQueues": true, "flavors": flavors, "capacity": capacity}))
         .await;
