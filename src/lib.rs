@@ -1,7 +1,7 @@
 //! Keeps Kueue on OpenShift in step with the cluster.
 //!
 //! Imports point one way: [`text`] ← [`k8s`] ← [`kueue`] ← [`api`] ← [`client`] ← [`store`] ←
-//! [`cluster`] ← [`quota`] ← [`steering`] ← [`plan`] ← [`operator`] ← [`cli`]. [`webhooks`] and [`explain`] stand
+//! [`cluster`] ← [`quota`] ← [`steering`] ← [`plan`] ← [`operator`] ← [`explainer`] ← [`cli`]. [`webhooks`] and [`explain`] stand
 //! beside [`plan`], and decide in pure functions as it does. [`terminal`] uses only [`text`].
 
 pub mod api;
@@ -9,6 +9,7 @@ pub mod cli;
 pub mod client;
 pub mod cluster;
 mod explain;
+mod explainer;
 pub mod k8s;
 pub mod kueue;
 mod operator;

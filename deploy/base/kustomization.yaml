@@ -9,6 +9,10 @@ resources:
   - deployment.yaml
   - services.yaml
   - webhooks.yaml
+  - explainer.yaml
+  - explainer-rbac.yaml
+  - explainer-webhooks.yaml
+  - queue-review.yaml
 images:
   - name: queue-steward
     newName: example.com/queue-steward

@@ -32,7 +32,7 @@ webhooks:
         # Our own pods never wait for us.
         - key: app.kubernetes.io/name
           operator: NotIn
-          values: [queue-steward]
+          values: [queue-steward, queue-steward-explainer]
     rules:
       - apiGroups: [""]
         apiVersions: [v1]

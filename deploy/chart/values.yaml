@@ -19,11 +19,22 @@ webhooks:
   # HardwareProfiles. All fail open, and the operator makes their certificate.
   enabled: true
 
+explainer:
+  # It tells whoever waits why, in Events and metrics. With webhooks, it also warns of a job that
+  # will never start, and answers QueueReviews.
+  enabled: true
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 96Mi}
+    limits: {memory: 384Mi}
+
 monitoring:
   # A ServiceMonitor and the alerts. They need the Prometheus Operator.
   enabled: false
   # For a Prometheus that selects both by label.
   labels: {}
+  # Where your copy of this project can be browsed, ending in a slash. Each alert links to its docs.
+  sourceUrl: ""
 
 crds:
   # The DataScienceStack CRD is upgraded with the release, and stays when that is uninstalled.

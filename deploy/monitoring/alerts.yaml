@@ -12,6 +12,7 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations:
+            runbook_url: docs/reference/metrics.md#alerts
             summary: No replica of queue-steward answers.
             description: >-
               Kueue still admits jobs, but its configuration no longer follows the cluster, new
@@ -22,6 +23,7 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations:
+            runbook_url: docs/reference/metrics.md#alerts
             summary: queue-steward runs, but no replica holds the Lease.
             description: >-
               Nothing is being kept in step. The log of either pod in {{ $labels.namespace }} says
@@ -31,6 +33,7 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations:
+            runbook_url: docs/reference/metrics.md#alerts
             summary: The DataScienceStack is not ready.
             description: >-
               Something that it asks for is not in force. The Ready condition in
@@ -40,6 +43,7 @@ spec:
           for: 10m
           labels: {severity: critical}
           annotations:
+            runbook_url: docs/reference/metrics.md#alerts
             summary: Kueue is degraded or unavailable.
             description: >-
               Workloads may not be admitted. The KueueAvailable condition in
@@ -49,6 +53,7 @@ spec:
           for: 1h
           labels: {severity: info}
           annotations:
+            runbook_url: docs/reference/metrics.md#alerts
             summary: Kueue's configuration or queues no longer match the cluster.
             description: >-
               queue-steward sees a difference that it may not correct. `queue-steward plan` says
@@ -58,6 +63,7 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations:
+            runbook_url: docs/reference/metrics.md#alerts
             summary: queue-steward cannot read {{ $labels.resource }}.
             description: >-
               Settings that depend on them stay as they are. The leader's log has the cause.
@@ -66,6 +72,7 @@ spec:
           for: 20m
           labels: {severity: warning}
           annotations:
+            runbook_url: docs/reference/metrics.md#alerts
             summary: The writes of queue-steward keep failing.
             description: The leader's log has the API server's answer.
         - alert: QueueStewardCertificateFailing
@@ -73,6 +80,7 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations:
+            runbook_url: docs/reference/metrics.md#alerts
             summary: queue-steward cannot keep the certificate of its webhooks.
             description: >-
               The webhooks fail open, so jobs may go unsteered without any error. The log of
@@ -81,7 +89,44 @@ spec:
           expr: sum by (namespace) (increase(queue_steward_kueue_restarts_total[1h])) > 5
           labels: {severity: warning}
           annotations:
+            runbook_url: docs/reference/metrics.md#alerts
             summary: queue-steward has restarted Kueue more than five times in an hour.
             description: >-
               Something that the Kueue resource depends on keeps changing, or another writer keeps
               undoing it. The events in `kubectl describe dss default` show what.
+    - name: queue-steward-explainer
+      rules:
+        - alert: QueueStewardExplainerNotReady
+          expr: max by (namespace) (queue_steward_explainer_ready) == 0 or max by (namespace) (up{job="queue-steward-explainer-metrics"}) == 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            runbook_url: docs/guides/alerts.md#queuestewardexplainernotready
+            summary: The explainer is down, or cannot read the cluster.
+            description: Jobs still run, but nobody is told why one waits.
+        - alert: QueueStewardWorkCannotStart
+          expr: max by (queue, reason) (queue_steward_waiting_jobs{waiting_helps="no"}) > 0
+          for: 30m
+          labels: {severity: info}
+          annotations:
+            runbook_url: docs/guides/alerts.md#queuestewardworkcannotstart
+            summary: Work will never start, because of {{ $labels.reason }}.
+            description: "`queue-steward explain -A` names each job, and its fix."
+        - alert: QueueStewardQuotaHeldWithoutNode
+          expr: max by (queue) (queue_steward_quota_without_node) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            runbook_url: docs/guides/alerts.md#queuestewardquotaheldwithoutnode
+            summary: Work holds quota in {{ $labels.queue }}, and its pods find no node.
+            description: Other jobs cannot have that quota. `queue-steward usage` names the work.
+        - alert: QueueStewardDevicesIdleWhileWorkWaits
+          expr: >-
+            sum by (resource) (max by (flavor, resource) (queue_steward_idle_devices)) > 0
+            and max by (resource) (queue_steward_waiting_devices) > 0
+          for: 2h
+          labels: {severity: info}
+          annotations:
+            runbook_url: docs/guides/alerts.md#queuestewarddevicesidlewhileworkwaits
+            summary: "{{ $value }} {{ $labels.resource }} are idle while jobs wait for some."
+            description: "`queue-steward usage` shows whether they are stranded, or out of a queue's reach."

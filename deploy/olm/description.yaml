@@ -106,3 +106,4 @@ spec:
             displayName: Operators found
           - path: decisions
             displayName: Decisions
+      - displayName: Queue Review

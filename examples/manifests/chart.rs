@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     generate::{Files, Result, read, render},
-    olm::{is_viewer_role, only, operator_role, take_certificate_rules},
+    olm::{is_for_users, is_for_webhooks, only, own_role, programs, take_rules},
 };
 
 pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
@@ -21,26 +21,35 @@ pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
         // Without the suffix, Helm refuses versions such as 1.31.4-eks-2d5f260.
         "kubeVersion": ">=1.29.0-0",
     });
-    let (mut cluster, mut namespace) = (operator_role(base)?, only(base, "Role")?.clone());
-    let for_certificate = [&mut cluster, &mut namespace].map(take_certificate_rules);
-    let rules = json!({
-        "cluster": cluster["rules"],
-        "clusterForCertificate": for_certificate[0],
-        "namespace": namespace["rules"],
-        "namespaceForCertificate": for_certificate[1],
-        "viewer": base.iter().find(|it| is_viewer_role(it)).ok_or("no viewer role")?["rules"],
-    });
-    let configurations = base.iter().filter(|object| object["webhooks"].is_array()).map(
-        |it| json!({"kind": it["kind"], "name": it["metadata"]["name"], "webhooks": it["webhooks"]}),
-    );
-    let webhooks = json!({"configurations": Value::from_iter(configurations)});
+    let (programs, mut rules, mut webhooks) = (programs(base), json!({}), json!({}));
+    for (objects, for_users) in programs.iter().zip(["viewer", "user"]) {
+        let name = only(objects, "Deployment")?["metadata"]["name"]
+            .as_str()
+            .ok_or("a Deployment has no name")?;
+        let (mut cluster, mut namespace) = (own_role(objects)?, only(objects, "Role")?.clone());
+        let for_webhooks =
+            [&mut cluster, &mut namespace].map(|role| take_rules(role, is_for_webhooks));
+        rules[name] = json!({
+            "cluster": cluster["rules"],
+            "clusterForWebhooks": for_webhooks[0],
+            "namespace": namespace["rules"],
+            "namespaceForWebhooks": for_webhooks[1],
+        });
+        rules[for_users] =
+            objects.iter().find(|object| is_for_users(object)).ok_or("no role for users")?["rules"]
+                .clone();
+        let configurations = objects.iter().filter(|object| object["webhooks"].is_array());
+        let brief = |object: &Value| json!({"kind": object["kind"], "name": object["metadata"]["name"], "webhooks": object["webhooks"]});
+        webhooks[name] = configurations.map(brief).collect();
+    }
     let monitoring = json!({
         "ServiceMonitor": read(&root.join("deploy/monitoring/service-monitor.yaml"))?["spec"],
         "PrometheusRule": read(&root.join("deploy/monitoring/alerts.yaml"))?["spec"],
     });
     let documents = [
         ("Chart.yaml", description),
-        ("generated/crd.yaml", only(base, "CustomResourceDefinition")?.clone()),
+        ("generated/crd.yaml", only(&programs[0], "CustomResourceDefinition")?.clone()),
+        ("generated/queue-review.yaml", only(&programs[1], "CustomResourceDefinition")?.clone()),
         ("generated/rules.yaml", rules),
         ("generated/webhooks.yaml", webhooks),
         ("generated/monitoring.yaml", monitoring),

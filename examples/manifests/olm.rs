@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use queue_steward::api::names::{STEWARD, VIEWER_ROLE};
+use queue_steward::api::names::{EXPLAINER, STEWARD, VIEWER_ROLE};
 use serde_json::{Value, json};
 
 use super::generate::{Files, MANIFESTS, NOTICE, Result, read, render};
@@ -48,9 +48,9 @@ pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
 }
 
 fn csv(root: &Path, base: &[Value]) -> Result<Value> {
-    let deployment = only(base, "Deployment")?;
-    let pod = &deployment["spec"]["template"]["spec"];
-    let image = &pod["containers"][0]["image"];
+    let programs = programs(base);
+    let deployment = only(&programs[0], "Deployment")?;
+    let image = &deployment["spec"]["template"]["spec"]["containers"][0]["image"];
     let example = read(&root.join("deploy/samples/gpu-cluster.yaml"))?;
 
     let mut csv = read(&root.join("deploy/olm/description.yaml"))?;
@@ -69,35 +69,50 @@ fn csv(root: &Path, base: &[Value]) -> Result<Value> {
     let spec = &mut csv["spec"];
     spec["version"] = json!(VERSION);
     spec["relatedImages"] = json!([{"name": STEWARD, "image": image}]);
-    spec["webhookdefinitions"] = json!(webhook_definitions(base, deployment)?);
-    spec["install"] = json!({"strategy": "deployment", "spec": {
-        "clusterPermissions": [{
-            "serviceAccountName": pod["serviceAccountName"],
-            "rules": operator_role(base)?["rules"],
-        }],
-        "deployments": [{
-            "name": deployment["metadata"]["name"],
-            "label": deployment["metadata"]["labels"],
-            "spec": deployment["spec"],
-        }],
-    }});
-    let owned = &mut spec["customresourcedefinitions"]["owned"][0];
-    describe(owned, only(base, "CustomResourceDefinition")?)?;
+    let (mut webhooks, mut permissions, mut deployments) = (Vec::new(), Vec::new(), Vec::new());
+    let owned =
+        list_mut(&mut spec["customresourcedefinitions"], "owned").ok_or("it owns no CRD")?;
+    for (objects, owned) in programs.iter().zip(owned) {
+        let deployment = only(objects, "Deployment")?;
+        webhooks.extend(webhook_definitions(objects, deployment)?);
+        permissions.push(json!({
+            "serviceAccountName": deployment["spec"]["template"]["spec"]["serviceAccountName"],
+            "rules": own_role(objects)?["rules"],
+        }));
+        let metadata = &deployment["metadata"];
+        deployments.push(json!({"name": metadata["name"], "label": metadata["labels"], "spec": deployment["spec"]}));
+        describe(owned, only(objects, "CustomResourceDefinition")?)?;
+    }
+    spec["webhookdefinitions"] = json!(webhooks);
+    let install = json!({"clusterPermissions": permissions, "deployments": deployments});
+    spec["install"] = json!({"strategy": "deployment", "spec": install});
     Ok(csv)
 }
 
-pub fn is_viewer_role(object: &Value) -> bool {
-    object["metadata"]["name"] == VIEWER_ROLE
+/// The operator's objects, and the explainer's.
+pub fn programs(objects: &[Value]) -> [Vec<Value>; 2] {
+    let (explainer, operator) = objects.iter().cloned().partition(|object| {
+        let name = text(&object["metadata"]["name"]);
+        name.starts_with(EXPLAINER) || name.starts_with("queuereviews.")
+    });
+    [operator, explainer]
 }
 
-pub fn operator_role(base: &[Value]) -> Result<Value> {
-    let others = Vec::from_iter(base.iter().filter(|object| !is_viewer_role(object)).cloned());
+/// One that is for people, and is bound to no program.
+pub fn is_for_users(object: &Value) -> bool {
+    let name = text(&object["metadata"]["name"]);
+    name == VIEWER_ROLE || name == format!("{EXPLAINER}-user")
+}
+
+/// The ClusterRole of one of [`programs`].
+pub fn own_role(objects: &[Value]) -> Result<Value> {
+    let others = Vec::from_iter(objects.iter().filter(|object| !is_for_users(object)).cloned());
     only(&others, "ClusterRole").cloned()
 }
 
 /// For `plan` in a pipeline: it may list what the operator may list, and do nothing else.
 fn planner_role(base: &[Value]) -> Result<Value> {
-    let mut role = operator_role(base)?;
+    let mut role = own_role(&programs(base)[0])?;
     role["metadata"]["name"] = json!(format!("{STEWARD}-planner"));
     let rules = list_mut(&mut role, "rules").ok_or("the operator's ClusterRole has no rules")?;
     rules.retain(|rule| items(&rule["verbs"]).contains(&json!("list")));
@@ -112,7 +127,7 @@ fn plain_manifests(base: &[Value]) -> Result<Vec<Value>> {
     let mut manifests = Vec::new();
     for object in base {
         match text(&object["kind"]) {
-            "ClusterRole" if is_viewer_role(object) => manifests.push(object.clone()),
+            "ClusterRole" if is_for_users(object) => manifests.push(object.clone()),
             // OLM makes these from the CSV.
             "ServiceAccount" | "ClusterRole" | "ClusterRoleBinding" | "Deployment" => {}
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {}
@@ -181,7 +196,12 @@ fn webhook_definitions(base: &[Value], deployment: &Value) -> Result<Vec<Value>>
 fn with_certificate_of_olm(base: &[Value]) -> Vec<Value> {
     let mut base = base.to_vec();
     for object in &mut base {
-        take_certificate_rules(object);
+        let is_for_certificate = |rule: &Value| {
+            rule["resources"] == json!(["secrets"])
+                || (is_for_webhooks(rule)
+                    && rule["verbs"] == json!(["get", "list", "watch", "patch"]))
+        };
+        take_rules(object, is_for_certificate);
         let args = object.pointer_mut("/spec/template/spec/containers/0/args");
         for arg in args.and_then(Value::as_array_mut).into_iter().flatten() {
             if text(arg).starts_with("--webhook-cert-secret=") {
@@ -192,14 +212,15 @@ fn with_certificate_of_olm(base: &[Value]) -> Vec<Value> {
     base
 }
 
-/// Takes out of a role the rules that only a certificate of the operator's own needs.
-pub fn take_certificate_rules(role: &mut Value) -> Vec<Value> {
-    let is_for_certificate = |rule: &mut Value| {
-        rule["resources"] == json!(["secrets"])
-            || rule["apiGroups"] == json!(["admissionregistration.k8s.io"])
-    };
+/// Whether a role needs the rule only while webhooks are served.
+pub fn is_for_webhooks(rule: &Value) -> bool {
+    rule["resources"] == json!(["secrets"])
+        || rule["apiGroups"] == json!(["admissionregistration.k8s.io"])
+}
+
+pub fn take_rules(role: &mut Value, is_taken: impl Fn(&Value) -> bool) -> Vec<Value> {
     let rules = list_mut(role, "rules");
-    rules.map(|rules| rules.extract_if(.., is_for_certificate).collect()).unwrap_or_default()
+    rules.map(|rules| rules.extract_if(.., |rule| is_taken(rule)).collect()).unwrap_or_default()
 }
 
 fn describe(owned: &mut Value, crd: &Value) -> Result<()> {
@@ -236,8 +257,10 @@ fn bundle_annotations() -> BTreeMap<String, &'static str> {
 
 fn catalog(csv: &Value, repository: &str) -> [Value; 3] {
     let spec = &csv["spec"];
-    let owned = &spec["customresourcedefinitions"]["owned"][0];
-    let group = text(&owned["name"]).split_once('.').map(|(_, group)| group);
+    let kinds = items(&spec["customresourcedefinitions"]["owned"]).iter().map(|owned| {
+        let group = text(&owned["name"]).split_once('.').map(|(_, group)| group);
+        json!({"type": "olm.gvk", "value": {"group": group, "kind": owned["kind"], "version": owned["version"]}})
+    });
     let image = format!("{repository}-bundle:{VERSION}");
     // The console lists a package from this, without pulling its bundle.
     let mut listing = json!({
@@ -248,6 +271,9 @@ fn catalog(csv: &Value, repository: &str) -> [Value; 3] {
     for field in shown.split(' ') {
         listing[field] = spec[field].clone();
     }
+    let package =
+        json!({"type": "olm.package", "value": {"packageName": STEWARD, "version": VERSION}});
+    let metadata = json!({"type": "olm.csv.metadata", "value": listing});
     [
         json!({
             "schema": "olm.package",
@@ -267,13 +293,7 @@ fn catalog(csv: &Value, repository: &str) -> [Value; 3] {
             "name": CSV_NAME,
             "image": image,
             "relatedImages": [{"name": "bundle", "image": image}, spec["relatedImages"][0]],
-            "properties": [
-                {"type": "olm.package", "value": {"packageName": STEWARD, "version": VERSION}},
-                {"type": "olm.gvk", "value": {
-                    "group": group, "kind": owned["kind"], "version": owned["version"],
-                }},
-                {"type": "olm.csv.metadata", "value": listing},
-            ],
+            "properties": Value::from_iter([package].into_iter().chain(kinds).chain([metadata])),
         }),
     ]
 }

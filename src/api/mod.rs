@@ -4,6 +4,7 @@ pub(crate) mod last_good;
 pub mod names;
 pub(crate) mod pool;
 pub(crate) mod quota;
+pub(crate) mod review;
 pub mod stack;
 pub(crate) mod status;
 mod unknown_fields;

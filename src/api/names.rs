@@ -4,6 +4,8 @@ use crate::k8s::managed_fields::FIELD_MANAGER;
 
 /// Our field manager, and the value of our `managed-by` label.
 pub const STEWARD: &str = FIELD_MANAGER;
+/// The name of its Deployment, its Lease and its webhook configurations.
+pub const EXPLAINER: &str = "queue-steward-explainer";
 pub const STACK_NAME: &str = "default";
 /// The name of every OpenShift singleton: the `Kueue`, the FeatureGate, the job operators.
 pub const SINGLETON_NAME: &str = "cluster";
@@ -49,6 +51,9 @@ pub(crate) const PARTITION_LABELS: [&str; 3] = [
 
 pub(crate) const KARPENTER_POOL_LABEL: &str = "karpenter.sh/nodepool";
 pub(crate) const GKE_POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
+const EKS_POOL_LABEL: &str = "eks.amazonaws.com/nodegroup";
+const AKS_POOL_LABEL: &str = "kubernetes.azure.com/agentpool";
+pub(crate) const CLOUD_POOL_LABELS: [&str; 3] = [GKE_POOL_LABEL, EKS_POOL_LABEL, AKS_POOL_LABEL];
 
 /// The node labels that may tell apart an accelerator pool with no model label, in the order in
 /// which they are tried.
@@ -61,8 +66,8 @@ pub(crate) const POOL_LABELS: [&str; 10] = [
     "accelerator",
     "node.kubernetes.io/instance-type",
     GKE_POOL_LABEL,
-    "eks.amazonaws.com/nodegroup",
-    "kubernetes.azure.com/agentpool",
+    EKS_POOL_LABEL,
+    AKS_POOL_LABEL,
 ];
 
 /// Cluster Autoscaler keeps a ConfigMap of this name in its own namespace.

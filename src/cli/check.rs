@@ -3,10 +3,11 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use super::{
-    Connection, Failure, print,
+    Connection, Failure, print, review,
     view::{self, Meter, Output, page, viewer},
 };
 use crate::{
+    api::review::Question,
     explain::{
         Explainer, Snapshot,
         check::{judge, manifest::Manifests, outcome::Verdict},
@@ -51,6 +52,20 @@ impl Check {
             }
         };
         drop(meter);
+        if let Some(client) = client.as_ref().filter(|_| snapshot.lacks_rights())
+            && let Some((namespace, manifest)) = manifests.for_review()
+            && let Some(review) = review::ask(
+                client,
+                connection,
+                namespace,
+                Question::Check { manifest },
+                output.format(),
+            )
+            .await?
+        {
+            let mut verdicts = review.answer["verdicts"].as_array().into_iter().flatten();
+            return Ok(exit_code(verdicts.any(|one| one["verdict"] == "Never")));
+        }
         let candidates = manifests.candidates(&snapshot)?;
         let (explainer, viewer) = (Explainer::new(&snapshot), viewer(&connection.context));
         if client.is_none() {
@@ -64,12 +79,10 @@ impl Check {
             Output::Text => present::check::text(&explainer, viewer, &judgements, page()),
             Output::Json => terminal::json(&present::check::json(&explainer, viewer, &judgements))?,
         })?;
-        Ok(ExitCode::from(
-            if judgements.iter().any(|one| one.outcome.verdict() == Verdict::Never) {
-                2
-            } else {
-                0
-            },
-        ))
+        Ok(exit_code(judgements.iter().any(|one| one.outcome.verdict() == Verdict::Never)))
     }
+}
+
+fn exit_code(is_any_hopeless: bool) -> ExitCode {
+    ExitCode::from(if is_any_hopeless { 2 } else { 0 })
 }

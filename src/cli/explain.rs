@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use kube::core::Selector;
 
 use super::{
-    Connection, Failure, print,
+    Connection, Failure, print, review,
     view::{Meter, Output, Scope, page, viewer},
 };
 use crate::{
+    api::review::{Question, Subject},
     explain::{Explainer, Target, live, present},
     k8s::label_selector,
     terminal,
@@ -43,12 +44,38 @@ impl Explain {
             if !all_namespaces {
                 namespace.get_or_insert_with(|| client.default_namespace().to_owned());
             }
-            live::read_to_explain(&client, namespace.as_deref(), target.as_ref(), &meter.progress)
+            let read = live::read_to_explain(
+                &client,
+                namespace.as_deref(),
+                target.as_ref(),
+                &meter.progress,
+            )
+            .await;
+            drop(meter);
+            if let Some(namespace) = namespace.as_deref().filter(|_| live::lacks_rights(&read)) {
+                let selector = selector.as_ref().map(Selector::to_string);
+                let subject = Subject {
+                    kind: target.as_ref().map(Target::kind),
+                    name: target.as_ref().map(|target| target.name.clone()),
+                    selector,
+                };
+                if review::ask(
+                    &client,
+                    connection,
+                    namespace,
+                    Question::Explain(subject),
+                    output.format(),
+                )
                 .await?
+                .is_some()
+                {
+                    return Ok(ExitCode::SUCCESS);
+                }
+            }
+            read?
         } else {
             meter.read_files(&files, namespace.as_deref())?
         };
-        drop(meter);
         let namespace = namespace.as_deref();
         let (explainer, viewer) = (Explainer::new(&snapshot), viewer(&connection.context));
         let explanations = match &target {
@@ -58,18 +85,13 @@ impl Explain {
                 explainer.survey(namespace, &selector.clone().unwrap_or_default())
             }
         };
-        print(&match (output, &target, &explanations[..], selector) {
-            (Output::Json, ..) => {
+        let asked = (target.as_ref(), selector.as_ref(), namespace);
+        print(&match output {
+            Output::Json => {
                 terminal::json(&present::explain::json(&explainer, viewer, &explanations))?
             }
-            (Output::Text, Some(_), [one], _) => {
-                present::explain::one(&explainer, viewer, one, page())
-            }
-            (Output::Text, _, [], Some(selector)) => {
-                format!("Nothing that matches {selector} waits.\n")
-            }
-            (Output::Text, ..) => {
-                present::explain::survey(&explainer, viewer, &explanations, namespace, page())
+            Output::Text => {
+                present::explain::text(&explainer, viewer, asked, &explanations, page())
             }
         })?;
         Ok(ExitCode::SUCCESS)

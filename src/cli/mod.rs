@@ -4,8 +4,11 @@ mod check;
 mod completions;
 mod crds;
 mod explain;
+mod explainer;
 mod plan;
+mod review;
 mod run;
+mod service;
 mod usage;
 mod view;
 
@@ -40,6 +43,8 @@ struct Cli {
 enum Command {
     /// Run the operator
     Run(run::Run),
+    /// Run the explainer, which tells whoever waits why, in Events, warnings and QueueReviews
+    Explainer(explainer::ExplainerCommand),
     /// Show what the operator would do, and why. Writes nothing
     Plan(plan::PlanCommand),
     /// Say why a workload is not running, and how to fix it
@@ -54,7 +59,7 @@ enum Command {
     Completions(completions::Completions),
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 pub struct Connection {
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, then the service account]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Cluster")]
@@ -110,6 +115,7 @@ fn execute(Cli { connection, command }: Cli) -> Result<ExitCode, Failure> {
     runtime.block_on(async {
         match command {
             Command::Run(command) => command.execute(&connection).await,
+            Command::Explainer(command) => command.execute(&connection).await,
             Command::Plan(command) => command.execute(&connection).await,
             Command::Explain(command) => command.execute(&connection).await,
             Command::Check(command) => command.execute(&connection).await,

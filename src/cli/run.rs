@@ -1,182 +1,68 @@
 //! `queue-steward run`: the operator.
 
-use std::{
-    io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration,
-};
+use std::{fmt, process::ExitCode, sync::Arc, time::Duration};
 
-use clap::{Args, ValueEnum};
-use futures::FutureExt;
 use kube::Client;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    sync::oneshot,
-};
-use tracing_subscriber::EnvFilter;
 
-use super::{Connection, Failure};
+use super::{
+    Connection, Failure,
+    service::{Program, Service, duration},
+};
 use crate::{
-    k8s::{
-        meta::Key,
-        names::{is_dns_label, is_dns_subdomain},
-    },
-    operator::{self, Options, leader::Elector, metrics::Metrics, probes},
-    webhooks::{CertificateSource, Webhooks},
+    api::names::STEWARD,
+    operator::{self, Options, metrics::Metrics},
+    webhooks::{self, Hooks, OperatorHooks},
 };
 
-const LONGEST_DURATION: Duration = Duration::from_secs(3600);
-
-#[derive(Debug, Args)]
+#[derive(Debug, clap::Args)]
 pub struct Run {
-    /// The operator's own namespace, for its Lease, Secret and dry runs [default: the context's]
-    #[arg(long, short, value_parser = namespace)]
-    namespace: Option<String>,
-    /// Write only while holding a Lease, so that several replicas can run
-    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_name = "BOOL")]
-    leader_elect: Option<bool>,
-    /// How long a standby waits for a leader that has died
-    #[arg(long, default_value = "15s", value_parser = lease_duration, value_name = "DURATION")]
-    lease_duration: Duration,
     /// How long the desired Kueue spec must stand still before it is written; at most five times this
     #[arg(long, default_value = "2s", value_parser = duration, value_name = "DURATION")]
     settle: Duration,
-    /// Where to serve /metrics, /healthz and /readyz
-    #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS")]
-    http_bind: SocketAddr,
-    /// Where to serve the webhooks
-    #[arg(long, default_value = "127.0.0.1:9443", value_name = "ADDRESS")]
-    webhook_bind: SocketAddr,
-    /// The directory with tls.crt and tls.key for the webhooks; it wins over --webhook-cert-secret
-    #[arg(long, value_name = "DIR")]
-    webhook_cert_dir: Option<PathBuf>,
-    /// The Secret in which to make and renew that certificate; with neither, no webhooks are served
-    #[arg(long, value_parser = secret_name, value_name = "NAME")]
-    webhook_cert_secret: Option<String>,
-    /// The form of the log on standard error; RUST_LOG sets its level
-    #[arg(long, value_enum, default_value_t = LogFormat::Text)]
-    log_format: LogFormat,
+    #[command(flatten)]
+    service: Service,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
+struct Operator {
+    client: Client,
+    options: Options,
+    metrics: Arc<Metrics>,
 }
 
 impl Run {
     pub async fn execute(self, connection: &Connection) -> Result<ExitCode, Failure> {
-        start_logging(self.log_format);
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let Self { settle, service } = self;
+        service.start_logging();
         let client = connection.client().await?;
-        let namespace = self.namespace.unwrap_or_else(|| client.default_namespace().to_owned());
-        let metrics = Arc::new(Metrics::default());
-        let certificate = match (self.webhook_cert_dir, self.webhook_cert_secret) {
-            (Some(directory), _) => Some(CertificateSource::Directory(directory)),
-            (None, Some(name)) => Some(CertificateSource::Secret(Key::new(&namespace, &name))),
-            (None, None) => None,
+        let options = Options {
+            namespace: service.namespace(&client),
+            settle,
+            serves_webhooks: service.serves_webhooks(),
         };
-        // Bound before the probes, so that a replica that is ready has this port open.
-        let webhooks = match certificate {
-            Some(source) => Some(
-                Webhooks::bind(client.clone(), self.webhook_bind, source, metrics.webhooks.clone())
-                    .await?,
-            ),
-            None => None,
-        };
-        let listener = TcpListener::bind(self.http_bind).await;
-        let listener = listener.map_err(|error| {
-            format!("cannot listen on {} (--http-bind): {error}", self.http_bind)
-        })?;
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, http = %listener.local_addr()?, "started");
-
-        let mut elector = (self.leader_elect == Some(true))
-            .then(|| Elector::new(client.clone(), &namespace, self.lease_duration));
-        let options =
-            Options { namespace, settle: self.settle, serves_webhooks: webhooks.is_some() };
-        let (stop, stopping) = oneshot::channel::<()>();
-        let operate = async {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-                served = probes::serve(listener, metrics.clone()) => served?,
-                () = lead(&client, &options, &metrics, elector.as_mut()) => {}
-            }
-            tracing::info!("stopping");
-            // The Lease is handed over while the webhooks drain.
-            drop(stop);
-            if let Some(elector) = elector {
-                elector.release().await;
-            }
-            Ok::<(), Failure>(())
-        };
-        let admit = async {
-            if let Some(webhooks) = webhooks {
-                webhooks.serve(stopping.map(drop)).await?;
-            }
-            Ok(())
-        };
-        tokio::try_join!(operate, admit)?;
+        service
+            .serve(&client, Operator { client: client.clone(), options, metrics: Arc::default() })
+            .await?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// Runs the operator whenever this replica is the leader.
-async fn lead(
-    client: &Client,
-    options: &Options,
-    metrics: &Arc<Metrics>,
-    elector: Option<&mut Elector>,
-) {
-    let Some(elector) = elector else {
-        metrics.set_leader(true);
-        operator::run(client, options, metrics).await
-    };
-    loop {
-        elector.acquire().await;
-        metrics.set_leader(true);
-        tokio::select! {
-            // After a long pause both are due, and the Lease must be looked at first.
-            biased;
-            () = elector.hold() => {}
-            _ = operator::run(client, options, metrics) => {}
-        }
-        metrics.set_leader(false);
+impl Program for Operator {
+    const LEASE: &str = STEWARD;
+
+    fn hooks(&self) -> (impl Hooks, webhooks::Metrics) {
+        (OperatorHooks::new(self.client.clone()), self.metrics.webhooks.clone())
     }
-}
 
-fn start_logging(format: LogFormat) {
-    // kube logs every failed connection as an error, beside our own report of it.
-    let filter = EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
-    let log = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_target(false);
-    match format {
-        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
+    fn metrics(&self) -> impl Fn() -> Result<String, fmt::Error> + Clone + Send + Sync + 'static {
+        let metrics = self.metrics.clone();
+        move || metrics.render()
     }
-}
 
-fn namespace(text: &str) -> Result<String, &'static str> {
-    is_dns_label(text).then(|| text.to_owned()).ok_or("not a namespace's name")
-}
+    fn set_leader(&self, is_leader: bool) {
+        self.metrics.set_leader(is_leader);
+    }
 
-fn secret_name(text: &str) -> Result<String, &'static str> {
-    is_dns_subdomain(text).then(|| text.to_owned()).ok_or("not a Secret's name")
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text)
-        .map_err(|error| format!("{error}; write it like 500ms or 2s"))?;
-    (duration <= LONGEST_DURATION)
-        .then_some(duration)
-        .ok_or_else(|| "it can be at most 1h".to_owned())
-}
-
-fn lease_duration(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?)
-        .filter(|duration| duration.as_secs() >= 1)
-        .ok_or_else(|| "it must be at least 1s".to_owned())
+    async fn write(&self) -> ! {
+        operator::run(&self.client, &self.options, &self.metrics).await
+    }
 }

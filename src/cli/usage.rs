@@ -3,10 +3,13 @@
 use std::{process::ExitCode, time::SystemTime};
 
 use super::{
-    Connection, Failure, print,
+    Connection, Failure, print, review,
     view::{Meter, Scope, page, viewer},
 };
-use crate::explain::{Explainer, live, present, usage::Usage};
+use crate::{
+    api::review::{Format, Question},
+    explain::{Explainer, live, present, usage::Usage},
+};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("namespace", |it| it.help("Only this namespace's queues [default: all, or else the context's]")))]
@@ -24,23 +27,42 @@ enum Output {
     Csv,
 }
 
+impl Output {
+    fn format(self) -> Option<Format> {
+        match self {
+            Self::Text => Some(Format::Text),
+            Self::Json => None,
+            Self::Csv => Some(Format::Csv),
+        }
+    }
+}
+
 impl UsageCommand {
     pub async fn execute(self, connection: &Connection) -> Result<ExitCode, Failure> {
         let Self { scope: Scope { mut namespace, all_namespaces, files }, output } = self;
         let meter = Meter::start();
         let snapshot = if files.is_empty() {
             let client = connection.client().await?;
-            match live::read_usage(&client, namespace.as_deref(), &meter.progress).await {
-                Err(error) if error.is_forbidden() && namespace.is_none() && !all_namespaces => {
-                    let own = namespace.insert(client.default_namespace().to_owned());
-                    live::read_usage(&client, Some(own), &meter.progress).await?
-                }
-                read => read?,
+            let mut read = live::read_usage(&client, namespace.as_deref(), &meter.progress).await;
+            if read.as_ref().is_err_and(live::Error::is_forbidden)
+                && namespace.is_none()
+                && !all_namespaces
+            {
+                let own = namespace.insert(client.default_namespace().to_owned());
+                read = live::read_usage(&client, Some(own), &meter.progress).await;
             }
+            drop(meter);
+            if let Some(namespace) = namespace.as_deref().filter(|_| live::lacks_rights(&read))
+                && review::ask(&client, connection, namespace, Question::Usage {}, output.format())
+                    .await?
+                    .is_some()
+            {
+                return Ok(ExitCode::SUCCESS);
+            }
+            read?
         } else {
             meter.read_files(&files, namespace.as_deref())?
         };
-        drop(meter);
         let (explainer, viewer) = (Explainer::new(&snapshot), viewer(&connection.context));
         namespace.as_deref().map_or(Ok(()), |name| explainer.require_namespace(name))?;
         let usage = Usage::of(&explainer, namespace.as_deref(), SystemTime::now());

@@ -6,6 +6,7 @@ use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use crate::{
+    api::review::Format,
     client::files,
     explain::{Snapshot, present::viewer::Viewer, progress::Progress},
     k8s::names::is_dns_label,
@@ -32,6 +33,12 @@ pub struct Scope {
 pub enum Output {
     Text,
     Json,
+}
+
+impl Output {
+    pub fn format(self) -> Option<Format> {
+        matches!(self, Self::Text).then_some(Format::Text)
+    }
 }
 
 pub fn namespace(text: &str) -> Result<String, &'static str> {
@@ -70,7 +77,7 @@ impl Meter {
 
     /// As with kubectl, a manifest without a namespace is in `namespace`, or else in `default`.
     pub fn read_files(
-        &self,
+        self,
         inputs: &[PathBuf],
         namespace: Option<&str>,
     ) -> Result<Snapshot, files::Error> {

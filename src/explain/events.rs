@@ -31,8 +31,9 @@ pub const REASONS: [&str; 7] = [
 #[derive(Debug, Default)]
 pub struct Events(BTreeMap<String, BTreeMap<String, Event>>);
 
+/// Whoever writes an Event chooses its kind, and a slash there must not pass for ours.
 fn key(reason: &str, kind: &str, name: &str) -> String {
-    format!("{reason}/{kind}/{name}")
+    format!("{reason}/{}/{name}", kind.replace('/', "?"))
 }
 
 impl Events {
@@ -97,5 +98,25 @@ impl Events {
     pub fn reports_pod_trouble(&self, namespace: &str) -> bool {
         let mut events = self.0.get(namespace).into_iter().flat_map(BTreeMap::values);
         events.any(|it| [FAILED_CREATE, FAILED_SCHEDULING].contains(&it.reason.as_str()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_event_about_another_kind_never_passes_for_one_about_a_pod() {
+        let mut events = Events::default();
+        for (kind, name) in [("Pod/web-", "x"), ("Pod", "web-0")] {
+            let event = json!({"reason": STOPPED, "involvedObject": {"kind": kind, "name": name}});
+            events.add("team", serde_json::from_str(&event.to_string()).unwrap());
+        }
+
+        let found = events.of_pods(STOPPED, "team", "web-");
+
+        assert_eq!(Vec::from_iter(found.map(|event| &*event.involved_object.name)), ["web-0"]);
     }
 }

@@ -35,6 +35,8 @@ pub struct Node<'a> {
     pub children: Vec<usize>,
     pub workloads: Vec<&'a Workload>,
     parent: Option<usize>,
+    /// The length of the longest chain below it.
+    height: usize,
 }
 
 #[derive(Default)]
@@ -51,6 +53,13 @@ pub struct Graph<'a> {
 pub enum Subject<'a> {
     Node(usize),
     Workload(&'a Workload),
+}
+
+/// What an Event needs of its object, beside the [`Id`].
+pub struct Reference<'a> {
+    pub uid: &'a str,
+    /// Only of an object that is known from an owner reference alone.
+    pub api_version: Option<&'a str>,
 }
 
 /// One thing that Kueue queues as a whole, or would: a Job, a Deployment, a lone Workload.
@@ -90,7 +99,14 @@ impl<'a> Graph<'a> {
     fn intern(&mut self, id: Id<'a>) -> usize {
         *self.by_id.entry(id).or_insert_with(|| {
             let (children, workloads) = (Vec::new(), Vec::new());
-            self.nodes.push(Node { id, object: None, children, workloads, parent: None });
+            self.nodes.push(Node {
+                id,
+                object: None,
+                children,
+                workloads,
+                parent: None,
+                height: 0,
+            });
             self.nodes.len() - 1
         })
     }
@@ -104,7 +120,11 @@ impl<'a> Graph<'a> {
 
     fn link(&mut self, child: usize, parent: usize) {
         let above: Vec<usize> = self.lineage(parent).collect();
-        if above.len() < MAX_DEPTH && !above.contains(&child) {
+        let height = self.nodes[child].height;
+        if above.len() + height < MAX_DEPTH && !above.contains(&child) {
+            for (owner, chain) in above.into_iter().zip(height + 1..) {
+                self.nodes[owner].height = self.nodes[owner].height.max(chain);
+            }
             self.nodes[child].parent = Some(parent);
             self.nodes[parent].children.push(child);
         }
@@ -214,6 +234,28 @@ impl<'a> Graph<'a> {
         match subject {
             Subject::Node(index) => self.nodes[index].id,
             Subject::Workload(workload) => workload.id(),
+        }
+    }
+
+    pub fn reference(&self, subject: Subject<'a>) -> Reference<'a> {
+        let node = match subject {
+            Subject::Node(index) => &self.nodes[index],
+            Subject::Workload(workload) => {
+                return Reference { uid: &workload.metadata.uid, api_version: None };
+            }
+        };
+        if let Some(object) = node.object {
+            return Reference { uid: &object.metadata.uid, api_version: None };
+        }
+        let children =
+            node.children.iter().filter_map(|&child| Some(&self.nodes[child].object?.metadata));
+        let owned = children.chain(node.workloads.iter().map(|workload| &workload.metadata));
+        let owner = owned
+            .flat_map(|metadata| &metadata.owner_references)
+            .find(|owner| owner.id(node.id.namespace) == node.id);
+        Reference {
+            uid: owner.map_or("", |owner| &owner.uid),
+            api_version: owner.map(|owner| owner.api_version.as_str()),
         }
     }
 

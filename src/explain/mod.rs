@@ -38,7 +38,7 @@ use self::{
     forecast::Forecaster,
     graph::{Node, Subject, Unit},
 };
-pub use self::{snapshot::Snapshot, target::Target};
+pub use self::{graph::Reference, installation::Installation, snapshot::Snapshot, target::Target};
 use crate::{
     k8s::meta::{Id, Labels},
     text::some_of,
@@ -144,23 +144,48 @@ impl<'a> Explainer<'a> {
     /// Everything that waits, each under the name of what its user made.
     /// The selector is held against that, its job and the job's pod template.
     pub fn survey(&self, namespace: Option<&str>, selector: &Selector) -> Vec<Explanation<'a>> {
-        let ownerless =
-            self.snapshot.workloads.all().filter(|it| self.graph.owner_of(it).is_none());
-        let subjects =
-            self.graph.roots().map(Subject::Node).chain(ownerless.map(Subject::Workload));
-        let mut waiting = Vec::new();
-        for subject in subjects.filter(|&subject| self.is_in(subject, namespace)) {
-            let mut units = self.graph.units(subject);
-            units.retain(|unit| {
-                self.concerns_kueue(unit) && selector.matches(&self.labels(subject, unit, selector))
-            });
-            let explanation = self.explanation(subject, &units);
-            if explanation.obstacle().is_some() {
-                waiting.push(explanation);
-            }
-        }
+        let is_included = |name: &str| namespace.is_none_or(|wanted| wanted == name);
+        let mut waiting: Vec<_> = self.waiting_in(is_included, selector).collect();
         waiting.sort_by_key(|explanation| explanation.id);
         waiting
+    }
+
+    /// The same, one by one and in no order.
+    pub fn waiting_in(
+        &self,
+        is_included: impl Fn(&str) -> bool,
+        selector: &Selector,
+    ) -> impl Iterator<Item = Explanation<'a>> {
+        let ownerless = self
+            .snapshot
+            .workloads
+            .all()
+            .filter(|workload| self.graph.owner_of(workload).is_none());
+        let subjects =
+            self.graph.roots().map(Subject::Node).chain(ownerless.map(Subject::Workload));
+        subjects.filter(move |&subject| is_included(self.graph.id(subject).namespace)).filter_map(
+            move |subject| {
+                let mut units = self.graph.units(subject);
+                units.retain(|unit| {
+                    self.concerns_kueue(unit)
+                        && selector.matches(&self.labels(subject, unit, selector))
+                });
+                Some(self.explanation(subject, &units))
+                    .filter(|explanation| explanation.obstacle().is_some())
+            },
+        )
+    }
+
+    pub fn reference(&self, explanation: &Explanation<'a>) -> Reference<'a> {
+        self.graph.reference(explanation.subject)
+    }
+
+    /// The ClusterQueue that it waits in, if that exists.
+    pub fn queue_of(&self, explanation: &Explanation<'a>) -> Option<&'a str> {
+        let workloads =
+            self.graph.units(explanation.subject).into_iter().flat_map(|unit| unit.workloads);
+        let mut names = workloads.filter_map(|workload| self.snapshot.cluster_queue_name(workload));
+        names.find(|name| self.snapshot.cluster_queues.named(name).found().is_some())
     }
 
     fn labels(&self, subject: Subject<'a>, unit: &Unit<'a>, selector: &Selector) -> Labels {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::k8s::{meta::InternedLabels, node};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(from = "node::Node")]
 pub struct Node {
     without_labels: node::Node,

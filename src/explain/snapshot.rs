@@ -229,8 +229,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Removes every object of a kind, and notes why the kind is now unknown.
-    pub(super) fn forget_kind(&mut self, group: &str, kind: &str, why: String) {
+    /// Removes every object of a kind, which is then unknown.
+    pub(super) fn forget_kind(&mut self, group: &str, kind: &str) {
         self.for_each_table(group, kind, |table| _ = table.set_health(Health::Unread));
         self.objects.remove_kind(group, kind);
         if (group, kind) == POD {
@@ -239,7 +239,6 @@ impl Snapshot {
             self.events = Events::default();
         }
         self.sight.read.remove(kind);
-        self.sight.unread.insert(kind.to_owned(), why);
     }
 
     /// Whether the kind is only looked up, and is never what runs pods.

@@ -59,6 +59,14 @@ fn without_version(group: &str) -> &str {
 }
 
 impl Target {
+    /// The part before the slash.
+    pub fn kind(&self) -> String {
+        match self.group.as_deref() {
+            None | Some("") => self.word.clone(),
+            Some(group) => format!("{}.{group}", self.word),
+        }
+    }
+
     /// Like kubectl, takes the start of a group for the whole.
     pub fn allows_group(&self, group: &str) -> bool {
         self.group.as_deref().is_none_or(|typed| {
@@ -81,9 +89,6 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.group.as_deref() {
-            None | Some("") => write!(f, "{}/{}", self.word, self.name),
-            Some(group) => write!(f, "{}.{group}/{}", self.word, self.name),
-        }
+        write!(f, "{}/{}", self.kind(), self.name)
     }
 }

@@ -81,7 +81,7 @@ impl fmt::Display for Id<'_> {
 }
 
 /// Managed fields are large, so they are skipped unless `Fields` is a type that reads them.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "Fields: Default + Deserialize<'de>")]
 pub struct Meta<Fields = Unread> {
     pub name: String,
@@ -184,7 +184,7 @@ pub struct PlainStatus {
 }
 
 /// The usual shape of an object.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(
     bound = "Spec: Default + Deserialize<'de>, Status: Default + Deserialize<'de>, Fields: Default + Deserialize<'de>"
 )]

@@ -13,7 +13,7 @@ pub const OS_LABEL: &str = "kubernetes.io/os";
 
 pub type Node = Resource<NodeSpec, NodeStatus>;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct NodeSpec {
     #[serde(deserialize_with = "or_default")]
@@ -22,7 +22,7 @@ pub struct NodeSpec {
     pub taints: Vec<Taint>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct NodeStatus {
     #[serde(deserialize_with = "or_default")]
@@ -31,7 +31,7 @@ pub struct NodeStatus {
     conditions: Vec<NodeCondition>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct NodeCondition {
     r#type: String,

@@ -11,12 +11,9 @@ use k8s_openapi::{
 use kube::{Api, Client, api::PostParams};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{
-    api::names::STEWARD,
-    client::{
-        backoff::Backoff,
-        requests::{CallError, timely},
-    },
+use crate::client::{
+    backoff::Backoff,
+    requests::{CallError, timely},
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -24,6 +21,7 @@ const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
 
 pub struct Elector {
     leases: Api<Lease>,
+    name: &'static str,
     identity: String,
     duration: Duration,
     /// If another replica holds the Lease: the version that we last saw, and when it expires.
@@ -33,11 +31,11 @@ pub struct Elector {
 }
 
 impl Elector {
-    pub fn new(client: Client, namespace: &str, duration: Duration) -> Self {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| STEWARD.to_owned());
+    pub fn new(client: Client, namespace: &str, name: &'static str, duration: Duration) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.to_owned());
         let identity = format!("{host}_{:08x}", fastrand::u32(..));
         let leases = Api::namespaced(client, namespace);
-        Self { leases, identity, duration, rival: None, renewed: Instant::now() }
+        Self { leases, name, identity, duration, rival: None, renewed: Instant::now() }
     }
 
     pub async fn acquire(&mut self) {
@@ -85,10 +83,10 @@ impl Elector {
         let release = async {
             // A renewal that was cut off may still land between our read and our write.
             while let Some(mut lease) =
-                self.leases.get_opt(STEWARD).await?.filter(|lease| holder(lease) == self.identity)
+                self.leases.get_opt(self.name).await?.filter(|lease| holder(lease) == self.identity)
             {
                 lease.spec.get_or_insert_default().holder_identity = None;
-                match self.leases.replace(STEWARD, &PostParams::default(), &lease).await {
+                match self.leases.replace(self.name, &PostParams::default(), &lease).await {
                     Err(kube::Error::Api(status)) if status.is_conflict() => {}
                     result => return result.map(drop),
                 }
@@ -106,7 +104,7 @@ impl Elector {
 
     /// Takes or renews the Lease. False while another replica holds it.
     async fn claim(&mut self) -> Result<bool, CallError> {
-        let found = timely(self.leases.get_opt(STEWARD)).await?;
+        let found = timely(self.leases.get_opt(self.name)).await?;
         let now = Instant::now();
         // The holder of a Lease that was deleted may not know it yet, so `rival` then stands.
         if let Some(lease) = &found {
@@ -126,7 +124,7 @@ impl Elector {
 
         let (exists, mut lease) = (found.is_some(), found.unwrap_or_default());
         let renewal = holder(&lease) == self.identity;
-        lease.metadata.name = Some(STEWARD.to_owned());
+        lease.metadata.name = Some(self.name.to_owned());
         let spec = lease.spec.get_or_insert_default();
         spec.renew_time = Some(MicroTime(Timestamp::now()));
         spec.lease_duration_seconds =
@@ -139,7 +137,7 @@ impl Elector {
         }
         let params = PostParams::default();
         let written = if exists {
-            timely(self.leases.replace(STEWARD, &params, &lease)).await
+            timely(self.leases.replace(self.name, &params, &lease)).await
         } else {
             timely(self.leases.create(&params, &lease)).await
         };

@@ -15,14 +15,6 @@ const BUCKETS: [f64; 10] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Hook {
-    LabelJob,
-    SteerWorkload,
-    MutateNotebook,
-    WarnQueue,
-}
-
-#[derive(Clone, Copy, Debug)]
 pub(super) enum Outcome {
     Allowed,
     Warned,
@@ -42,24 +34,9 @@ pub(crate) struct Metrics {
 /// One request. It is counted when dropped, so one that the API server gave up on is counted too.
 pub(super) struct Observation<'a> {
     metrics: &'a Metrics,
-    hook: Hook,
+    hook: &'static str,
     started: Instant,
     pub outcome: Outcome,
-}
-
-impl Hook {
-    pub const ALL: [Self; 4] =
-        [Self::LabelJob, Self::SteerWorkload, Self::MutateNotebook, Self::WarnQueue];
-
-    /// Also its path.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::LabelJob => "label-job",
-            Self::SteerWorkload => "steer-workload",
-            Self::MutateNotebook => "mutate-notebook",
-            Self::WarnQueue => "warn-queue",
-        }
-    }
 }
 
 impl Outcome {
@@ -98,25 +75,22 @@ impl Metrics {
     }
 
     /// A counter that first appears at 1 hides that increase from Prometheus.
-    pub(super) fn start_at_zero(&self) {
-        for hook in Hook::ALL {
-            let webhook = ("webhook", hook.name());
-            drop(self.seconds.get_or_create(&[webhook]));
-            for outcome in Outcome::NAMES {
-                self.requests.get_or_create(&[webhook, ("outcome", outcome)]).inc_by(0);
-            }
+    pub(super) fn start_at_zero(&self, hook: &'static str) {
+        let webhook = ("webhook", hook);
+        drop(self.seconds.get_or_create(&[webhook]));
+        for outcome in Outcome::NAMES {
+            self.requests.get_or_create(&[webhook, ("outcome", outcome)]).inc_by(0);
         }
     }
 
-    pub(super) fn observe(&self, hook: Hook) -> Observation<'_> {
+    pub(super) fn observe(&self, hook: &'static str) -> Observation<'_> {
         Observation { metrics: self, hook, started: Instant::now(), outcome: Outcome::Abandoned }
     }
 }
 
 impl Drop for Observation<'_> {
     fn drop(&mut self) {
-        let (webhook, outcome) =
-            (("webhook", self.hook.name()), Outcome::NAMES[self.outcome as usize]);
+        let (webhook, outcome) = (("webhook", self.hook), Outcome::NAMES[self.outcome as usize]);
         self.metrics.requests.get_or_create(&[webhook, ("outcome", outcome)]).inc();
         self.metrics
             .seconds

@@ -1,6 +1,6 @@
 //! The admission webhooks.
 //!
-//! `server` takes a `review` off the wire and hands it to `label`, `steering`, `notebook` or
+//! `server` takes a `review` off the wire and `operator` hands it to `label`, `steering`, `notebook` or
 //! `queue`. Each looks up what it needs in a `cache`, its own or one of `kueue` or `routing`, and
 //! then decides in pure functions.
 
@@ -12,6 +12,7 @@ mod kueue;
 mod label;
 mod metrics;
 pub(crate) mod notebook;
+mod operator;
 mod plain_kueue;
 mod queue;
 mod review;
@@ -22,4 +23,6 @@ mod steering;
 
 pub use certificate::CertificateSource;
 pub(crate) use metrics::Metrics;
-pub use server::Webhooks;
+pub use operator::OperatorHooks;
+pub use review::{MAX_JSON_VALUES, Request, Verdict};
+pub use server::{Hooks, Webhooks};

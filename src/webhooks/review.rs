@@ -13,7 +13,7 @@ use crate::text::{clipped, printable};
 const MAX_WARNINGS: usize = 10;
 const MAX_TEXT_LENGTH: usize = 1024;
 /// Parsed, each JSON value takes far more memory than its text. A usual object has a few hundred.
-const MAX_JSON_VALUES: usize = 20_000;
+pub const MAX_JSON_VALUES: usize = 20_000;
 
 #[derive(Debug, Deserialize)]
 pub struct Review<'a> {
@@ -35,6 +35,19 @@ pub struct Request<'a> {
     #[serde(borrow)]
     pub old_object: Option<&'a RawValue>,
     pub options: Option<Options>,
+    #[serde(default)]
+    pub dry_run: bool,
+    #[serde(default)]
+    pub user_info: UserInfo,
+    /// What follows the webhook's name in the path.
+    #[serde(skip)]
+    pub key: &'a str,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct UserInfo {
+    pub username: String,
 }
 
 #[derive(Debug, Deserialize)]

@@ -10,6 +10,7 @@ use std::{
 use axum::{
     Json, Router,
     body::{Body, Bytes, HttpBody},
+    extract::Path,
     http::StatusCode,
     routing::post,
 };
@@ -21,15 +22,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::{
     cache::with_deadline,
     certificate::{self, Certificate, CertificateSource},
-    default_queue::DefaultQueue,
-    kueue::Kueue,
-    label,
-    metrics::{Hook, Metrics, Outcome},
-    notebook::MutateNotebook,
-    queue,
-    review::{Review, Verdict},
-    routing::Routing,
-    steering::SteerWorkload,
+    metrics::{Metrics, Outcome},
+    review::{Request, Review, Verdict},
 };
 use crate::text::clipped;
 
@@ -53,58 +47,68 @@ pub enum Error {
     Serve(#[source] io::Error),
 }
 
-/// All of our webhooks, on a port that already listens.
-pub struct Webhooks {
-    server: Server<SocketAddr>,
-    certificate: Certificate,
-    hooks: Hooks,
+/// The webhooks of one program.
+pub trait Hooks: Send + Sync + 'static {
+    type Hook: Copy + Send + Sync;
+    /// Each with its name, which is also its path.
+    const ALL: &[(&str, Self::Hook)];
+    /// The configurations that call them, by resource and name.
+    const CONFIGURATIONS: &[(&str, &str)];
+
+    fn review(
+        &self,
+        hook: Self::Hook,
+        request: &Request<'_>,
+    ) -> impl Future<Output = Verdict> + Send;
+
+    /// Runs for as long as they are served.
+    async fn keep_in_sync(&self) -> !;
 }
 
-struct Hooks {
-    client: Client,
-    notebook: MutateNotebook,
-    steering: SteerWorkload,
-    kueue: Kueue,
-    routing: Routing,
+/// Webhooks on a port that already listens.
+pub struct Webhooks<H> {
+    server: Server<SocketAddr>,
+    certificate: Certificate,
+    handler: Handler<H>,
+}
+
+struct Handler<H> {
+    hooks: H,
     large_bodies: Semaphore,
     metrics: Metrics,
 }
 
 type Refusal = (StatusCode, String);
 
-impl Webhooks {
+impl<H: Hooks> Webhooks<H> {
     pub(crate) async fn bind(
-        client: Client,
+        client: &Client,
+        hooks: H,
         address: SocketAddr,
         certificate: CertificateSource,
         metrics: Metrics,
     ) -> Result<Self, Error> {
-        let certificate = Certificate::load(&client, certificate).await?;
+        let certificate = Certificate::load(client, certificate, H::CONFIGURATIONS).await?;
         let server = TcpListener::bind(address)
             .and_then(axum_server::from_tcp)
             .map_err(|error| Error::Listen(address, error))?;
-        metrics.start_at_zero();
-        let hooks = Hooks {
-            notebook: MutateNotebook::new(client.clone()),
-            steering: SteerWorkload::new(client.clone()),
-            kueue: Kueue::new(client.clone()),
-            routing: Routing::new(client.clone()),
-            client,
-            large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
-            metrics,
-        };
-        Ok(Self { server, certificate, hooks })
+        H::ALL.iter().for_each(|(name, _)| metrics.start_at_zero(name));
+        let handler =
+            Handler { hooks, large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE), metrics };
+        Ok(Self { server, certificate, handler })
     }
 
     /// Serves until `shutdown`, and then finishes the requests that have begun.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self { server, certificate, hooks } = self;
-        let hooks = Arc::new(hooks);
-        let mut routes = Router::new();
-        for hook in Hook::ALL {
-            let hooks = hooks.clone();
-            let answer = move |body: Body| async move { hooks.answer(hook, body).await };
-            routes = routes.route(&format!("/{}", hook.name()), post(answer));
+        let Self { server, certificate, handler } = self;
+        let (handler, mut routes) = (Arc::new(handler), Router::new());
+        for &(name, hook) in H::ALL {
+            let handler = handler.clone();
+            let answer = post(move |key: Option<Path<String>>, body: Body| async move {
+                handler.answer(name, hook, key.as_ref().map_or("", |key| key), body).await
+            });
+            routes = routes.route(&format!("/{name}"), answer.clone());
+            routes = routes.route(&format!("/{name}/{{key}}"), answer);
         }
         let tls = RustlsAcceptor::new(certificate.config())
             .handshake_timeout(PATIENCE)
@@ -124,39 +128,36 @@ impl Webhooks {
         tokio::select! {
             ended = server.serve(routes.into_make_service()) => ended.map_err(Error::Serve),
             never = drain => never,
-            never = certificate.keep_fresh(&hooks.metrics) => never,
-            never = hooks.notebook.keep_in_sync() => never,
-            never = hooks.steering.keep_in_sync() => never,
-            never = hooks.routing.keep_in_sync() => never,
-            never = hooks.kueue.keep_in_sync() => never,
+            never = certificate.keep_fresh(&handler.metrics) => never,
+            never = handler.hooks.keep_in_sync() => never,
         }
     }
 }
 
-impl Hooks {
-    async fn answer(&self, hook: Hook, body: Body) -> Result<Json<Value>, Refusal> {
-        let mut observation = self.metrics.observe(hook);
-        let answer = with_deadline(self.review(hook, body)).await;
+impl<H: Hooks> Handler<H> {
+    async fn answer(
+        &self,
+        name: &'static str,
+        hook: H::Hook,
+        key: &str,
+        body: Body,
+    ) -> Result<Json<Value>, Refusal> {
+        let mut observation = self.metrics.observe(name);
+        let answer = with_deadline(self.review(hook, key, body)).await;
         observation.outcome = answer.as_ref().map_or(Outcome::Invalid, |(outcome, _)| *outcome);
         answer.map(|(_, review)| Json(review))
     }
 
-    async fn review(&self, hook: Hook, body: Body) -> Result<(Outcome, Value), Refusal> {
+    async fn review(
+        &self,
+        hook: H::Hook,
+        key: &str,
+        body: Body,
+    ) -> Result<(Outcome, Value), Refusal> {
         let (body, _turn) = self.receive(body).await?;
         let Review { request } = serde_json::from_slice(&body).map_err(malformed)?;
-        let Self { client, kueue, routing, .. } = self;
-        let default_queue = DefaultQueue { client, kueue, routing };
-        let verdict = match hook {
-            // It reads only the metadata.
-            Hook::LabelJob => label::review(&request, &default_queue).await,
-            _ if request.is_too_intricate() => Verdict::unchanged([
-                "This object has too many fields for queue-steward, which left it alone."
-                    .to_owned(),
-            ]),
-            Hook::SteerWorkload => self.steering.review(&request, kueue, routing).await,
-            Hook::MutateNotebook => self.notebook.review(&request, kueue).await,
-            Hook::WarnQueue => queue::review(&request, kueue, &default_queue).await,
-        };
+        let request = Request { key, ..request };
+        let verdict = self.hooks.review(hook, &request).await;
         Ok((Outcome::of(&verdict), verdict.into_review(&request.uid).map_err(malformed)?))
     }
 

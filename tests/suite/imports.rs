@@ -11,7 +11,7 @@ use std::{
 use regex::Regex;
 
 /// Each may use those on earlier lines.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["text"],
     &["k8s", "terminal"],
     &["kueue"],
@@ -23,6 +23,7 @@ const LAYERS: [&[&str]; 12] = [
     &["steering"],
     &["plan", "webhooks", "explain"],
     &["operator"],
+    &["explainer"],
     &["cli"],
 ];
 

@@ -22,6 +22,8 @@ pub const ADMIN: &str = "admin";
 pub const USER: &str = "user";
 /// Has exactly the rights of `deploy/base/rbac.yaml`.
 pub const OPERATOR: &str = "system:serviceaccount:queue-steward:queue-steward";
+/// Has exactly the rights of `deploy/base/explainer-rbac.yaml`, once that is applied.
+pub const EXPLAINER: &str = "system:serviceaccount:queue-steward:queue-steward-explainer";
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -211,7 +213,12 @@ fn write_credentials(scratch: &Scratch) {
     scratch.write("server.key", server.signing_key.serialize_pem());
     scratch.write("accounts.pub", server.signing_key.public_key_pem());
     let secret = format!("{:032x}", fastrand::u128(..));
-    let users = [(ADMIN, "system:masters"), (USER, "users"), (OPERATOR, "system:serviceaccounts")];
+    let users = [
+        (ADMIN, "system:masters"),
+        (USER, "users"),
+        (OPERATOR, "system:serviceaccounts"),
+        (EXPLAINER, "system:serviceaccounts"),
+    ];
     let rows = users.map(|(user, group)| format!("{secret}-{user},{user},{user},{group}\n"));
     scratch.write("tokens.csv", rows.concat());
     scratch.write("secret", secret);
@@ -219,14 +226,14 @@ fn write_credentials(scratch: &Scratch) {
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
         "omitStages": ["RequestReceived"],
-        "rules": [{"level": "Metadata", "users": [USER, OPERATOR]}],
+        "rules": [{"level": "Metadata", "users": [USER, OPERATOR, EXPLAINER]}],
     });
     scratch.write("audit.json", policy.to_string());
 }
 
 fn write_kubeconfig(scratch: &Scratch, user: &str, port: u16) -> PathBuf {
     let secret = std::fs::read_to_string(scratch.path("secret")).unwrap();
-    let namespace = if user == OPERATOR { "queue-steward" } else { "default" };
+    let namespace = if [OPERATOR, EXPLAINER].contains(&user) { "queue-steward" } else { "default" };
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod control_plane;
 pub mod crds;
+pub mod explainer;
 pub mod fleet;
 pub mod install;
 pub mod notebooks;

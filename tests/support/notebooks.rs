@@ -39,7 +39,14 @@ pub fn webhook_configurations() -> Vec<Value> {
 
 /// The shipped configurations, with a loopback URL in place of the Service. `authority` is PEM.
 pub fn webhooks_on_loopback(port: u16, authority: Option<&str>) -> Vec<Value> {
-    let mut configurations = webhook_configurations();
+    on_loopback(webhook_configurations(), port, authority)
+}
+
+pub fn on_loopback(
+    mut configurations: Vec<Value>,
+    port: u16,
+    authority: Option<&str>,
+) -> Vec<Value> {
     for configuration in &mut configurations {
         for webhook in configuration["webhooks"].as_array_mut().unwrap() {
             let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap();

@@ -1,4 +1,4 @@
-//! A running `queue-steward run`.
+//! A running `queue-steward run`, or `queue-steward explainer`.
 
 use std::{
     io::{Read, Write},
@@ -34,13 +34,23 @@ impl Operator {
         kubeconfig: &Path,
         args: &[&str],
     ) -> Self {
+        let has_settle = args.iter().any(|arg| arg.starts_with("--settle"));
+        let settle: &[&str] = if has_settle { &[] } else { &["--settle=300ms"] };
+        let args = [&["run"], args, settle].concat();
+        Self::serve(binary, plane, kubeconfig, &args).await
+    }
+
+    /// `args` begin with `run` or `explainer`.
+    pub async fn serve(
+        binary: &Path,
+        plane: &ControlPlane,
+        kubeconfig: &Path,
+        args: &[&str],
+    ) -> Self {
         let http_port = free_port();
         let mut command = steward::command_of(binary);
-        command.arg("run").arg("--kubeconfig").arg(kubeconfig);
-        command.arg(format!("--http-bind=127.0.0.1:{http_port}")).args(args);
-        if !args.iter().any(|arg| arg.starts_with("--settle")) {
-            command.arg("--settle=300ms");
-        }
+        command.args(args).arg("--kubeconfig").arg(kubeconfig);
+        command.arg(format!("--http-bind=127.0.0.1:{http_port}"));
         let log = plane.scratch.path(&format!("operator-{http_port}.log"));
         let mut operator = Self { process: Process::start(&mut command, &log), http_port };
         eventually("the operator to be ready", async || {

@@ -128,6 +128,11 @@ spec:
         displayName: Decisions
         path: decisions
       version: v1alpha1
+    - description: A question about the queued work of one namespace. Create it with --dry-run=server, and it comes back with its answer. None is ever stored.
+      displayName: Queue Review
+      kind: QueueReview
+      name: queuereviews.queue-steward.io
+      version: v1alpha1
   description: |
     Keeps the `Kueue` resource in step with the installed kueue-operator release, the job operators
     beside it, the DRA drivers and the feature gates, and says why each setting is what it is. It
@@ -474,6 +479,214 @@ spec:
           - list
           - watch
         serviceAccountName: queue-steward
+      - rules:
+        - apiGroups:
+          - ''
+          resources:
+          - events
+          - limitranges
+          - namespaces
+          - nodes
+          - persistentvolumeclaims
+          - persistentvolumes
+          - pods
+          - resourcequotas
+          - serviceaccounts
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - apps
+          resources:
+          - daemonsets
+          - deployments
+          - replicasets
+          - statefulsets
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - batch
+          resources:
+          - cronjobs
+          - jobs
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - kueue.x-k8s.io
+          resources:
+          - admissionchecks
+          - clusterqueues
+          - cohorts
+          - localqueues
+          - resourceflavors
+          - topologies
+          - workloadpriorityclasses
+          - workloads
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - kueue.openshift.io
+          resources:
+          - kueues
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - queue-steward.io
+          resources:
+          - datasciencestacks
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - scheduling.k8s.io
+          resources:
+          - priorityclasses
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - node.k8s.io
+          resources:
+          - runtimeclasses
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - resource.k8s.io
+          resources:
+          - deviceclasses
+          - resourceclaims
+          - resourceclaimtemplates
+          - resourceslices
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - machine.openshift.io
+          resources:
+          - machinesets
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - cluster.x-k8s.io
+          resources:
+          - machinedeployments
+          - machinesets
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - karpenter.sh
+          resources:
+          - nodepools
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - infrastructure.opendatahub.io
+          resources:
+          - hardwareprofiles
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - kubeflow.org
+          resources:
+          - jaxjobs
+          - mpijobs
+          - notebooks
+          - paddlejobs
+          - pytorchjobs
+          - tfjobs
+          - xgboostjobs
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - trainer.kubeflow.org
+          resources:
+          - trainjobs
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - ray.io
+          resources:
+          - rayclusters
+          - rayjobs
+          - rayservices
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - sparkoperator.k8s.io
+          resources:
+          - sparkapplications
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - workload.codeflare.dev
+          resources:
+          - appwrappers
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - jobset.x-k8s.io
+          resources:
+          - jobsets
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - leaderworkerset.x-k8s.io
+          resources:
+          - leaderworkersets
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - ''
+          resourceNames:
+          - kueue-manager-config
+          resources:
+          - configmaps
+          verbs:
+          - list
+        - apiGroups:
+          - ''
+          resources:
+          - events
+          verbs:
+          - create
+          - patch
+        - apiGroups:
+          - admissionregistration.k8s.io
+          resources:
+          - validatingwebhookconfigurations
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - admissionregistration.k8s.io
+          resourceNames:
+          - queue-steward-explainer
+          resources:
+          - mutatingwebhookconfigurations
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        serviceAccountName: queue-steward-explainer
       deployments:
       - label:
           app.kubernetes.io/name: queue-steward
@@ -549,6 +762,71 @@ spec:
                 seccompProfile:
                   type: RuntimeDefault
               serviceAccountName: queue-steward
+      - label:
+          app.kubernetes.io/name: queue-steward
+        name: queue-steward-explainer
+        spec:
+          replicas: 1
+          selector:
+            matchLabels:
+              app.kubernetes.io/name: queue-steward-explainer
+          strategy:
+            rollingUpdate:
+              maxSurge: 1
+              maxUnavailable: 0
+            type: RollingUpdate
+          template:
+            metadata:
+              labels:
+                app.kubernetes.io/name: queue-steward-explainer
+            spec:
+              containers:
+              - args:
+                - explainer
+                - --leader-elect
+                - --log-format=json
+                - --http-bind=0.0.0.0:8080
+                - --webhook-bind=0.0.0.0:9443
+                - --webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs
+                image: example.com/queue-steward:0.1.0
+                livenessProbe:
+                  httpGet:
+                    path: /healthz
+                    port: http
+                  periodSeconds: 20
+                  timeoutSeconds: 10
+                name: queue-steward-explainer
+                ports:
+                - containerPort: 8080
+                  name: http
+                - containerPort: 9443
+                  name: webhook
+                readinessProbe:
+                  httpGet:
+                    path: /readyz
+                    port: http
+                  periodSeconds: 5
+                  timeoutSeconds: 5
+                resources:
+                  limits:
+                    memory: 384Mi
+                  requests:
+                    cpu: 10m
+                    memory: 96Mi
+                securityContext:
+                  allowPrivilegeEscalation: false
+                  capabilities:
+                    drop:
+                    - ALL
+                  readOnlyRootFilesystem: true
+                terminationMessagePolicy: FallbackToLogsOnError
+              nodeSelector:
+                kubernetes.io/os: linux
+              securityContext:
+                runAsNonRoot: true
+                seccompProfile:
+                  type: RuntimeDefault
+              serviceAccountName: queue-steward-explainer
     strategy: deployment
   installModes:
   - supported: false
@@ -588,6 +866,7 @@ spec:
         operator: NotIn
         values:
         - queue-steward
+        - queue-steward-explainer
     rules:
     - apiGroups:
       - ''
@@ -856,3 +1135,138 @@ spec:
     timeoutSeconds: 2
     type: ValidatingAdmissionWebhook
     webhookPath: /warn-queue
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: queue-steward-explainer
+    failurePolicy: Fail
+    generateName: check-review.queue-steward.io
+    rules:
+    - apiGroups:
+      - queue-steward.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      resources:
+      - queuereviews
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 10
+    type: ValidatingAdmissionWebhook
+    webhookPath: /check-review
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: queue-steward-explainer
+    failurePolicy: Ignore
+    generateName: warn-hopeless.queue-steward.io
+    objectSelector:
+      matchExpressions:
+      - key: kueue.x-k8s.io/queue-name
+        operator: Exists
+      - key: pod-template-hash
+        operator: DoesNotExist
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - deployments
+      - statefulsets
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - jobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - jaxjobs
+      - notebooks
+      - paddlejobs
+      - pytorchjobs
+      - tfjobs
+      - xgboostjobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      - v2beta1
+      operations:
+      - CREATE
+      resources:
+      - mpijobs
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      resources:
+      - trainjobs
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - rayclusters
+      - rayjobs
+      - rayservices
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      resources:
+      - sparkapplications
+    - apiGroups:
+      - workload.codeflare.dev
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      resources:
+      - appwrappers
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - v1alpha2
+      operations:
+      - CREATE
+      resources:
+      - jobsets
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - leaderworkersets
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 2
+    type: ValidatingAdmissionWebhook
+    webhookPath: /warn-hopeless

@@ -6,6 +6,7 @@ PrometheusRule:
     - alert: QueueStewardDown
       annotations:
         description: Kueue still admits jobs, but its configuration no longer follows the cluster, new jobs are not steered and new notebooks get no hardware profile. Look at the pods of the Deployment queue-steward.
+        runbook_url: docs/reference/metrics.md#alerts
         summary: No replica of queue-steward answers.
       expr: absent(up{job="queue-steward-metrics"} == 1)
       for: 10m
@@ -14,6 +15,7 @@ PrometheusRule:
     - alert: QueueStewardNoLeader
       annotations:
         description: Nothing is being kept in step. The log of either pod in {{ $labels.namespace }} says why it cannot take the Lease.
+        runbook_url: docs/reference/metrics.md#alerts
         summary: queue-steward runs, but no replica holds the Lease.
       expr: max by (namespace) (queue_steward_leader) == 0
       for: 10m
@@ -22,6 +24,7 @@ PrometheusRule:
     - alert: QueueStewardNotReady
       annotations:
         description: Something that it asks for is not in force. The Ready condition in `kubectl describe dss default` gives the reason and the fix.
+        runbook_url: docs/reference/metrics.md#alerts
         summary: The DataScienceStack is not ready.
       expr: min by (namespace) (queue_steward_condition{type="Ready"}) < 1
       for: 15m
@@ -30,6 +33,7 @@ PrometheusRule:
     - alert: QueueStewardKueueDegraded
       annotations:
         description: Workloads may not be admitted. The KueueAvailable condition in `kubectl describe dss default` quotes kueue-operator.
+        runbook_url: docs/reference/metrics.md#alerts
         summary: Kueue is degraded or unavailable.
       expr: max by (namespace) (queue_steward_condition{type="KueueAvailable"} == 0)
       for: 10m
@@ -38,6 +42,7 @@ PrometheusRule:
     - alert: QueueStewardDrift
       annotations:
         description: queue-steward sees a difference that it may not correct. `queue-steward plan` says what it is.
+        runbook_url: docs/reference/metrics.md#alerts
         summary: Kueue's configuration or queues no longer match the cluster.
       expr: max by (namespace) (queue_steward_decision_reasons{reason="Drift"}) > 0
       for: 1h
@@ -46,6 +51,7 @@ PrometheusRule:
     - alert: QueueStewardWatchFailing
       annotations:
         description: Settings that depend on them stay as they are. The leader's log has the cause.
+        runbook_url: docs/reference/metrics.md#alerts
         summary: queue-steward cannot read {{ $labels.resource }}.
       expr: min by (namespace, resource) (queue_steward_watch_healthy) == 0
       for: 15m
@@ -54,6 +60,7 @@ PrometheusRule:
     - alert: QueueStewardWritesFailing
       annotations:
         description: The leader's log has the API server's answer.
+        runbook_url: docs/reference/metrics.md#alerts
         summary: The writes of queue-steward keep failing.
       expr: sum by (namespace) (increase(queue_steward_errors_total{operation=~"write|status"}[10m])) > 0
       for: 20m
@@ -62,6 +69,7 @@ PrometheusRule:
     - alert: QueueStewardCertificateFailing
       annotations:
         description: The webhooks fail open, so jobs may go unsteered without any error. The log of either pod has the cause.
+        runbook_url: docs/reference/metrics.md#alerts
         summary: queue-steward cannot keep the certificate of its webhooks.
       expr: max by (namespace) (queue_steward_webhook_certificate_failing) > 0
       for: 15m
@@ -70,10 +78,49 @@ PrometheusRule:
     - alert: QueueStewardRestartsKueueOften
       annotations:
         description: Something that the Kueue resource depends on keeps changing, or another writer keeps undoing it. The events in `kubectl describe dss default` show what.
+        runbook_url: docs/reference/metrics.md#alerts
         summary: queue-steward has restarted Kueue more than five times in an hour.
       expr: sum by (namespace) (increase(queue_steward_kueue_restarts_total[1h])) > 5
       labels:
         severity: warning
+  - name: queue-steward-explainer
+    rules:
+    - alert: QueueStewardExplainerNotReady
+      annotations:
+        description: Jobs still run, but nobody is told why one waits.
+        runbook_url: docs/guides/alerts.md#queuestewardexplainernotready
+        summary: The explainer is down, or cannot read the cluster.
+      expr: max by (namespace) (queue_steward_explainer_ready) == 0 or max by (namespace) (up{job="queue-steward-explainer-metrics"}) == 0
+      for: 15m
+      labels:
+        severity: warning
+    - alert: QueueStewardWorkCannotStart
+      annotations:
+        description: '`queue-steward explain -A` names each job, and its fix.'
+        runbook_url: docs/guides/alerts.md#queuestewardworkcannotstart
+        summary: Work will never start, because of {{ $labels.reason }}.
+      expr: max by (queue, reason) (queue_steward_waiting_jobs{waiting_helps="no"}) > 0
+      for: 30m
+      labels:
+        severity: info
+    - alert: QueueStewardQuotaHeldWithoutNode
+      annotations:
+        description: Other jobs cannot have that quota. `queue-steward usage` names the work.
+        runbook_url: docs/guides/alerts.md#queuestewardquotaheldwithoutnode
+        summary: Work holds quota in {{ $labels.queue }}, and its pods find no node.
+      expr: max by (queue) (queue_steward_quota_without_node) > 0
+      for: 30m
+      labels:
+        severity: warning
+    - alert: QueueStewardDevicesIdleWhileWorkWaits
+      annotations:
+        description: '`queue-steward usage` shows whether they are stranded, or out of a queue''s reach.'
+        runbook_url: docs/guides/alerts.md#queuestewarddevicesidlewhileworkwaits
+        summary: '{{ $value }} {{ $labels.resource }} are idle while jobs wait for some.'
+      expr: sum by (resource) (max by (flavor, resource) (queue_steward_idle_devices)) > 0 and max by (resource) (queue_steward_waiting_devices) > 0
+      for: 2h
+      labels:
+        severity: info
 ServiceMonitor:
   endpoints:
   - interval: 30s

@@ -18,6 +18,11 @@ labels:
   {{- include "queue-steward.labels" (first .) | nindent 2 }}
 {{- end }}
 
+{{/* The name of each Deployment that is installed, as JSON. */}}
+{{- define "queue-steward.programs" -}}
+["queue-steward"{{ if .Values.explainer.enabled }}, "queue-steward-explainer"{{ end }}]
+{{- end }}
+
 {{- define "queue-steward.image" -}}
 {{- if .Values.image.digest -}}
 {{ .Values.image.repository }}@{{ .Values.image.digest }}

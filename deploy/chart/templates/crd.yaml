@@ -12,3 +12,15 @@ metadata:
 spec:
   {{- toYaml $crd.spec | nindent 2 }}
 {{- end }}
+{{- if and .Values.crds.install .Values.explainer.enabled .Values.webhooks.enabled }}
+{{- $crd := .Files.Get "generated/queue-review.yaml" | fromYaml }}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: {{ $crd.metadata.name }}
+  labels:
+    {{- include "queue-steward.labels" . | nindent 4 }}
+spec:
+  {{- toYaml $crd.spec | nindent 2 }}
+{{- end }}

@@ -1,13 +1,16 @@
+{{- range $name := include "queue-steward.programs" . | fromJsonArray }}
+---
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "queue-steward.metadata" (list . "queue-steward-metrics") | nindent 2 }}
+  {{- include "queue-steward.metadata" (list $ (print $name "-metrics")) | nindent 2 }}
     app.kubernetes.io/component: metrics
 spec:
   selector:
-    app.kubernetes.io/name: queue-steward
+    app.kubernetes.io/name: {{ $name }}
   ports:
     - {name: http, port: 8080, targetPort: 8080}
+{{- end }}
 {{- if .Values.monitoring.enabled }}
 {{- range $kind, $spec := .Files.Get "generated/monitoring.yaml" | fromYaml }}
 ---
@@ -19,6 +22,6 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  {{- toYaml $spec | nindent 2 }}
+  {{- toYaml $spec | replace "runbook_url: " (print "runbook_url: " $.Values.monitoring.sourceUrl) | nindent 2 }}
 {{- end }}
 {{- end }}

@@ -1,14 +1,16 @@
 {{- if .Values.webhooks.enabled }}
+{{- range $name := include "queue-steward.programs" . | fromJsonArray }}
+---
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "queue-steward.metadata" (list . "queue-steward-webhook") | nindent 2 }}
+  {{- include "queue-steward.metadata" (list $ (print $name "-webhook")) | nindent 2 }}
 spec:
   selector:
-    app.kubernetes.io/name: queue-steward
+    app.kubernetes.io/name: {{ $name }}
   ports:
     - {name: webhook, port: 443, targetPort: 9443}
-{{- range (.Files.Get "generated/webhooks.yaml" | fromYaml).configurations }}
+{{- range get ($.Files.Get "generated/webhooks.yaml" | fromYaml) $name }}
 {{- range .webhooks }}
 {{- $_ := set .clientConfig.service "namespace" $.Release.Namespace }}
 {{- end }}
@@ -21,5 +23,6 @@ metadata:
     {{- include "queue-steward.labels" $ | nindent 4 }}
 webhooks:
   {{- toYaml .webhooks | nindent 2 }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -36,6 +36,8 @@ use crate::{
 /// Later than any Workload that exists, so that a new one is the last of its priority.
 const SUBMITTED_AT: &str = "9999-12-31T23:59:59Z";
 const MAX_JOBS: usize = 1000;
+const NO_JOB: &str =
+    "there is no job in it: nothing of a kind that Kueue queues, and no CronJob or Notebook";
 
 pub struct Manifest {
     place: String,
@@ -51,6 +53,7 @@ pub type ApplyProfile = fn(&RawValue, &RawValue) -> serde_json::Result<Value>;
 
 pub struct Manifests {
     all: Vec<Manifest>,
+    jobs: usize,
     apply_profile: ApplyProfile,
 }
 
@@ -86,46 +89,109 @@ impl Manifests {
         default_namespace: &str,
         apply_profile: ApplyProfile,
     ) -> Result<Self, files::Error> {
-        let (mut all, mut jobs) = (Vec::new(), 0);
+        let mut manifests = Self { all: Vec::new(), jobs: 0, apply_profile };
         files::read(inputs, |document| {
-            let mut json: Value = document.parse()?;
-            drop_nulls(&mut json);
-            let generated = json["metadata"]["generateName"].as_str();
-            let name = Some(document.name).filter(|name| !name.is_empty()).or(generated);
-            let namespace = match is_namespaced(document.group(), document.kind) {
-                Some(false) => "",
-                _ => document.namespace.unwrap_or(default_namespace),
-            };
-            if !namespace.is_empty() && !is_dns_label(namespace) {
-                return Err(document.invalid("metadata.namespace is not a valid namespace name"));
-            }
-            let manifest = Manifest {
-                place: document.place.to_owned(),
-                api_version: document.api_version.to_owned(),
-                kind: document.kind.to_owned(),
-                namespace: namespace.to_owned(),
-                name: name.unwrap_or_default().to_owned(),
-                json,
-            };
-            jobs += usize::from(manifest.runs_pods());
-            match (manifest.runs_pods(), manifest.name.is_empty()) {
-                (true, true) => return Err(document.invalid("metadata.name is missing")),
-                _ if jobs > MAX_JOBS => {
-                    return Err(
-                        document.invalid(format!("the input is over the limit of {MAX_JOBS} jobs"))
-                    );
-                }
-                _ => all.push(manifest),
-            }
-            Ok(())
+            let namespace = document.namespace.unwrap_or(default_namespace);
+            let added = manifests.add(
+                document.place,
+                (document.api_version, document.kind),
+                namespace,
+                document.parse()?,
+            );
+            added.map_err(|problem| document.invalid(problem))
         })?;
-        if jobs == 0 {
+        if manifests.jobs == 0 {
             let place =
-                inputs.iter().map(|it| it.display().to_string()).collect::<Vec<_>>().join(", ");
-            let problem = "there is no job in it: nothing of a kind that Kueue queues, and no CronJob or Notebook";
-            return Err(files::Error::Invalid { place, problem: problem.to_owned() });
+                inputs.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+            return Err(files::Error::Invalid { place, problem: NO_JOB.to_owned() });
         }
-        Ok(Self { all, apply_profile })
+        Ok(manifests)
+    }
+
+    /// One object or a List, all of it in `namespace`, whatever it says itself.
+    pub fn in_namespace(
+        mut json: Value,
+        namespace: &str,
+        apply_profile: ApplyProfile,
+    ) -> Result<Self, String> {
+        let mut manifests = Self { all: Vec::new(), jobs: 0, apply_profile };
+        let items = if json["kind"] == "List" {
+            json["items"].as_array_mut().map(take)
+        } else {
+            Some(vec![json])
+        };
+        for item in items.unwrap_or_default() {
+            let [api_version, kind] = ["apiVersion", "kind"]
+                .map(|field| item[field].as_str().unwrap_or_default().to_owned());
+            manifests.add("the manifest", (&api_version, &kind), namespace, item)?;
+        }
+        match manifests.first_companion() {
+            Some(id) => {
+                Err(format!("{id} is no job, and only jobs can be reviewed; create it first"))
+            }
+            None if manifests.jobs == 0 => Err(NO_JOB.to_owned()),
+            None => Ok(manifests),
+        }
+    }
+
+    fn add(
+        &mut self,
+        place: &str,
+        (api_version, kind): (&str, &str),
+        namespace: &str,
+        mut json: Value,
+    ) -> Result<(), String> {
+        drop_nulls(&mut json);
+        let names = ["name", "generateName"].map(|field| json["metadata"][field].as_str());
+        let name = names
+            .into_iter()
+            .flatten()
+            .find(|name| !name.is_empty())
+            .unwrap_or_default()
+            .to_owned();
+        let namespace =
+            if is_namespaced(group_of(api_version), kind) == Some(false) { "" } else { namespace };
+        if !namespace.is_empty() && !is_dns_label(namespace) {
+            return Err("metadata.namespace is not a valid namespace name".to_owned());
+        }
+        let [place, api_version, kind, namespace] =
+            [place, api_version, kind, namespace].map(str::to_owned);
+        let manifest = Manifest { place, api_version, kind, namespace, name, json };
+        self.jobs += usize::from(manifest.runs_pods());
+        if manifest.runs_pods() && manifest.name.is_empty() {
+            return Err("metadata.name is missing".to_owned());
+        } else if self.jobs > MAX_JOBS {
+            return Err(format!("the input is over the limit of {MAX_JOBS} jobs"));
+        }
+        self.all.push(manifest);
+        Ok(())
+    }
+
+    /// The first object that is no job, and could change a job's verdict.
+    fn first_companion(&self) -> Option<Id<'_>> {
+        let mut empty = Snapshot::default();
+        let others = self.all.iter().filter(|manifest| !manifest.runs_pods()).map(Manifest::id);
+        others.into_iter().find(|id| empty.table(id.group, id.kind).is_some())
+    }
+
+    /// Their one namespace, and a List of the jobs, if a review of that would judge the same.
+    pub fn for_review(&self) -> Option<(&str, Value)> {
+        let namespaces = self.namespaces();
+        let jobs = self.all.iter().filter(|manifest| manifest.runs_pods()).map(|manifest| {
+            let mut json = manifest.json.clone();
+            json_patch::merge(
+                &mut json,
+                &json!({"apiVersion": manifest.api_version, "kind": manifest.kind}),
+            );
+            json
+        });
+        let namespace = namespaces
+            .first()
+            .filter(|_| namespaces.len() == 1 && self.first_companion().is_none())?;
+        Some((
+            namespace,
+            json!({"apiVersion": "v1", "kind": "List", "items": Value::from_iter(jobs)}),
+        ))
     }
 
     pub fn namespaces(&self) -> BTreeSet<&str> {

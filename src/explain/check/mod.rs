@@ -85,6 +85,39 @@ pub fn judge<'a>(model: &Explainer<'a>, candidates: &'a [Candidate<'a>]) -> Vec<
     judgements
 }
 
+/// Why it will never start, unless what is applied with it, or others' work, could change that.
+/// A missing queue and the like are left to the operator's own warning.
+pub fn certain_obstacle<'j, 'a>(
+    model: &Explainer<'a>,
+    judgement: &'j Judgement<'a>,
+) -> Option<&'j Finding<'a>> {
+    if !model.snapshot.knows_all_that_admits() {
+        return None;
+    }
+    let is_certain = |finding: &&Finding<'a>| match (finding.reason, &finding.cause) {
+        (_, Cause::TemplateMissing(_) | Cause::ProfileMissing(_) | Cause::Complaint { .. }) => {
+            false
+        }
+        (_, Cause::Pods(PodProblem::Refused(PodRefusal::Missing(_)))) => false,
+        (Reason::FitsNoNode, _) => !model.may_autoscale(),
+        (reason, _) => matches!(
+            reason,
+            Reason::PriorityClassMissing
+                | Reason::InvalidRequest
+                | Reason::UnsupportedDeviceRequest
+                | Reason::ResourceNotCovered
+                | Reason::NoMatchingFlavor
+                | Reason::ExceedsQuota
+                | Reason::PodsRefused
+        ),
+    };
+    judgement
+        .findings
+        .iter()
+        .filter(|finding| finding.outlook == Outlook::WillNotHelp)
+        .find(is_certain)
+}
+
 fn is_hopeless(judgement: &Judgement<'_>) -> bool {
     judgement.findings.iter().any(|finding| finding.outlook == Outlook::WillNotHelp)
 }

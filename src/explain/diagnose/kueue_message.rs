@@ -16,6 +16,7 @@ use crate::{
             complaint::{self, Complaint},
         },
         graph::Unit,
+        wanted::Want,
     },
     k8s::{meta::Amounts, selector::NodeConstraints},
     kueue::{
@@ -74,6 +75,10 @@ pub fn diagnose<'a>(model: &Explainer<'a>, unit: &Unit<'a>, workload: &'a Worklo
         }
         Some(complaint) => of_complaint(complaint, name),
         None => {
+            if queue.is_some() {
+                // It may seem to fit only because the status of a queue lags.
+                model.want(Want::AllWorkloads);
+            }
             let (state, outlook) = match queue {
                 Some(_) if said.is_empty() => (QueueSight::NotTriedYet, Outlook::MayHelp),
                 Some(_) => (QueueSight::InOrder, Outlook::MayHelp),

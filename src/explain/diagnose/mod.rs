@@ -45,7 +45,10 @@ pub struct Memos<'a> {
 /// since a queue or a class has few neighbours.
 pub fn nearest<'n>(typed: &str, candidates: impl Iterator<Item = &'n str>) -> Option<&'n str> {
     // Each of ten thousand Workloads may ask.
-    let candidates = candidates.take(256).filter(|name| *name != typed);
+    let most = (typed.len() / 3).max(2);
+    let candidates = candidates
+        .take(256)
+        .filter(|name| *name != typed && name.len().abs_diff(typed.len()) <= most);
     let scored = candidates.map(|name| (strsim::damerau_levenshtein(typed, name), name));
-    scored.min().filter(|(distance, _)| *distance <= (typed.len() / 3).max(2)).map(|(_, name)| name)
+    scored.min().filter(|(distance, _)| *distance <= most).map(|(_, name)| name)
 }

@@ -2,8 +2,10 @@
 
 use super::Forecaster;
 use crate::{
+    api::names::CLOUD_POOL_LABELS,
     cluster::facts::node_group::{Bound, Template},
     explain::{
+        node::Node,
         scheduler::{nodes::Nodes, pods::Pods},
         wanted::Want,
     },
@@ -60,6 +62,13 @@ impl<'a> Forecaster<'a> {
         stack.is_some_and(|stack| !stack.spec.components.kueue.minimum_quota.is_empty())
             || self.growing_groups().next().is_some()
             || taints.any(Taint::is_of_an_autoscaler)
+    }
+
+    /// A cloud's node pool may be at zero, with nothing in the cluster to show for it.
+    pub fn may_autoscale(&self) -> bool {
+        let is_in_pool =
+            |node: &Node| CLOUD_POOL_LABELS.iter().any(|key| node.label(key).is_some());
+        self.autoscales() || self.snapshot.nodes.all().any(is_in_pool)
     }
 
     fn growing_groups(&self) -> impl Iterator<Item = NodeGroup<'a>> {

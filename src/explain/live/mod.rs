@@ -2,7 +2,7 @@
 
 mod reader;
 mod wants;
-mod watched;
+pub mod watched;
 
 use std::{collections::BTreeSet, time::SystemTime};
 
@@ -76,6 +76,11 @@ impl Error {
     pub(crate) fn is_forbidden(&self) -> bool {
         matches!(self, Self::Read { why, .. } if why == FORBIDDEN)
     }
+}
+
+/// Whether the reader was refused something, which the explainer may know.
+pub fn lacks_rights(read: &Result<Snapshot, Error>) -> bool {
+    read.as_ref().map_or_else(Error::is_forbidden, Snapshot::lacks_rights)
 }
 
 /// Reads what is needed to explain `target`, or everything in `namespace`, or in all of them.

@@ -13,9 +13,12 @@ use crate::{
     explain::{
         Explainer,
         check::outcome::{Judgement, MostNow, Outcome, Unknown, Verdict, Wait},
+        diagnose::finding::Finding,
         few::Few,
+        forecast::Outlook,
         scheduler::lines::Place,
     },
+    k8s::meta::Id,
     terminal::{Page, Style},
 };
 
@@ -97,6 +100,12 @@ pub fn text(
         finding::write_unseen(&mut page, viewer, &model.snapshot.sight);
     }
     page.finish()
+}
+
+/// For whoever has just submitted it.
+pub fn warning(viewer: Viewer<'_>, subject: Id<'_>, finding: &Finding<'_>) -> String {
+    let finding = Finding { outlook: Outlook::Incidental, ..finding.clone() };
+    format!("This will never start. {}", finding::in_one_line(viewer, subject, &finding))
 }
 
 fn summary(

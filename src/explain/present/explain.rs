@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeMap, HashMap},
 };
 
+use kube::core::Selector;
 use serde::Serialize;
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     explain::{
-        Explainer, Explanation,
+        Explainer, Explanation, Target,
         diagnose::finding::{Finding, Reason},
         forecast::Outlook,
     },
@@ -44,7 +45,7 @@ pub fn json<'a>(
 }
 
 /// The answer and its fix, any other findings, and then the chain as a tree.
-pub fn one<'a>(
+fn one<'a>(
     model: &Explainer<'a>,
     viewer: Viewer<'_>,
     explanation: &Explanation<'a>,
@@ -52,7 +53,7 @@ pub fn one<'a>(
 ) -> String {
     finding::write_all(&mut page, viewer, explanation.id, &explanation.findings, true);
     page.gap();
-    tree::draw(&mut page, model, explanation.subject);
+    tree::draw(&mut page, model, viewer, explanation.subject);
     // A certain answer needs no word on what was hidden.
     if explanation.obstacle().is_some_and(|first| {
         first.outlook != Outlook::WillNotHelp || first.reason == Reason::Unrecognized
@@ -62,8 +63,23 @@ pub fn one<'a>(
     page.finish()
 }
 
+/// For whichever was asked: one object, those with some labels, or all that wait.
+pub fn text<'a>(
+    model: &Explainer<'a>,
+    viewer: Viewer<'_>,
+    (target, selector, namespace): (Option<&Target>, Option<&Selector>, Option<&str>),
+    explanations: &[Explanation<'a>],
+    page: Page,
+) -> String {
+    match (target, explanations, selector) {
+        (Some(_), [explanation], _) => one(model, viewer, explanation, page),
+        (_, [], Some(selector)) => format!("Nothing that matches {selector} waits.\n"),
+        _ => survey(model, viewer, explanations, namespace, page),
+    }
+}
+
 /// Everything that waits, grouped by root cause, with one of each group explained.
-pub fn survey(
+fn survey(
     model: &Explainer<'_>,
     viewer: Viewer<'_>,
     waiting: &[Explanation<'_>],

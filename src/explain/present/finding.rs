@@ -14,10 +14,11 @@ use crate::{
     },
     k8s::meta::Id,
     terminal::{Page, Style},
-    text::some_of,
+    text::{clipped, printable, some_of},
 };
 
 const FINDINGS_SHOWN: usize = 8;
+const MAX_LINE_BYTES: usize = 700;
 const KINDS_SHOWN: usize = 4;
 /// What cannot be seen is named in this order, and then by the alphabet.
 const TELLING_KINDS: [&str; 6] = [
@@ -61,6 +62,18 @@ impl<'a> Worded<'a> {
             place: finding.place,
         }
     }
+}
+
+/// With its fix, as one line, for an Event or a warning. The fix is never cut off.
+pub fn in_one_line(viewer: Viewer<'_>, subject: Id<'_>, finding: &Finding<'_>) -> String {
+    let Worded { advice, fix, .. } = Worded::new(viewer, subject, finding);
+    let advice = if advice.is_empty() {
+        advice
+    } else {
+        format!("Fix: {advice}{}", if fix.is_empty() { "." } else { ":" })
+    };
+    let message = clipped(&message(viewer, subject, finding), MAX_LINE_BYTES);
+    printable(&sentences([message, outlook(finding.outlook).to_owned(), advice, fix]))
 }
 
 pub fn message(viewer: Viewer<'_>, subject: Id<'_>, finding: &Finding<'_>) -> String {

@@ -80,7 +80,8 @@ impl Voice<'_> {
             Change::With(name) => return format!("with {name}"),
             Change::WithLabelValue { ref key, value } => match self.label_value(key, value) {
                 Some(value) => return format!("with {key}={value}"),
-                None => "with a label that a node has",
+                // Words of its own would tell that a node's name is like the one that was typed.
+                None => return self.change(&Change::WithOtherPlacement),
             },
             Change::WithToleration(taint) => {
                 return format!("with a toleration for {}, if it may run there", taint.key);

@@ -207,9 +207,11 @@ impl Voice<'_> {
                 };
                 let needs =
                     list(&short, |short: &&Short| format!("{} {}", short.needed, short.resource));
+                let name =
+                    self.viewer.sees_everything().then(|| format!(", {},", self.node(nearest)));
                 format!(
-                    "One pod of {job} needs {needs}, and no node that it may use has that much. The nearest, {}, has {}.",
-                    self.node(nearest),
+                    "One pod of {job} needs {needs}, and no node that it may use has that much. The nearest{} has {}.",
+                    name.unwrap_or_default(),
                     list(&short, has)
                 )
             }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::viewer::Viewer;
 use crate::{
     explain::{
         Explainer,
@@ -58,7 +59,7 @@ struct Builder<'s, 'a> {
     queues: HashSet<&'a str>,
 }
 
-pub fn draw<'a>(page: &mut Page, model: &Explainer<'a>, subject: Subject<'a>) {
+pub fn draw<'a>(page: &mut Page, model: &Explainer<'a>, viewer: Viewer<'_>, subject: Subject<'a>) {
     let graph = &model.graph;
     let mut builder = Builder { model, workloads: HashSet::new(), queues: HashSet::new() };
     let (mut tree, above): (_, Vec<_>) = match subject {
@@ -70,7 +71,7 @@ pub fn draw<'a>(page: &mut Page, model: &Explainer<'a>, subject: Subject<'a>) {
             (builder.workload(workload), graph.owners_of(workload).collect())
         }
     };
-    for owner in above {
+    for owner in above.into_iter().filter(|owner| viewer.may_name(owner.id)) {
         let own = builder.workloads_of(owner).into_iter();
         tree = Branch::new(owner.id, state(owner)).over(own.chain([tree]));
     }

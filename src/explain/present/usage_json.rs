@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     explain::{
+        few::Few,
         snapshot::Visibility,
         usage::{self, FlavorRow, QueueRow, Usage, Warning},
     },
@@ -104,7 +105,8 @@ fn word(viewer: Viewer<'_>, namespace: &str, warning: &Warning<'_>) -> WordedWar
             sentences([format!("Queue {queue} starts nothing."), viewer.quote("Kueue", said)]),
         ),
         Warning::AdmittedNotRunning { id, queue, amounts, why } => {
-            let amounts = list(amounts, |(resource, amount)| format!("{amount} {resource}"));
+            let amounts =
+                list(&Few::of(amounts, 4), |(resource, amount)| format!("{amount} {resource}"));
             let why = why
                 .as_ref()
                 .filter(|_| viewer.may_name(*id))

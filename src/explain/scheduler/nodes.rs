@@ -81,6 +81,8 @@ pub struct Conflict<'a> {
 }
 
 pub type Conflicts<'a> = HashMap<NodeId, Vec<Conflict<'a>>>;
+/// What pods ask of a node, and the topology levels whose labels it must have.
+type NodeChoice<'a> = (Vec<NodeConstraints>, Vec<&'a str>);
 
 pub struct Nodes<'a> {
     infos: Vec<NodeInfo<'a>>,
@@ -89,7 +91,7 @@ pub struct Nodes<'a> {
     /// Those of bound pods that have required anti-affinity.
     pub repelling: Vec<&'a PodTraits>,
     pub devices: Devices<'a>,
-    eligible: Memo<(Vec<NodeConstraints>, Vec<&'a str>), Rc<[NodeId]>>,
+    eligible: Memo<NodeChoice<'a>, Rc<[NodeId]>>,
     conflicts: Memo<Rc<PodTraits>, Rc<Conflicts<'a>>>,
 }
 

@@ -130,7 +130,7 @@ pub enum Warning<'a> {
     AdmittedNotRunning {
         id: Id<'a>,
         queue: &'a str,
-        amounts: Few<(&'a str, Quantity)>,
+        amounts: Vec<(&'a str, Quantity)>,
         why: Option<Box<Finding<'a>>>,
     },
 }

@@ -57,7 +57,7 @@ pub fn of_work<'a>(
                 .map(Box::new);
             if why.is_some() || is_idle(model, held.workload, now) {
                 let amounts =
-                    Few::of(held.amounts().map(|(pair, amount)| (pair.resource, *amount)), 4);
+                    held.amounts().map(|(pair, amount)| (pair.resource, *amount)).collect();
                 warnings.push(Warning::AdmittedNotRunning {
                     id: model.graph.title(held.workload),
                     queue,

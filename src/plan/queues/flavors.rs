@@ -54,7 +54,8 @@ pub fn plan(
                     topology: None,
                 },
             };
-            let (taints, traits) = (rules.to_tolerate(group, flavor), traits.remove(&*flavor.name));
+            let (taints, traits) =
+                (rules.tolerated_by(group, flavor), traits.remove(&*flavor.name));
             let (verdict, planned) =
                 plan_one(context, api, &key, &taints, nodes, traits.map(Box::new));
             report.add(Topic::Flavor, &key.name, verdict.and(mixed_models(rules, flavor)));

@@ -41,7 +41,7 @@ impl<'a> TaintRules<'a> {
         flavor.capacity.sets.iter().map(move |&id| &sets[id].taints[..])
     }
 
-    pub fn to_tolerate(&self, group: &Group<'a>, flavor: &Flavor) -> Taints<'a> {
+    pub fn tolerated_by(&self, group: &Group<'a>, flavor: &Flavor) -> Taints<'a> {
         let (vendor, by_pool) = (flavor.pool.vendor.as_deref(), self.by == FlavorsBy::Pool);
         let is_its = |other: &Vendor| Some(other.flavor) == vendor;
         let seen: BTreeSet<&Taint> = if by_pool {

@@ -156,7 +156,7 @@ impl<'a> Planner<'a> {
 
     /// The name that the flavor had under this topology while that still fits, or else a new one.
     fn flavor_name(&self, topology: &str, group: &Group<'a>, flavor: &Flavor) -> String {
-        let (taints, labels) = (self.rules.to_tolerate(group, flavor), labels_of(flavor));
+        let (taints, labels) = (self.rules.tolerated_by(group, flavor), labels_of(flavor));
         let still_fits = |name: &&String| {
             self.context.cluster.flavors.named(name).found().is_some_and(|live| {
                 let live = &live.fact;
@@ -260,7 +260,7 @@ impl<'a> Planner<'a> {
             .flat_map(|group| group.flavors.iter().map(move |flavor| (group, flavor)));
         flavors.find_map(|(group, flavor)| {
             let (labels, tolerations) =
-                (labels_of(flavor), self.rules.to_tolerate(group, flavor).added_to(&[]));
+                (labels_of(flavor), self.rules.tolerated_by(group, flavor).added_to(&[]));
             let is_open = |id, set: &NodeSet<'_>| {
                 !flavor.capacity.sets.is_empty()
                     && !flavor.capacity.sets.contains(&id)

@@ -30,11 +30,15 @@ pub enum Certificate {
 }
 
 impl Certificate {
-    pub async fn load(client: &Client, source: CertificateSource) -> Result<Self, Error> {
+    pub async fn load(
+        client: &Client,
+        source: CertificateSource,
+        configurations: &'static [(&str, &str)],
+    ) -> Result<Self, Error> {
         Ok(match source {
             CertificateSource::Directory(directory) => Self::Mounted(Mounted::load(&directory)?),
             CertificateSource::Secret(secret) => {
-                Self::Own(Box::new(Keeper::start(client.clone(), secret).await?))
+                Self::Own(Box::new(Keeper::start(client.clone(), secret, configurations).await?))
             }
         })
     }

@@ -35,12 +35,6 @@ use crate::{
     webhooks::metrics::Metrics,
 };
 
-/// Those of `deploy/base/webhooks.yaml`, by resource and name.
-const CONFIGURATIONS: [(&str, &str); 3] = [
-    ("mutatingwebhookconfigurations", "00-queue-steward"),
-    ("mutatingwebhookconfigurations", STEWARD),
-    ("validatingwebhookconfigurations", STEWARD),
-];
 const CERT_MANAGER_ANNOTATION: &str = "cert-manager.io/inject-ca-from";
 /// Quota matters more than the webhooks, so the operator then starts without them.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
@@ -89,6 +83,8 @@ struct Webhook {
 pub struct Keeper {
     client: Client,
     secret: Key,
+    /// By resource and name.
+    configurations: &'static [(&'static str, &'static str)],
     config: RustlsConfig,
     served: Option<Pair>,
     /// Since when, by our own clock, the Secret has held this and every webhook has trusted it.
@@ -97,9 +93,14 @@ pub struct Keeper {
 
 impl Keeper {
     /// Returns once the API server would accept this replica, so that it is not ready sooner.
-    pub async fn start(client: Client, secret: Key) -> Result<Self, pair::Error> {
+    pub async fn start(
+        client: Client,
+        secret: Key,
+        configurations: &'static [(&str, &str)],
+    ) -> Result<Self, pair::Error> {
         let config = RustlsConfig::from_config(pair::refusing_config()?);
-        let mut keeper = Self { client, secret, config, served: None, in_step: None };
+        let mut keeper =
+            Self { client, secret, configurations, config, served: None, in_step: None };
         let first = async {
             while keeper.reconcile().await.is_err() {
                 sleep(PAUSE).await;
@@ -116,7 +117,7 @@ impl Keeper {
 
     pub async fn keep_fresh(mut self, metrics: &Metrics) -> ! {
         let (client, changed, never) = (self.client.clone(), Notify::new(), Notify::new());
-        let objects = configurations().chain([self.secret()]);
+        let objects = named(self.configurations).chain([self.secret()]);
         let watched: Vec<Collection> = objects.map(|object| object.alone()).collect();
         let watches = watched
             .iter()
@@ -202,7 +203,7 @@ impl Keeper {
     /// Each with only the webhooks that call this installation.
     async fn read_configurations(&self) -> Result<Vec<(Named, Configuration)>, Error> {
         let mut all = Vec::new();
-        for object in configurations() {
+        for object in named(self.configurations) {
             if let Some(mut found) = object.get::<Configuration>(&self.client).await? {
                 found.webhooks.retain(|webhook| webhook.host(&self.secret.namespace).is_some());
                 all.push((object, found));
@@ -267,8 +268,8 @@ impl Keeper {
     }
 }
 
-fn configurations() -> impl Iterator<Item = Named> {
-    CONFIGURATIONS.into_iter().map(|(plural, name)| Named {
+fn named(configurations: &'static [(&str, &str)]) -> impl Iterator<Item = Named> + Send {
+    configurations.iter().map(|&(plural, name)| Named {
         collection: Collection::new("admissionregistration.k8s.io/v1", plural),
         name: name.to_owned(),
     })

@@ -334,10 +334,9 @@ impl Drop for Cluster {
                 std::fs::read_to_string(self.scratch.path(&format!("kueue-{generation}.log")));
             let log = log.unwrap_or_default();
             let lines = Vec::from_iter(log.lines());
-            eprintln!(
-                "--- Kueue's log ends:\n{}",
-                lines[lines.len().saturating_sub(15)..].join("\n")
-            );
+            let crash = lines.iter().position(|line| line.starts_with("panic:"));
+            let shown = lines[crash.unwrap_or(lines.len().saturating_sub(15))..].iter().take(25);
+            eprintln!("--- Kueue's log ends:\n{}", Vec::from_iter(shown.copied()).join("\n"));
         }
     }
 }

@@ -34,7 +34,7 @@ pub async fn install(cluster: &mut Cluster) {
     let mut helm = Command::new(program("helm"));
     helm.args(["install", "steward", "deploy/chart", "--create-namespace", "-n", NAMESPACE]);
     // Its pods would take room on the trace's nodes.
-    helm.arg("--set=replicas=0").current_dir(repository()).env_clear();
+    helm.arg("--set=replicas=0,explainer.enabled=false").current_dir(repository()).env_clear();
     helm.env("HOME", cluster.scratch.path("home")).env("KUBECONFIG", cluster.kubeconfig(ADMIN));
     let installed = helm.output().unwrap();
     assert!(installed.status.success(), "{installed:?}");

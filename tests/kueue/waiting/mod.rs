@@ -1,6 +1,7 @@
 //! What `explain`, `check` and `usage` say, against what Kueue and the scheduler then do.
 
 mod admission_order;
+mod explainer;
 mod namespace_user;
 mod predictions;
 mod progress;

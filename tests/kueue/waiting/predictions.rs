@@ -28,7 +28,7 @@ pub async fn add_plain_flavor(cluster: &Cluster) {
 }
 
 /// The first entry for each Job, by `namespace/name`.
-fn by_job(entries: &Value) -> BTreeMap<String, Value> {
+pub fn by_job(entries: &Value) -> BTreeMap<String, Value> {
     let named = items(entries).iter().rev().filter_map(|entry| {
         let name = entry["object"].as_str()?.strip_prefix("job/")?;
         Some((format!("{}/{name}", text(&entry["namespace"])), entry.clone()))

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::{
     admit_user,
-    predictions::{check, having, hold_promises_to_account},
+    predictions::{by_job, check, having, hold_promises_to_account},
     progress::{AFTER_FINISHING, AFTER_SUBMITTING, Progress, Stage},
     random_pool::Pool,
-    run, start_with, submit_all,
+    run, start_with,
 };
 use crate::{
     cluster::{Cluster, snapshot::owner},
@@ -18,6 +18,7 @@ use crate::{
         control_plane::{ADMIN, USER},
         requests::name_of,
         rig::{items, text},
+        wait::until,
     },
 };
 
@@ -43,7 +44,7 @@ async fn no_verdict_promise_or_victim_is_false_under_fair_sharing() {
 /// On a cluster with the pools of the `number`th run of seeds.
 async fn verify(number: u64, policy: &str) {
     let cluster = start_with(json!({"preemption": {"preemptionPolicy": policy}})).await;
-    if number % 2 == 0 {
+    if number.is_multiple_of(2) {
         // Only a managed stack reports kueue-operator's version, so half the clusters hide Kueue's.
         cluster.configure(json!({"managementState": "Managed", "autoCreateQueues": false})).await;
     }
@@ -52,15 +53,35 @@ async fn verify(number: u64, policy: &str) {
     let mut pools = join_all((first..first + POOLS).map(|seed| Pool::create(&cluster, seed))).await;
     let namespaces = pools.iter().flat_map(|pool| &pool.namespaces).map(String::as_str);
     admit_user(&cluster, &Vec::from_iter(namespaces)).await;
+    // On the other clusters the user has only their own rights to go by.
+    let explainer = if number == 0 {
+        Some(cluster.start_explainer(cluster.install_explainer().await).await)
+    } else {
+        None
+    };
+    let mut warned = BTreeSet::new();
     Progress::at_rest(&cluster, AFTER_SUBMITTING).await;
 
     let (mut of_admin, mut of_user, mut wrong) = (ByJob::new(), ByJob::new(), Vec::new());
     for round in 1..=ROUNDS {
         let jobs = Vec::from_iter(pools.iter_mut().map(Pool::job));
-        let (to_admin, to_user) =
-            (check(&cluster, ADMIN, &jobs).await, check(&cluster, USER, &jobs).await);
+        let (to_admin, mut to_user) = (check(&cluster, ADMIN, &jobs).await, ByJob::new());
+        // A review is of one namespace.
+        for jobs in jobs.chunks(if explainer.is_some() { 1 } else { jobs.len() }) {
+            to_user.extend(check_patiently(&cluster, jobs).await);
+        }
         let before = holders(&cluster).await;
-        submit_all(&cluster, &jobs).await;
+        for job in &jobs {
+            let created = cluster.create_with_warnings(job).await;
+            assert!(created.accepted, "{created:?}");
+            warned.extend(
+                created
+                    .warnings
+                    .iter()
+                    .any(|text| text.contains("never start"))
+                    .then(|| name_of(job)),
+            );
+        }
         let starting = having(&to_admin, "verdict", json!("Starts"));
         let now = Progress::finishing(&cluster, |_| false, AFTER_SUBMITTING, &starting).await;
         let after = holders(&cluster).await;
@@ -92,6 +113,28 @@ async fn verify(number: u64, policy: &str) {
         .chain(&of_user)
         .filter(|(job, said)| said["verdict"] == "Never" && end.jobs[*job] == Stage::Complete);
     wrong.extend(refuted.map(|(_, said)| format!("it ran: {said}")));
+    wrong.extend(
+        warned
+            .iter()
+            .filter(|job| end.jobs[*job] == Stage::Complete)
+            .map(|job| format!("{job} was warned, and ran")),
+    );
+    if explainer.is_some() {
+        let differing =
+            of_admin.iter().filter(|(job, said)| said["verdict"] != of_user[*job]["verdict"]);
+        wrong.extend(
+            differing
+                .map(|(job, said)| format!("the user was told {}, and not {said}", of_user[job])),
+        );
+        let is_too_large = |said: &Value| {
+            ["FitsNoNode", "ExceedsQuota"].contains(&&*text(&said["findings"][0]["reason"]))
+                && said["verdict"] == "Never"
+        };
+        let unwarned =
+            of_admin.iter().filter(|(job, said)| is_too_large(said) && !warned.contains(*job));
+        wrong.extend(unwarned.map(|(_, said)| format!("no warning: {said}")));
+        println!("{} jobs were warned", warned.len());
+    }
     let victims: usize = of_admin.values().map(|said| items(&said["preempts"]).len()).sum();
     let verdicts = tally(&of_admin, "verdict");
     println!(
@@ -101,6 +144,14 @@ async fn verify(number: u64, policy: &str) {
     );
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert!(["Never", "Starts", "Waits"].iter().all(|verdict| verdicts.contains_key(*verdict)));
+}
+
+/// As the user, who may be over the explainer's rate limit for a moment.
+async fn check_patiently(cluster: &Cluster, jobs: &[Value]) -> ByJob {
+    let input = json!({"apiVersion": "v1", "kind": "List", "items": jobs}).to_string();
+    let ask = async || run(cluster, USER, &["check", "-f", "-", "-o", "json"], &input).await;
+    let outcome = until("an answer", ask, |outcome| outcome.stderr.is_empty()).await;
+    by_job(&serde_json::from_str::<Value>(&outcome.stdout).unwrap()["verdicts"])
 }
 
 /// The owner and UID of each Workload that has quota, and how often it has been evicted.
@@ -128,7 +179,9 @@ fn is_true(said: &Value, stage: Stage, stopped: &[&str]) -> bool {
     };
     let (namespace, victims) = (text(&said["namespace"]), items(&said["preempts"]));
     let pool = namespace.split_inclusive("-team-").next().unwrap();
-    let starts_alone = said["verdict"] == "Starts" && victims.is_empty();
+    // The explainer tells a user of victims in other namespaces, and does not list them.
+    let preempts = !victims.is_empty() || text(&said["message"]).contains("would preempt");
+    let starts_alone = said["verdict"] == "Starts" && !preempts;
     said["verdict"] == "Unknown"
         || ((said["verdict"] == "Starts") == (stage == Stage::Running)
             && victims.iter().all(was_stopped)

@@ -118,7 +118,8 @@ impl Pool {
                 "queueingStrategy": if self.one_in(5) { "StrictFIFO" } else { "BestEffortFIFO" },
                 "preemption": {"withinClusterQueue": self.pick(["Never", "LowerPriority"])},
             }}));
-            if teams > 1 {
+            // Under fair sharing, Kueue 0.14 crashes when a queue that has no cohort tries to preempt.
+            if teams > 1 || cluster.supplied.minor == 14 {
                 let cohort = if teams > 2 {
                     format!("{name}-department-{}", number / 2)
                 } else {

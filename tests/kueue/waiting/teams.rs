@@ -34,7 +34,7 @@ async fn a_team_learns_who_borrows_its_share_and_the_pasted_fix_takes_it_back() 
 
     let finding =
         &report(&cluster, ADMIN, &["explain", "job/train", "-n", "vision"]).await["findings"][0];
-    for expected in ["Team vision's share (50%) is 4", "team speech (4)", "will not be reclaimed"] {
+    for expected in ["team vision (50%) is 4", "team speech (4)", "does not take it back"] {
         assert!(text(&finding["message"]).contains(expected), "{finding}");
     }
     assert!(text(&finding["fix"]).starts_with("kubectl patch dss"), "{finding}");

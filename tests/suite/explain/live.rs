@@ -39,7 +39,7 @@ pub async fn load(plane: &ControlPlane, world: &World) {
 }
 
 /// The API server takes a GPU request only with its limit.
-fn with_limits(world: &mut World) -> &World {
+pub fn with_limits(world: &mut World) -> &World {
     for job in world.objects.iter_mut().filter(|it| it["kind"] == "Job") {
         let resources = &mut job["spec"]["template"]["spec"]["containers"][0]["resources"];
         resources["limits"] = resources["requests"].clone();
@@ -255,7 +255,8 @@ async fn a_namespace_user_is_told_what_could_not_be_seen_and_nothing_is_written(
     let requests = plane.requests_by(USER);
     assert!(requests.iter().any(|request| request.resource == "workloads"));
     assert!(
-        requests.iter().all(|request| ["get", "list"].contains(&request.verb.as_str())),
+        requests.iter().all(|request| ["get", "list"].contains(&request.verb.as_str())
+            || request.uri.ends_with("/queuereviews?&dryRun=All")),
         "{requests:?}"
     );
 }

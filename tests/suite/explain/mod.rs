@@ -6,6 +6,7 @@ mod check;
 mod command;
 mod devices;
 mod enrolment;
+mod explainer;
 mod hardware;
 mod live;
 mod messages;

@@ -5,7 +5,7 @@ use std::fs;
 use queue_steward::client::yaml;
 use serde_json::{Value, json};
 
-use super::{base, bundle, chart, csv, generate, olm, only};
+use super::{base, bundle, chart, csv, generate, olm, only, programs, whole_base};
 use crate::support::{
     control_plane::repository,
     process::Scratch,
@@ -14,7 +14,7 @@ use crate::support::{
 };
 
 fn base_with(kind: &str, change: impl FnOnce(&mut Value)) -> Vec<Value> {
-    let mut base = base().to_vec();
+    let mut base = programs().concat();
     change(base.iter_mut().find(|object| object["kind"] == kind).unwrap());
     base
 }
@@ -22,8 +22,8 @@ fn base_with(kind: &str, change: impl FnOnce(&mut Value)) -> Vec<Value> {
 #[test]
 fn generated_files_match_their_sources() {
     let mut files = generate::crds().unwrap();
-    files.extend(olm::files(repository(), base()).unwrap());
-    files.extend(chart::files(repository(), base()).unwrap());
+    files.extend(olm::files(repository(), whole_base()).unwrap());
+    files.extend(chart::files(repository(), whole_base()).unwrap());
 
     let outdated = generate::outdated(repository(), &files);
     let leftovers = generate::leftovers(repository(), &files).unwrap();
@@ -44,7 +44,7 @@ fn a_change_to_the_base_outdates_the_bundle() {
         ("Role", "/rules/0/verbs/0", "role"),
         ("CustomResourceDefinition", "/spec/scope", "customresourcedefinition"),
     ];
-    let before = olm::files(repository(), base()).unwrap();
+    let before = olm::files(repository(), &programs().concat()).unwrap();
     let checkout = Scratch::create();
     for (path, content) in &before {
         checkout.write(path, content);
@@ -72,7 +72,7 @@ fn what_olm_cannot_express_is_refused_rather_than_dropped() {
     let webhook = |field: &str, value: Value| {
         base_with("ValidatingWebhookConfiguration", |object| object["webhooks"][0][field] = value)
     };
-    let with = |object: Value| [base(), &[object]].concat();
+    let with = |object: Value| [whole_base(), &[object]].concat();
 
     assert!(refusal(webhook("namespaceSelector", json!({}))).contains("namespaceSelector"));
     assert!(refusal(webhook("matchConditions", json!([]))).contains("matchConditions"));
@@ -96,7 +96,7 @@ fn the_csv_installs_for_all_namespaces_and_needs_no_other_operator() {
     assert_eq!(spec["minKubeVersion"], "1.29.0");
     assert_eq!(spec["customresourcedefinitions"].get("required"), None);
     assert_eq!(super::files_in("deploy/bundle/metadata").len(), 1, "only annotations.yaml");
-    let crd = only(&bundle(), "CustomResourceDefinition").clone();
+    let crd = only(&olm::programs(&bundle())[0], "CustomResourceDefinition").clone();
     assert_eq!(spec["customresourcedefinitions"]["owned"][0]["name"], crd["metadata"]["name"]);
 }
 
@@ -117,9 +117,10 @@ fn the_image_is_this_release_and_is_listed_for_mirroring() {
 fn the_bundle_and_catalog_images_are_named_after_the_operators() {
     for image in ["", ":1.0", "@sha256:ab", ":1.0@sha256:ab"] {
         let image = format!("example.com:5000/team/steward{image}");
-        let base = base_with("Deployment", |deployment| {
+        let mut base = whole_base().to_vec();
+        for deployment in base.iter_mut().filter(|object| object["kind"] == "Deployment") {
             deployment["spec"]["template"]["spec"]["containers"][0]["image"] = json!(image);
-        });
+        }
 
         let all: String = olm::files(repository(), &base).unwrap().into_values().collect();
 

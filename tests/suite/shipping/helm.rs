@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     generate, only,
-    permissions::{rights_in, rights_without_certificate},
+    permissions::{rights_in, rights_without_webhooks},
 };
 use crate::support::{
     control_plane::{ADMIN, ControlPlane, program, repository},
@@ -15,7 +15,7 @@ use crate::support::{
     operator::Operator,
     plain_kueue::USUAL_FRAMEWORKS,
     process::{Scratch, free_port},
-    rig::quota,
+    rig::{items, quota, text},
 };
 
 /// Whether it succeeded, and what it printed.
@@ -68,8 +68,35 @@ fn the_chart_lints_and_refuses_a_misspelt_value() {
 fn without_webhooks_the_chart_grants_nothing_for_a_certificate() {
     let chart = rendered("-n chosen --set webhooks.enabled=false");
 
-    assert_eq!(rights_in(&chart), rights_without_certificate());
+    let mut expected = rights_without_webhooks();
+    expected.retain(|right| right.resource != "queuereviews");
+    assert_eq!(rights_in(&chart), expected);
     assert!(!json!(chart).to_string().contains("webhook"));
+}
+
+#[test]
+fn without_the_explainer_the_chart_has_only_the_operator() {
+    let chart = rendered("-n chosen --set explainer.enabled=false");
+
+    let [operator, explainer] = super::olm::programs(&chart);
+
+    // The base has its Namespace too.
+    assert_eq!((operator.len() + 1, explainer.len()), (super::base().len(), 0));
+}
+
+#[test]
+fn each_alert_links_to_a_heading_of_the_manual() {
+    let site = "https://example.com/blob/main/";
+    let chart = rendered(&format!("--set monitoring.enabled=true,monitoring.sourceUrl={site}"));
+    let groups = items(&only(&chart, "PrometheusRule")["spec"]["groups"]);
+
+    for alert in groups.iter().flat_map(|group| items(&group["rules"])) {
+        let link = text(&alert["annotations"]["runbook_url"]);
+        let (page, heading) =
+            link.strip_prefix(site).and_then(|path| path.split_once('#')).expect(&link);
+        let page = std::fs::read_to_string(repository().join(page)).unwrap().to_lowercase();
+        assert!(page.contains(&format!("## {heading}\n")), "{link}");
+    }
 }
 
 #[test]

@@ -1,11 +1,10 @@
 //! Both ways to install, on a real API server. OLM and a kubelet do not run here.
 
-use std::{collections::BTreeSet, process::Command};
+use std::process::Command;
 
-use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{base, built, bundle, csv, files_in, only, page, texts};
+use super::{alerts, base, built, bundle, csv, files_in, only, programs, texts};
 use crate::support::{
     control_plane::{ADMIN, ControlPlane, OPERATOR, program, repository},
     crds, fleet,
@@ -41,9 +40,7 @@ fn selects(selector: &Value, object: &Value) -> bool {
 }
 
 fn alerts() -> Vec<Value> {
-    let monitoring = built("deploy/monitoring");
-    let groups = items(&only(&monitoring, "PrometheusRule")["spec"]["groups"]);
-    groups.iter().flat_map(|group| items(&group["rules"])).cloned().collect()
+    alerts::of_group("queue-steward")
 }
 
 #[test]
@@ -80,6 +77,32 @@ fn probes_and_scrapes_reach_the_port_that_the_binary_serves() {
 }
 
 #[test]
+fn the_explainer_has_its_own_pods_services_and_account_and_only_its_own_kind_fails_closed() {
+    let explainer = &programs()[1];
+    let own = &only(explainer, "Deployment")["spec"]["template"];
+
+    for (objects, selected, other) in [(base(), template(), own), (explainer, own, template())] {
+        for service in objects.iter().filter(|object| object["kind"] == "Service") {
+            let selector = &service["spec"]["selector"];
+            assert!(selects(selector, selected) && !selects(selector, other), "{service}");
+        }
+    }
+    assert_eq!(
+        own["spec"]["serviceAccountName"],
+        only(explainer, "ServiceAccount")["metadata"]["name"]
+    );
+    let webhooks = explainer.iter().flat_map(|object| items(&object["webhooks"]));
+    let closed = webhooks
+        .filter(|webhook| webhook["failurePolicy"] != "Ignore" || webhook["timeoutSeconds"] != 2);
+    let guarded = Vec::from_iter(
+        closed
+            .flat_map(|webhook| items(&webhook["rules"]))
+            .flat_map(|rule| texts(&rule["resources"])),
+    );
+    assert_eq!(guarded, ["queuereviews"]);
+}
+
+#[test]
 fn two_replicas_with_a_read_only_root_survive_a_drain() {
     let budget = &only(base(), "PodDisruptionBudget")["spec"];
 
@@ -108,7 +131,10 @@ async fn the_base_installs_and_its_operator_exposes_what_the_alerts_read() {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 
-    assert_restricted_but_admitted(&plane, "queue-steward", template()).await;
+    for (name, objects) in ["operator", "explainer"].into_iter().zip(programs()) {
+        let template = &only(objects, "Deployment")["spec"]["template"];
+        assert_restricted_but_admitted(&plane, &format!("queue-steward/{name}"), template).await;
+    }
     plane.install_crds(&[only(base(), "CustomResourceDefinition").clone()]).await;
     for sample in files_in("deploy/samples") {
         let stack = crds::read_objects(&sample).remove(0);
@@ -137,8 +163,7 @@ async fn the_base_installs_and_its_operator_exposes_what_the_alerts_read() {
     assert!(lease["spec"]["holderIdentity"].is_string(), "two replicas need --leader-elect");
     assert_eq!(operator.metric("webhook_certificate_failing"), Some(0.0));
     let metrics = operator.get("/metrics").unwrap();
-    assert_alerts_select_series_of(&metrics);
-    assert_manual_covers(&metrics);
+    alerts::assert_fit("queue-steward", &metrics, "metrics.md");
 }
 
 #[tokio::test]
@@ -170,7 +195,7 @@ async fn the_bundle_installs_in_any_namespace_and_its_role_stays_there() {
     let csv = csv();
     let spec = &csv["spec"]["install"]["spec"]["deployments"][0]["spec"];
     plane.apply(&object(("apps/v1", "Deployment"), "chosen/ours", json!({"spec": spec}))).await;
-    assert_restricted_but_admitted(&plane, "chosen", &spec["template"]).await;
+    assert_restricted_but_admitted(&plane, "chosen/replica", &spec["template"]).await;
     let args = texts(&spec["template"]["spec"]["containers"][0]["args"]);
     let certificate = Vec::from_iter(args.iter().filter(|arg| arg.starts_with("--webhook-cert")));
     assert_eq!(certificate, ["--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs"], "OLM's");
@@ -191,8 +216,8 @@ async fn the_bundle_installs_in_any_namespace_and_its_role_stays_there() {
     assert!(!may_create_leases("default").await);
 }
 
-async fn assert_restricted_but_admitted(plane: &ControlPlane, namespace: &str, template: &Value) {
-    let pod = object(("v1", "Pod"), &format!("{namespace}/replica"), template.clone());
+async fn assert_restricted_but_admitted(plane: &ControlPlane, name: &str, template: &Value) {
+    let pod = object(("v1", "Pod"), name, template.clone());
     let mut lax = pod.clone();
     lax["spec"]["securityContext"] = json!({});
 
@@ -220,37 +245,4 @@ async fn start_as_deployed(plane: &ControlPlane) -> Operator {
     })
     .await;
     operator
-}
-
-fn assert_alerts_select_series_of(metrics: &str) {
-    let selector = Regex::new(r"(queue_steward_\w+)(\{[^}]*\})?").unwrap();
-    let matcher = Regex::new(r#"(\w+)=~?"([^"]*)""#).unwrap();
-    for alert in alerts().iter().filter(|alert| alert["alert"] != "QueueStewardDown") {
-        let expression = text(&alert["expr"]);
-        assert!(selector.is_match(&expression), "{expression} reads nothing of ours");
-        for selected in selector.captures_iter(&expression) {
-            let named = |line: &&str| line.split(['{', ' ']).next() == Some(&selected[1]);
-            let series: String = metrics.lines().filter(named).collect();
-            assert!(!series.is_empty(), "no {} in\n{metrics}", &selected[1]);
-            for label in matcher.captures_iter(&selected[0]) {
-                for value in label[2].split('|') {
-                    let pair = format!("{}=\"{value}\"", &label[1]);
-                    assert!(series.contains(&pair), "no {pair} in {series}");
-                }
-            }
-        }
-    }
-}
-
-fn assert_manual_covers(metrics: &str) {
-    let exposed = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
-    let exposed = exposed.map(|(name, kind)| match kind {
-        "counter" => format!("{name}_total"),
-        _ => name.to_owned(),
-    });
-    let shipped = exposed.chain(alerts().into_iter().map(|alert| text(&alert["alert"])));
-    let page = page("metrics.md");
-    let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-
-    assert_eq!(rows.map(str::to_owned).collect::<BTreeSet<_>>(), shipped.collect());
 }

@@ -17,6 +17,7 @@ mod generate;
 #[path = "../../../examples/manifests/olm.rs"]
 mod olm;
 
+pub mod alerts;
 mod bundle;
 mod cli;
 mod helm;
@@ -27,9 +28,20 @@ fn built(directory: &str) -> Vec<Value> {
     generate::kustomize(&program("kubectl"), &repository().join(directory)).unwrap()
 }
 
-fn base() -> &'static [Value] {
+fn whole_base() -> &'static [Value] {
     static BASE: OnceLock<Vec<Value>> = OnceLock::new();
     BASE.get_or_init(|| built("deploy/base"))
+}
+
+/// The operator's objects, and the explainer's.
+fn programs() -> &'static [Vec<Value>; 2] {
+    static PROGRAMS: OnceLock<[Vec<Value>; 2]> = OnceLock::new();
+    PROGRAMS.get_or_init(|| olm::programs(whole_base()))
+}
+
+/// The operator's part of it.
+fn base() -> &'static [Value] {
+    &programs()[0]
 }
 
 fn files_in(directory: &str) -> Vec<PathBuf> {

@@ -26,6 +26,11 @@ properties:
     group: queue-steward.io
     kind: DataScienceStack
     version: v1alpha1
+- type: olm.gvk
+  value:
+    group: queue-steward.io
+    kind: QueueReview
+    version: v1alpha1
 - type: olm.csv.metadata
   value:
     annotations:
@@ -151,6 +156,11 @@ properties:
         - description: Why each setting is what it is. Long runs are summarised; `queue-steward plan -v` lists them all.
           displayName: Decisions
           path: decisions
+        version: v1alpha1
+      - description: A question about the queued work of one namespace. Create it with --dry-run=server, and it comes back with its answer. None is ever stored.
+        displayName: Queue Review
+        kind: QueueReview
+        name: queuereviews.queue-steward.io
         version: v1alpha1
     description: |
       Keeps the `Kueue` resource in step with the installed kueue-operator release, the job operators
