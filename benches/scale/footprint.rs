@@ -23,7 +23,7 @@ const IDLE: Duration = Duration::from_secs(5);
 const HEARTBEATS: usize = 1500;
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(10);
 
-fn mebibytes(operator: &Operator, field: &str) -> f64 {
+pub fn mebibytes(operator: &Operator, field: &str) -> f64 {
     let status =
         std::fs::read_to_string(format!("/proc/{}/status", operator.process.id())).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();

@@ -5,6 +5,7 @@
 mod support;
 
 mod commands;
+mod explainer;
 mod fleet;
 mod footprint;
 mod pools;
@@ -47,6 +48,7 @@ enum Measure {
     Webhook,
     Plan,
     Explain,
+    Explainer,
     Pools,
     Teams,
 }
@@ -130,6 +132,14 @@ async fn with_default_settings(options: &Options, results: &mut Results) {
         && wanted(Measure::Plan)
     {
         commands::plan("plan -f, against usual", [usual, large], results).await;
+    }
+    if wanted(Measure::Explain) || wanted(Measure::Explainer) {
+        for site in &sites {
+            waiting::fill(site).await;
+        }
+    }
+    if wanted(Measure::Explainer) {
+        explainer::measure(&sites, results).await;
     }
     if wanted(Measure::Explain) {
         waiting::measure(&sites, results).await;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::{
     fleet,
     results::{Figure, Results, percentile},
-    site::{Site, Size, in_bulk},
+    site::{Site, in_bulk},
     support::{
         control_plane::{ADMIN, USER, program},
         objects::{self, CLUSTER_ROLE_BINDING, WORKLOAD, object},
@@ -41,11 +41,10 @@ struct Run {
     mebibytes: f64,
 }
 
-/// `sites` are in order of size, and their operator has made its queues and stopped.
+/// `sites` are in order of size, and filled. Their operator has made its queues and stopped.
 pub async fn measure(sites: &[Site], results: &mut Results) {
     let mut smaller: Option<[Duration; 2]> = None;
     for site in sites {
-        fill(site).await;
         let times = whole_cluster(site, results);
         let pairs = smaller.replace(times).into_iter().flatten().zip(times);
         for (name, (usual, large)) in ["usage", "explain -A"].into_iter().zip(pairs) {
@@ -56,17 +55,13 @@ pub async fn measure(sites: &[Site], results: &mut Results) {
     }
 }
 
-fn ratio(name: &str, ours: Duration, base: Duration, at_most: Option<f64>) -> Figure<'_> {
+pub fn ratio(name: &str, ours: Duration, base: Duration, at_most: Option<f64>) -> Figure<'_> {
     let detail = format!("{ours:.2?} against {base:.2?}");
     Figure { name, value: ours.div_duration_f64(base), unit: "×", at_most, detail }
 }
 
-fn target(site: &Site, at_most: f64) -> Option<f64> {
-    (site.size == Size::Large).then_some(at_most)
-}
-
 /// In each namespace one Job that fills a node, and one that waits.
-async fn fill(site: &Site) {
+pub async fn fill(site: &Site) {
     let rbac = "rbac.authorization.k8s.io";
     let binding = json!({
         "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
@@ -182,7 +177,7 @@ fn whole_cluster(site: &Site, results: &mut Results) -> [Duration; 2] {
         let time = percentile(&runs.each_ref().map(|run| run.time), 50);
         results.add(
             site.size,
-            ratio(&format!("{name}, against kubectl get"), time, base.time, target(site, 1.0)),
+            ratio(&format!("{name}, against kubectl get"), time, base.time, site.target(1.0)),
         );
         results.add(
             site.size,
@@ -190,7 +185,7 @@ fn whole_cluster(site: &Site, results: &mut Results) -> [Duration; 2] {
                 name: &format!("Peak resident memory of {name}"),
                 value: runs.iter().map(|run| run.mebibytes).fold(0.0, f64::max),
                 unit: " MiB",
-                at_most: target(site, 256.0),
+                at_most: site.target(256.0),
                 detail: format!("kubectl's is {:.0} MiB", base.mebibytes),
             },
         );
@@ -241,7 +236,7 @@ async fn one_job(site: &Site, results: &mut Results) {
         let (name, [ours, base]) = (args[0], [ours, base].map(|times| percentile(&times, 50)));
         results.add(
             site.size,
-            ratio(&format!("{name} of one job, against its reads"), ours, base, target(site, 2.0)),
+            ratio(&format!("{name} of one job, against its reads"), ours, base, site.target(2.0)),
         );
         results.add(
             site.size,

@@ -53,7 +53,9 @@ pub async fn submit(plane: &ControlPlane, Job { name, queue, gpus, place }: Job<
         workload["status"] = fleet::admitted(name, (cluster_queue, flavor), gpus)["status"].take();
         let assigned = &mut workload["status"]["admission"]["podSetAssignments"][0];
         assigned["resourceUsage"] = requests(gpus);
-        assigned["flavors"] = json!({GPU: flavor, "cpu": flavor, "memory": flavor});
+        // A vendor's flavor has only its GPUs.
+        let rest = if flavor == "nvidia-gpu-flavor" { "default-flavor" } else { flavor };
+        assigned["flavors"] = json!({GPU: flavor, "cpu": rest, "memory": rest});
         let mut pod = owned(template.clone());
         pod["spec"]["nodeName"] = node.into();
         pod["status"] = json!({"phase": "Running"});

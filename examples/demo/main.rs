@@ -41,7 +41,7 @@ async fn main() {
     let [bind, directory] = certificates.flags(port);
     let operator = Operator::start(plane, &[&bind, &directory]).await;
     println!(
-        "The operator is real. OLM, kueue-operator, Kueue and the scheduler are played by this script."
+        "The operator and the explainer are real. OLM, kueue-operator, Kueue and the scheduler are played by this script."
     );
 
     administrator::install(plane).await;
@@ -50,6 +50,7 @@ async fn main() {
     administrator::keep_queues(plane).await;
     plane.register_webhooks(port, &certificates).await;
     user::start_a_notebook(plane).await;
+    let _explainer = plane.start_explainer(plane.install_explainer().await).await;
     user::ask_why(plane).await;
     teams::replace_the_fleet(plane).await;
     teams::share(plane).await;

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{
     jobs::{self, Job},
     show,
-    support::{control_plane::ControlPlane, notebooks},
+    support::{control_plane::ControlPlane, notebooks, rig::text, wait::until},
 };
 
 pub async fn start_a_notebook(plane: &ControlPlane) {
@@ -29,9 +29,23 @@ pub async fn ask_why(plane: &ControlPlane) {
     show::command(plane, "explain job/typo -n team");
 
     show::step("Two Jobs each ask for three of the four GPUs");
-    let place = ("default", "tesla-t4", "b");
+    let place = ("default", "nvidia-gpu-flavor", "b");
     jobs::submit(plane, job("team/first", "default", Some(place))).await;
     jobs::submit(plane, job("team/second", "default", None)).await;
     show::command(plane, "explain job/second -n team");
+    let look = async || {
+        plane
+            .explainers_events()
+            .await
+            .into_iter()
+            .find(|event| event["involvedObject"]["name"] == "second")
+    };
+    let event = until("the Event", look, Option::is_some).await.unwrap();
+    assert_eq!(event["reason"], "WaitingForQuota");
+    println!("  $ kubectl describe job/second -n team");
+    show::line("event", ["type", "reason", "message"].map(|field| text(&event[field])).join("  "));
+
+    show::step("A Job asks for 800 GPUs");
+    jobs::submit(plane, Job { name: "team/giant", queue: "default", gpus: 800, place: None }).await;
     jobs::clear(plane, "team");
 }
