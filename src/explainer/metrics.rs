@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    sync::{Mutex, PoisonError, atomic::AtomicU64},
+    sync::{Mutex, atomic::AtomicU64},
 };
 
 use prometheus_client::{
@@ -18,7 +18,7 @@ use crate::{
         usage::{Usage, Warning},
     },
     k8s::quantity::Quantity,
-    webhooks,
+    webhooks::{self, lock},
 };
 
 const PREFIX: &str = "queue_steward";
@@ -70,10 +70,7 @@ impl Metrics {
         let mut text = String::new();
         encode_registry(&mut text, &self.registry)?;
         if self.is_filled() {
-            encode_registry(
-                &mut text,
-                &self.figures.lock().unwrap_or_else(PoisonError::into_inner),
-            )?;
+            encode_registry(&mut text, &lock(&self.figures))?;
         }
         encode_eof(&mut text)?;
         Ok(text)
@@ -151,6 +148,6 @@ impl Metrics {
                 });
             }
         }
-        *self.figures.lock().unwrap_or_else(PoisonError::into_inner) = registry;
+        *lock(&self.figures) = registry;
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Instant,
 };
 
@@ -16,6 +16,7 @@ use crate::{
         present::{finding::in_one_line, viewer::Viewer},
     },
     k8s::meta::{Key, Name},
+    webhooks::lock,
 };
 
 #[derive(Clone)]
@@ -70,7 +71,7 @@ pub struct Notices(Mutex<Option<ByUid>>);
 
 impl Notices {
     pub fn lock(&self) -> MutexGuard<'_, Option<ByUid>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn withdraw(&self) {

@@ -2,9 +2,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant},
 };
+
+use crate::webhooks::lock;
 
 pub struct RateLimit {
     whose: &'static str,
@@ -21,7 +23,7 @@ impl RateLimit {
 
     pub fn take(&self, name: &str, now: Instant) -> Result<(), String> {
         let Self { whose, per_second, burst, rested } = self;
-        let mut all = rested.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(rested);
         all.retain(|_, rested| *rested > now);
         let rested = all.entry(name.to_owned()).or_insert(now);
         let cost = Duration::from_secs(1) / *per_second;

@@ -4,10 +4,7 @@
 //! review has passed RBAC is a key in the path, which stands only in the webhook's configuration.
 //! No manifest can ship that, so it is made from the shipped configuration, which owns it.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Mutex, time::Duration};
 
 use futures::future::join;
 use k8s_openapi::{
@@ -31,6 +28,7 @@ use crate::{
         watch::follow,
     },
     k8s::managed_fields::CREATE_ONLY,
+    webhooks::lock,
 };
 
 pub const ANSWER_REVIEW: &str = "answer-review";
@@ -60,7 +58,7 @@ impl Registration {
     }
 
     pub fn is_key(&self, offered: &str) -> bool {
-        self.key.lock().unwrap_or_else(PoisonError::into_inner).as_deref() == Some(offered)
+        lock(&self.key).as_deref() == Some(offered)
     }
 
     /// Every replica does so. Each write names the version that it read, so they agree.
@@ -114,7 +112,7 @@ impl Registration {
             let request = own().request().patch(EXPLAINER, &params, &Patch::Apply(wanted))?;
             timely(self.client.request_text(request)).await?;
         }
-        *self.key.lock().unwrap_or_else(PoisonError::into_inner) = Some(key);
+        *lock(&self.key) = Some(key);
         Ok(())
     }
 

@@ -21,6 +21,7 @@ mod server;
 mod stack;
 mod steering;
 
+pub(crate) use cache::lock;
 pub use certificate::CertificateSource;
 pub(crate) use metrics::Metrics;
 pub use operator::OperatorHooks;
