@@ -54,6 +54,17 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, shown: usize) -> 
     }
 }
 
+/// A length of time, rounded down: `45s`, `12m`, `3h05m` or `4d12h`.
+pub fn span(seconds: u64) -> String {
+    match seconds {
+        0..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m", seconds / 60),
+        3600..172_800 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        _ if seconds % 86_400 < 3600 => format!("{}d", seconds / 86_400),
+        _ => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
 /// The candidate that `typed` is likely a typo of. A difference of case alone always is one.
 pub(crate) fn nearest<'a>(
     typed: &str,

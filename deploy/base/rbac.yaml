@@ -82,7 +82,7 @@ rules:
     resources: [clusterqueues, resourceflavors]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [topologies]
+    resources: [cohorts, topologies]
     verbs: [list, watch, create, patch]
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues]

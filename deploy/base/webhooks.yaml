@@ -119,6 +119,112 @@ webhooks:
         apiVersions: [v1beta1, v1beta2]
         resources: [workloads]
         operations: [CREATE, UPDATE]
+  # It runs after the label webhook, so a job has its queue by then.
+  - name: limit-run-time.queue-steward.io
+    clientConfig:
+      service:
+        name: queue-steward-webhook
+        namespace: queue-steward
+        path: /limit-run-time
+        port: 443
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    objectSelector:
+      matchExpressions:
+        - key: kueue.x-k8s.io/queue-name
+          operator: Exists
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [CREATE]
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v1]
+        resources: [jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+        operations: [CREATE]
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v2beta1]
+        resources: [mpijobs]
+        operations: [CREATE]
+      - apiGroups: [trainer.kubeflow.org]
+        apiVersions: [v1alpha1]
+        resources: [trainjobs]
+        operations: [CREATE]
+      - apiGroups: [ray.io]
+        apiVersions: [v1]
+        resources: [rayjobs]
+        operations: [CREATE]
+      - apiGroups: [sparkoperator.k8s.io]
+        apiVersions: [v1beta2]
+        resources: [sparkapplications]
+        operations: [CREATE]
+      - apiGroups: [workload.codeflare.dev]
+        apiVersions: [v1beta2]
+        resources: [appwrappers]
+        operations: [CREATE]
+      - apiGroups: [jobset.x-k8s.io]
+        apiVersions: [v1alpha2]
+        resources: [jobsets]
+        operations: [CREATE]
+  # Only for the jobs that were submitted under a maxRunTime.
+  - name: keep-run-time.queue-steward.io
+    clientConfig:
+      service:
+        name: queue-steward-webhook
+        namespace: queue-steward
+        path: /keep-run-time
+        port: 443
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    objectSelector:
+      matchExpressions:
+        - key: queue-steward.io/max-run-time
+          operator: Exists
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [UPDATE]
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [UPDATE]
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v1]
+        resources: [jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+        operations: [UPDATE]
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v2beta1]
+        resources: [mpijobs]
+        operations: [UPDATE]
+      - apiGroups: [trainer.kubeflow.org]
+        apiVersions: [v1alpha1]
+        resources: [trainjobs]
+        operations: [UPDATE]
+      - apiGroups: [ray.io]
+        apiVersions: [v1]
+        resources: [rayjobs]
+        operations: [UPDATE]
+      - apiGroups: [sparkoperator.k8s.io]
+        apiVersions: [v1beta2]
+        resources: [sparkapplications]
+        operations: [UPDATE]
+      - apiGroups: [workload.codeflare.dev]
+        apiVersions: [v1beta2]
+        resources: [appwrappers]
+        operations: [UPDATE]
+      - apiGroups: [jobset.x-k8s.io]
+        apiVersions: [v1alpha2]
+        resources: [jobsets]
+        operations: [UPDATE]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -127,6 +127,7 @@ rules:
 - apiGroups:
   - kueue.x-k8s.io
   resources:
+  - cohorts
   - topologies
   verbs:
   - list

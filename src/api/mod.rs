@@ -5,6 +5,8 @@ pub mod names;
 pub(crate) mod pool;
 pub(crate) mod quota;
 pub(crate) mod review;
+pub(crate) mod sharing;
 pub mod stack;
 pub(crate) mod status;
 mod unknown_fields;
+pub(crate) mod values;

@@ -23,6 +23,9 @@ pub const HARDWARE_PROFILE_NAMESPACE_ANNOTATION: &str = "opendatahub.io/hardware
 pub const NOTEBOOK_STOPPED_ANNOTATION: &str = "kubeflow-resource-stopped";
 
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+pub(crate) const TEAM_LABEL: &str = "queue-steward.io/team";
+/// On a job: the `maxRunTime` under which it was submitted, in seconds.
+pub const MAX_RUN_TIME_LABEL: &str = "queue-steward.io/max-run-time";
 pub const DEFAULT_FLAVOR: &str = "default-flavor";
 
 /// The node labels that name an accelerator's model, in the order in which they are tried. Each has
@@ -74,6 +77,7 @@ pub(crate) const POOL_LABELS: [&str; 10] = [
 pub(crate) const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
 
 pub const ADOPT_ANNOTATION: &str = "queue-steward.io/adopt";
+/// On a namespace: `true` once we have given it the managed label, and `false` if we never will.
 pub const MIGRATED_ANNOTATION: &str = "queue-steward.io/label-migrated";
 pub const ORIGINS_ANNOTATION: &str = "queue-steward.io/origins";
 pub const INJECTED_ANNOTATION: &str = "queue-steward.io/injected";

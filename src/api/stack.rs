@@ -13,9 +13,11 @@ use serde_json::Value;
 pub use super::unknown_fields::UnknownField;
 use super::{
     names::STACK_NAME,
-    quota::{Capacity, Flavors, Priorities, Sharing, quantity},
+    quota::{Capacity, Flavors, Priorities},
+    sharing::Sharing,
     status::StackStatus,
     unknown_fields,
+    values::quantity,
 };
 use crate::{
     k8s::{json::or_default, quantity::Quantity, schema::Schema},

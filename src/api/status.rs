@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::names::KUEUE_OPERATOR;
+use super::{names::KUEUE_OPERATOR, values::Percent};
 use crate::k8s::{quantity::Quantity, release::Release};
 
 // What is stored is text rather than our enums, so that any release can read any other's status.
@@ -31,6 +31,9 @@ pub struct StackStatus {
     /// Each team's nominal quota.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub teams: Vec<TeamStatus>,
+    /// Each department's nominal quota.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub departments: Vec<DepartmentStatus>,
     /// The columns of `kubectl get -o wide`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
@@ -146,6 +149,7 @@ fn is_zero(amount: &Quantity) -> bool {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct TeamStatus {
     /// The team, and its ClusterQueue.
     pub name: String,
@@ -156,6 +160,58 @@ pub struct TeamStatus {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, String>")]
     pub quota: BTreeMap<String, Quantity>,
+    /// The department in whose Cohort its queue is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub department: Option<String>,
+    /// Under fairSharing.betweenTeams, its weight when busy teams split idle hardware.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub fair_share: Option<Percent>,
+    /// The next time that one of its guarantees begins or ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_change: Option<GuaranteeChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GuaranteeChange {
+    /// When it happens.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub at: Time,
+    /// Whose guarantee it is.
+    pub team: String,
+    /// Begins or Ends.
+    pub change: String,
+    /// What is guaranteed, such as "2 nodes of nvidia-h100".
+    pub guarantee: String,
+}
+
+impl GuaranteeChange {
+    /// As a row of a calendar.
+    pub(crate) fn cells(&self) -> [String; 4] {
+        [
+            self.at.0.to_string(),
+            self.team.clone(),
+            self.guarantee.clone(),
+            self.change.to_lowercase(),
+        ]
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DepartmentStatus {
+    /// The department, and its Cohort.
+    pub name: String,
+    /// How many teams it has.
+    #[schemars(with = "i64")]
+    pub teams: usize,
+    /// The sum of its teams' quota.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub quota: BTreeMap<String, Quantity>,
+    /// The most that they may use together, if it has a limit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub limit: BTreeMap<String, Quantity>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

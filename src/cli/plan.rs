@@ -3,6 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Args, ValueEnum};
+use k8s_openapi::jiff::Timestamp;
 
 use super::{Connection, Failure, print};
 use crate::{
@@ -51,6 +52,9 @@ pub struct PlanCommand {
     /// Preview an install or upgrade: kueue-operator=1.4.0, kueue=0.19.0, jobset-operator=1.0.0, kubernetes=1.34
     #[arg(long, value_parser = assumption, value_delimiter = ',', value_name = "NAME=VERSION")]
     assume: Vec<(String, Release)>,
+    /// Preview the guarantees of this moment, such as 2027-03-01T00:00:00Z [default: now]
+    #[arg(long, value_name = "TIME")]
+    at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -85,6 +89,11 @@ impl PlanCommand {
                 print(&format!("{RECOMMENDED}\n"))?;
             }
         }
+        if let Some(at) = self.at {
+            plan.notes.insert(format!(
+                "This is the plan for {at}, with the hardware and the running work of now."
+            ));
+        }
         let mut changes = plan.changes().next().is_some();
         match self.output {
             Output::Text => print(&render::text_against(&plan, &stored, self.verbose)?)?,
@@ -113,6 +122,7 @@ impl PlanCommand {
     }
 
     fn assume(&self, assumed: &mut Assumptions) {
+        assumed.time = Some(self.at.unwrap_or_else(Timestamp::now));
         assumed.operators = self.assume.iter().cloned().collect();
         assumed.kubernetes = assumed.operators.remove("kubernetes");
     }

@@ -3,6 +3,7 @@
 //! A [`Cluster`] is one table for each [`Source`], holding a small fact for each object. What
 //! is too costly to keep watching is asked as a [`Question`] when a plan depends on it.
 
+pub(crate) mod enrolment;
 pub mod facts;
 pub(crate) mod history;
 pub(crate) mod live;
@@ -24,9 +25,10 @@ use facts::{
     node::Node,
     node_group::{Machine, MachineGroup, NodePool},
     plain_kueue::{KueueConfigMap, KueueDeployment, NamespaceLabels},
-    queues::{AdmissionCheck, ClusterQueue, Flavor, LocalQueue, PriorityClass, Topology},
+    queues::{AdmissionCheck, ClusterQueue, Cohort, Flavor, LocalQueue, PriorityClass, Topology},
 };
 use history::CapacityHistory;
+use k8s_openapi::jiff::Timestamp;
 use plain_kueue::PlainKueue;
 use questions::{Answer, Question};
 use serde_json::value::RawValue;
@@ -115,6 +117,7 @@ cluster! {
     Topologies => topologies: Topology,
     PriorityClasses => priority_classes: PriorityClass,
     AdmissionChecks => admission_checks: AdmissionCheck,
+    Cohorts => cohorts: Cohort,
     ClusterQueues => cluster_queues: ClusterQueue,
     LocalQueues => local_queues: LocalQueue,
     AdminBinding => admin_binding: AdminBinding,
@@ -142,11 +145,18 @@ pub struct Assumptions {
     pub kubernetes: Option<Release>,
     /// The API of the queue objects in files that lack their CRDs.
     pub queue_api: Option<QueueApi>,
+    /// The moment for which guarantees are planned.
+    pub time: Option<Timestamp>,
 }
 
 impl Cluster {
     pub fn stack(&self) -> Option<&Stack> {
         self.stacks.named(STACK_NAME).found().map(|entry| &entry.fact)
+    }
+
+    /// The moment for which guarantees are planned.
+    pub(crate) fn time(&self) -> Timestamp {
+        self.assumed.time.or_else(|| self.now?.try_into().ok()).unwrap_or_default()
     }
 
     /// Takes an object from a file. As on the API server, a stack's manifest leaves its status alone.

@@ -113,6 +113,7 @@ impl Source {
             Self::DeviceClasses => all("resource.k8s.io/v1", "DeviceClass", "deviceclasses"),
             Self::Slices => all("resource.k8s.io/v1", "ResourceSlice", "resourceslices"),
             Self::Flavors => all(QUEUE_GROUP, "ResourceFlavor", "resourceflavors"),
+            Self::Cohorts => all(QUEUE_GROUP, "Cohort", "cohorts"),
             Self::ClusterQueues => all(QUEUE_GROUP, "ClusterQueue", "clusterqueues"),
             Self::LocalQueues => all(QUEUE_GROUP, "LocalQueue", "localqueues"),
             Self::AdminBinding => one(binding, ADMIN_BINDING),
@@ -138,7 +139,7 @@ impl Source {
 
     /// Whether "not found" is the only way to learn that the kind is not served.
     pub fn may_be_unserved(self) -> bool {
-        matches!(self, Self::Stack | Self::DeviceClasses | Self::Slices)
+        matches!(self, Self::Stack | Self::DeviceClasses | Self::Slices | Self::Cohorts)
     }
 
     /// Whether only one part of the quota depends on it, so that the rest goes on without it.
@@ -262,12 +263,14 @@ impl Source {
                 defined(definition, newest.map(|version| format!("{}/{version}", kind.group())))
             }
             // They come with the ClusterQueue's CRD, and in its version.
-            Self::Topologies | Self::PriorityClasses | Self::AdmissionChecks => match self
-                .queue_api(cluster)
-            {
-                Some(api) => custom(Collection { api_version: api.api_version(), ..collection }),
-                None => Location::Absent,
-            },
+            Self::Topologies | Self::PriorityClasses | Self::AdmissionChecks | Self::Cohorts => {
+                match self.queue_api(cluster) {
+                    Some(api) => {
+                        custom(Collection { api_version: api.api_version(), ..collection })
+                    }
+                    None => Location::Absent,
+                }
+            }
             Self::Kueue => {
                 let served =
                     cluster.kueue_crd.only().is_some_and(|crd| crd.fact.schema("v1").is_some());
@@ -325,6 +328,12 @@ impl Source {
         let Some(kueue) = cluster.stack().map(|stack| &stack.spec.components.kueue) else {
             return false;
         };
+        // An object that is no longer asked for keeps its decision until it has been deleted.
+        let has_decision = |topic: &str| {
+            let mut decisions =
+                cluster.stack().into_iter().flat_map(|stack| &stack.status.decisions);
+            decisions.any(|decision| decision.subject.starts_with(topic))
+        };
         kueue.management_state != ManagementState::Removed
             && match self {
                 Self::LegacyConfig => kueue.legacy_config.is_some(),
@@ -345,14 +354,14 @@ impl Source {
                     (kueue.auto_create_queues && kueue.capacity.follows_autoscalers())
                         || Self::Topologies.is_needed(cluster)
                 }
-                // A class that is no longer asked for keeps its decision until it has been deleted.
                 Self::PriorityClasses => {
-                    let mut decisions =
-                        cluster.stack().into_iter().flat_map(|stack| &stack.status.decisions);
                     kueue.auto_create_queues
-                        && (kueue.priorities.is_some()
-                            || decisions
-                                .any(|decision| decision.subject.starts_with("priorityclass/")))
+                        && (kueue.priorities.is_some() || has_decision("priorityclass/"))
+                }
+                Self::Cohorts => {
+                    let is_asked =
+                        kueue.sharing.iter().any(|sharing| !sharing.departments.is_empty());
+                    kueue.auto_create_queues && (is_asked || has_decision("department/"))
                 }
                 _ => true,
             }

@@ -15,7 +15,7 @@ pub use crate::store::Lookup;
 use crate::{
     api::{
         names::{SINGLETON_NAME, STACK_NAME},
-        quota::Sharing,
+        sharing::Sharing,
         stack::{ManagementState, StackSpec},
         status::StackStatus,
     },

@@ -14,7 +14,7 @@ pub(crate) mod pod;
 pub(crate) mod pod_conflicts;
 pub(crate) mod pod_security;
 pub mod quantity;
-pub(crate) mod release;
+pub mod release;
 pub(crate) mod resource_quota;
 pub mod schema;
 pub(crate) mod selector;

@@ -23,6 +23,7 @@ impl Quantity {
     pub const MAX: Self = Self(i64::MAX as i128 * NANOS);
 
     pub(crate) const MILLI: Self = Self(NANOS / 1000);
+    pub(crate) const NANO: Self = Self(1);
 
     pub const fn units(count: i64) -> Self {
         Self(count as i128 * NANOS)

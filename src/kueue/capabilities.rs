@@ -68,7 +68,15 @@ impl Feature {
     /// with nothing to preempt and then wait.
     pub(crate) const PREFERENCE: Self = Self::since_patch(19, 1).and_in(18, 5);
     /// Without it, borrowing anything can keep a queue from reclaiming under fair sharing.
-    pub(crate) const FAIR_RECLAIM_WITHIN_NOMINAL: Self = Self::since_patch(16, 3).and_in(15, 6);
+    pub(crate) const FAIR_RECLAIM_WITHIN_NOMINAL: Self = Self {
+        gates: &[gate("FairSharingPreemptWithinNominal", 15, Some(15))],
+        ..Self::since_patch(16, 3).and_in(15, 6)
+    };
+    /// Earlier it is an alpha feature.
+    pub(crate) const ADMISSION_FAIR_SHARING: Self =
+        Self::behind(&[gate("AdmissionFairSharing", 15, Some(15))]);
+    /// The kind Cohort, in the API version of the queues.
+    pub(crate) const COHORTS: Self = Self::since(0, 13);
     /// Without it, work is preempted for room in a topology only if it holds quota that is short.
     pub(crate) const PREEMPTS_ANY_FOR_TOPOLOGY: Self = Self::since(0, 18);
     /// Without it, `waitForPodsReady` is off unless it is configured.
@@ -96,6 +104,14 @@ impl Feature {
 
     const fn and_in(self, minor: u64, patch: u64) -> Self {
         Self { backport: Some(Release::new(0, minor).with_patch(patch)), ..self }
+    }
+
+    /// Such as `0.13 or later`.
+    pub(crate) fn releases(self) -> String {
+        match self.backport {
+            Some(backport) => format!("{backport}, or {} or later", self.since),
+            None => format!("{} or later", self.since.series()),
+        }
     }
 
     fn is_in(self, version: Release) -> bool {

@@ -153,6 +153,12 @@ impl Framework {
         Self::find(|row| row.group == group && row.kind == kind)
     }
 
+    /// Whether its objects are services, which run until somebody stops them.
+    pub(crate) fn is_service(self) -> bool {
+        use Framework::*;
+        matches!(self, Deployment | StatefulSet | LeaderWorkerSet | RayCluster | RayService)
+    }
+
     /// The name of its CRD, unless Kubernetes itself has the kind.
     pub fn crd(self) -> Option<String> {
         let Row { group, plural, .. } = self.row();

@@ -5,6 +5,9 @@ pub const QUEUE_GROUP: &str = "kueue.x-k8s.io";
 pub const CATCH_ALL_QUEUE: &str = "default";
 pub const QUEUE_NAME_LABEL: &str = "kueue.x-k8s.io/queue-name";
 pub const PRIORITY_CLASS_LABEL: &str = "kueue.x-k8s.io/priority-class";
+pub const MAX_EXEC_TIME_LABEL: &str = "kueue.x-k8s.io/max-exec-time-seconds";
+/// A label, or in newer releases an annotation.
+pub(crate) const PREBUILT_WORKLOAD: &str = "kueue.x-k8s.io/prebuilt-workload-name";
 pub const MANAGED_LABEL: &str = "kueue.openshift.io/managed";
 pub const OLD_MANAGED_LABEL: &str = "kueue-managed";
 pub const BATCH_USER_LABEL: &str = "rbac.kueue.x-k8s.io/batch-user";

@@ -91,7 +91,7 @@ pub struct ClusterQueueSpec {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct FairSharing {
-    weight: Option<Quantity>,
+    pub(crate) weight: Option<Quantity>,
 }
 
 impl FairSharing {

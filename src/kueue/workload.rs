@@ -25,7 +25,7 @@ pub struct WorkloadSpec {
     #[serde(deserialize_with = "exact_list")]
     pub pod_sets: Vec<PodSet>,
     pub priority: i64,
-    maximum_execution_time_seconds: Option<u64>,
+    pub(crate) maximum_execution_time_seconds: Option<u64>,
     active: Option<bool>,
     priority_class_name: Option<String>,
     priority_class_ref: Option<Named>,

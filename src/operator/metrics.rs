@@ -145,7 +145,7 @@ impl Metrics {
             }
             self.quota.get_or_create(&[flavor, resource]).set(sum.quota.as_f64());
         }
-        for TeamStatus { name, namespaces, quota } in teams {
+        for TeamStatus { name, namespaces, quota, .. } in teams {
             self.team_namespaces.get_or_create(&[("team", name.clone())]).set(*namespaces as f64);
             for (resource, amount) in quota {
                 let labels = [("team", name.clone()), ("resource", resource.clone())];

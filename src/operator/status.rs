@@ -251,6 +251,7 @@ fn status_of(plan: Plan, stack: &Stack) -> StackStatus {
         conditions,
         quota: quota.sums,
         teams: quota.teams,
+        departments: quota.departments,
         summary: quota.columns,
         last_good_settings: stack.last_good_settings.clone(),
     }

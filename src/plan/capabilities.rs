@@ -143,7 +143,7 @@ impl<'a> Capabilities<'a> {
                 }
             };
         };
-        let needs = format!("{what} needs Kueue {} or later", feature.since.series());
+        let needs = format!("{what} needs Kueue {}", feature.releases());
         match build.availability(feature) {
             Availability::Yes => Support::Yes,
             Availability::TooOld => {

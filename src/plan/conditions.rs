@@ -10,15 +10,10 @@ use super::{
 use crate::{
     api::{
         last_good,
-        quota::Sharing,
+        sharing::Sharing,
         status::{Condition, Reason, Truth},
     },
-    cluster::{
-        Cluster,
-        facts::{Namespace, Stack},
-        plain_kueue::PlainKueue,
-        source::Source,
-    },
+    cluster::{Cluster, facts::Stack, plain_kueue::PlainKueue, source::Source},
     kueue::deployment::State,
     text::some_of,
 };
@@ -29,8 +24,9 @@ pub const KUEUE_AVAILABLE: &str = "KueueAvailable";
 pub const DEVICES_MAPPED: &str = "DevicesMapped";
 pub const QUEUES_READY: &str = "QueuesReady";
 
-const QUEUE_TOPICS: [Topic; 9] = [
+const QUEUE_TOPICS: [Topic; 10] = [
     Topic::Sharing,
+    Topic::Department,
     Topic::Team,
     Topic::ClusterQueue,
     Topic::Topology,
@@ -191,7 +187,7 @@ fn namespaces_losing_their_team(stack: &Stack, cluster: &Cluster) -> Option<Stri
     };
     let has_no_team = |name: &str| {
         cluster.namespaces.named(name).found().is_some_and(|namespace| {
-            namespace.fact != Namespace::Unmanaged
+            cluster.enrolment(name, namespace.fact).is_managed()
                 && label.and_then(|label| namespace.label(label)).is_none()
         })
     };

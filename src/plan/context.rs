@@ -1,6 +1,9 @@
 //! What every part of the planner reads.
 
-use super::capabilities::Capabilities;
+use super::{
+    capabilities::Capabilities,
+    report::{Topic, subject},
+};
 use crate::{
     api::stack::{Components, KueueComponent, ManagementState},
     cluster::Cluster,
@@ -19,5 +22,13 @@ impl Context<'_> {
     /// Whether existing objects may be changed.
     pub fn is_managed(&self) -> bool {
         self.asked.management_state == ManagementState::Managed
+    }
+
+    /// A preview cannot tell, and goes by the operator's last decision on this subject.
+    pub fn serves_webhooks(&self, topic: Topic, name: &str) -> bool {
+        let stored = || self.cluster.stack()?.status.objection(&subject(topic, name));
+        self.cluster
+            .operator
+            .map_or_else(|| stored().is_none(), |operator| operator.serves_webhooks)
     }
 }

@@ -120,6 +120,14 @@ pub enum Content {
         marks: Marks,
         value: i64,
     },
+    Cohort {
+        api: QueueApi,
+        marks: Marks,
+        parent: Name,
+        /// Limits only. The quota is on the queues.
+        groups: Vec<ResourceGroup>,
+        weight: Option<Name>,
+    },
     ClusterQueue {
         api: QueueApi,
         marks: Marks,
@@ -136,6 +144,8 @@ pub enum Content {
         cluster_queue: Name,
     },
     ManagedNamespace,
+    /// Only the record that its team label does not enrol it.
+    DeclinedNamespace,
     AdminBinding(Vec<Subject>),
     ViewerBinding(Vec<Subject>),
     ViewerRole,
@@ -189,7 +199,8 @@ impl Content {
             Self::PriorityClass { .. } => Source::PriorityClasses,
             Self::ClusterQueue { .. } => Source::ClusterQueues,
             Self::LocalQueue { .. } => Source::LocalQueues,
-            Self::ManagedNamespace => Source::Namespaces,
+            Self::Cohort { .. } => Source::Cohorts,
+            Self::ManagedNamespace | Self::DeclinedNamespace => Source::Namespaces,
             Self::AdminBinding(_) => Source::AdminBinding,
             Self::ViewerBinding(_) => Source::ViewerBinding,
             Self::ViewerRole => Source::ViewerRole,
@@ -201,6 +212,7 @@ impl Content {
             Self::Flavor { api, .. }
             | Self::Topology { api, .. }
             | Self::PriorityClass { api, .. }
+            | Self::Cohort { api, .. }
             | Self::ClusterQueue { api, .. }
             | Self::LocalQueue { api, .. } => api.api_version(),
             _ => self.source().kind().api_version.to_owned(),
@@ -246,6 +258,16 @@ impl Content {
                 }
                 object
             }
+            Self::Cohort { marks, parent, groups, weight, .. } => {
+                let mut spec = json!({"parentName": parent, "resourceGroups": groups});
+                if let Some(weight) = weight {
+                    spec["fairSharing"]["weight"] = json!(weight);
+                }
+                marked(marks, json!({"spec": spec}))
+            }
+            Self::DeclinedNamespace => {
+                json!({"metadata": {"annotations": {MIGRATED_ANNOTATION: "false"}}})
+            }
             Self::LocalQueue { marks, cluster_queue, .. } => {
                 marked(marks, json!({"spec": {"clusterQueue": cluster_queue}}))
             }
@@ -287,6 +309,8 @@ fn policy_fields(api: QueueApi, policies: &Policies<Option<Name>>) -> Value {
         (&["preemption", "withinClusterQueue"], &policies.within_cluster_queue),
         (&["flavorFungibility", "whenCanBorrow"], &policies.when_can_borrow),
         (&["flavorFungibility", "preference"], &policies.preference),
+        (&["fairSharing", "weight"], &policies.weight),
+        (&["admissionScope", "admissionMode"], &policies.admission_mode),
     ] {
         if let Some(value) = value {
             *path.iter().fold(&mut spec, |parent, field| &mut parent[field]) = json!(value);
@@ -339,7 +363,7 @@ impl Desired {
         Some((before, groups))
     }
 
-    /// Whether it changes a ClusterQueue's amounts and nothing else, as when a node comes or goes.
+    /// Whether it changes the amounts of a ClusterQueue or a Cohort and nothing else, as when a node comes or goes.
     pub(crate) fn changes_only_amounts(&self) -> bool {
         fn all_but_amounts(content: &Content) -> Option<impl PartialEq> {
             let Content::ClusterQueue {
@@ -358,15 +382,36 @@ impl Desired {
             let QuotaOrigins { former_quota, draining, .. } = origins;
             Some((marks, selector, former_quota, draining, namespaces, policies, rows))
         }
+        fn all_but_limits(content: &Content) -> Option<impl PartialEq> {
+            let Content::Cohort { marks, parent, groups, weight, api: _ } = content else {
+                return None;
+            };
+            let rows = quotas(groups).map(|(flavor, quota)| {
+                (flavor, &quota.name, quota.borrowing_limit.is_some(), quota.lending_limit)
+            });
+            Some((marks, parent, weight, Vec::from_iter(rows)))
+        }
         let Action::Update(update) = &self.action else { return false };
-        let before = update.before.as_ref().and_then(all_but_amounts);
-        before.is_some() && before == all_but_amounts(&self.content)
+        let Some(before) = &update.before else { return false };
+        all_but_amounts(before).is_some_and(|before| Some(before) == all_but_amounts(&self.content))
+            || all_but_limits(before)
+                .is_some_and(|before| Some(before) == all_but_limits(&self.content))
+    }
+
+    /// Whether a queue that joins this Cohort, or grows in it, has to wait for the write.
+    pub(crate) fn narrows_cohort(&self) -> bool {
+        let Content::Cohort { groups, .. } = &self.content else { return false };
+        let Action::Update(update) = &self.action else { return self.action == Action::Create };
+        let Some(Content::Cohort { groups: before, .. }) = &update.before else { return true };
+        let mut pairs = quotas(before).zip(quotas(groups));
+        !self.changes_only_amounts()
+            || pairs.any(|((_, old), (_, new))| new.borrowing_limit < old.borrowing_limit)
     }
 
     /// Whether every namespace may get just the same change.
     pub(crate) fn is_one_of_many(&self) -> bool {
         let adopts = matches!(&self.action, Action::Update(update) if update.adoption.is_some());
-        matches!(self.content, Content::LocalQueue { .. } | Content::ManagedNamespace) && !adopts
+        matches!(self.content.source(), Source::LocalQueues | Source::Namespaces) && !adopts
     }
 
     pub fn verb(&self) -> &'static str {

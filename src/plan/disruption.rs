@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::{capabilities::Support, context::Context, report::Report};
 use crate::{
     cluster::{
-        facts::Namespace,
+        enrolment::Enrolment,
         questions::{Answer, Example, LONG_RUNNING, Question, Sample, could_be_on},
     },
     k8s::meta::Key,
@@ -340,15 +340,15 @@ impl<'a> Guard<'a> {
 
     /// A namespace that is about to be migrated counts, because that write may land first.
     fn is_managed(&self, namespace: &str) -> bool {
-        let found = self.context.cluster.namespaces.named(namespace).found();
-        let migrating = found.is_some_and(|found| found.fact == Namespace::ToMigrate);
+        let cluster = self.context.cluster;
+        let found = cluster.namespaces.named(namespace).found();
+        let enrolment = found.map(|found| cluster.enrolment(namespace, found.fact));
+        let migrating = enrolment == Some(Enrolment::Due);
         if self.context.capabilities.plain().is_some() {
             return self.is_selected(namespace, false) != Some(false)
                 || (migrating && self.is_selected(namespace, true) != Some(false));
         }
-        let namespaces = &self.context.cluster.namespaces;
-        let found = namespaces.named(namespace).found();
-        !namespaces.is_known() || found.is_none_or(|found| found.fact != Namespace::Unmanaged)
+        !cluster.namespaces.is_known() || enrolment.is_none_or(Enrolment::is_managed)
     }
 
     /// By the selector of a Kueue without kueue-operator, if that is known. `migrated` adds our label.

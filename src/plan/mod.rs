@@ -15,6 +15,7 @@ pub mod desired;
 mod devices;
 mod disruption;
 mod draft;
+mod fair_sharing;
 mod frameworks;
 mod legacy;
 mod namespaces;
@@ -126,6 +127,7 @@ pub fn plan(stack: &Stack, cluster: &Cluster) -> Plan {
     if components.kueue.auto_create_queues {
         (plan.quota.sums, plan.quota.teams) =
             (stack.status.quota.clone(), stack.status.teams.clone());
+        plan.quota.departments.clone_from(&stack.status.departments);
         plan.quota.columns.clone_from(&stack.status.summary);
     }
 

@@ -1,4 +1,4 @@
-//! Giving namespaces with the older label the current one, once.
+//! Giving the managed label, once, to namespaces that have the older label or a team's.
 
 use super::{
     commands,
@@ -9,12 +9,14 @@ use super::{
 };
 use crate::{
     api::status::Reason,
-    cluster::{facts::Namespace, source::Source},
+    cluster::{enrolment::Enrolment, facts::Namespace, source::Source},
+    k8s::meta::Key,
     kueue::{
         config::{KueueSpec, takes_unlabelled},
         framework::Framework,
         names::MANAGED_LABEL,
     },
+    store::Entry,
 };
 
 /// `in_force` is the spec that Kueue will run with.
@@ -38,14 +40,23 @@ pub fn plan(
     };
     let known = cluster.namespaces.iter().filter(|_| cluster.namespaces.is_known());
     let mut objects = Vec::new();
-    for (key, entry) in
-        known.filter(|(_, entry)| entry.fact == Namespace::ToMigrate && !entry.terminating)
-    {
+    for (key, entry) in known.filter(|(_, entry)| !entry.terminating) {
+        let update = || Action::update(&entry.revision, false, None);
+        let enrolment = cluster.enrolment(&key.name, entry.fact);
+        if enrolment == Enrolment::Declined {
+            objects.push(Desired::new(key.clone(), Content::DeclinedNamespace, update()));
+        }
+        if !enrolment.is_managed() && entry.fact != Namespace::OptedOut {
+            report_outside_its_team(context, key, entry, report);
+        }
+        if enrolment != Enrolment::Due {
+            continue;
+        }
         match guard.check(Change::Manage(&key.name), report) {
             Ok(rests_on) => objects.push(Desired {
                 key: key.clone(),
                 content: Content::ManagedNamespace,
-                action: Action::update(&entry.revision, false, None),
+                action: update(),
                 rests_on,
             }),
             Err(objection) => {
@@ -60,6 +71,28 @@ pub fn plan(
     }
     report_unselected(context, report);
     objects
+}
+
+fn report_outside_its_team(
+    context: &Context<'_>,
+    key: &Key,
+    namespace: &Entry<Namespace>,
+    report: &mut Report,
+) {
+    let Some(sharing) = context.asked.sharing.as_ref().filter(|_| context.asked.auto_create_queues)
+    else {
+        return;
+    };
+    let named = namespace.label(sharing.namespace_label());
+    if let Some(team) = named.filter(|name| sharing.teams.iter().any(|team| team.name == *name)) {
+        let why = why!(
+            NamespaceNotSelected,
+            "it has the label of team {team} and no managed label, so its jobs run outside Kueue. \
+             To enrol it, or with false to keep it out: {} {MANAGED_LABEL}=true",
+            commands::kubectl("label", Source::Namespaces, key)
+        );
+        report.add(Topic::Namespace, &key.name, Verdict::fallback(why));
+    }
 }
 
 /// Without kueue-operator, our label gives a namespace its queue and does not make Kueue manage it.

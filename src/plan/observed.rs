@@ -17,11 +17,7 @@ use crate::{
         stack::{KueueComponent, ManagementState},
         status::{Condition, Outcome, Reason, Truth},
     },
-    cluster::{
-        Cluster,
-        facts::{Namespace, Stack},
-        source::Source,
-    },
+    cluster::{Cluster, facts::Stack, source::Source},
 };
 
 /// Objects that we should keep, and that no write can bring back until their deletion has ended.
@@ -29,7 +25,7 @@ pub(super) fn report_terminating(asked: &KueueComponent, cluster: &Cluster, repo
     for (key, queue) in cluster.local_queues.iter().filter(|(_, queue)| queue.terminating) {
         let namespace = cluster.namespaces.named(&key.namespace).found();
         let managed = namespace.is_some_and(|namespace| {
-            namespace.fact != Namespace::Unmanaged && !namespace.terminating
+            cluster.enrolment(&key.namespace, namespace.fact).is_managed() && !namespace.terminating
         });
         let kept = key.name == asked.local_queue_name() || queue.fact.claim.seems_ours();
         if asked.auto_create_queues && managed && kept {
@@ -167,6 +163,7 @@ impl Pending {
             Source::PriorityClasses,
             Source::Topologies,
             Source::Flavors,
+            Source::Cohorts,
             Source::ClusterQueues,
             Source::LocalQueues,
         ];

@@ -63,6 +63,14 @@ pub fn write(page: &mut Page, plan: &Plan) {
     }
 }
 
+pub fn write_calendar(page: &mut Page, plan: &Plan) {
+    let mut table = Table::new(["at", "team", "guarantee", ""]);
+    plan.quota.calendar.iter().for_each(|change| table.row(change.cells()));
+    if !plan.quota.calendar.is_empty() {
+        write_table(page, "Calendar", &table);
+    }
+}
+
 fn write_table(page: &mut Page, heading: &str, table: &Table) {
     page.line(0, heading, Style::Bold);
     table.write_in_full(page, 2);

@@ -55,6 +55,8 @@ pub(crate) fn json_against(plan: &Plan, stored: &[Decision]) -> serde_json::Resu
         "unmet": plan.unmet,
         "quota": plan.quota.sums,
         "teams": plan.quota.teams,
+        "departments": plan.quota.departments,
+        "calendar": plan.quota.calendar,
         "queueQuota": quota_tables::queue_quotas(plan),
         "exposed": plan.quota.exposed,
         "restartsKueue": plan.restarts_kueue(),
@@ -101,7 +103,13 @@ pub fn remarks_on_yaml(plan: &Plan) -> String {
 /// What to do with the file, and what was left out of it.
 pub(crate) fn remarks_on_kueue_config(plan: &Plan, config: &KueueConfig) -> String {
     let is_of_file = |decision: &&Decision| {
-        let topics = ["framework/", "mapping/", "deviceclass/"];
+        let topics = [
+            "framework/",
+            "mapping/",
+            "deviceclass/",
+            "sharing/betweenTeams",
+            "sharing/withinTeams",
+        ];
         topics.iter().any(|topic| decision.subject.starts_with(topic))
     };
     let left_out = (plan.decisions.iter().filter(is_of_file))
@@ -142,6 +150,7 @@ pub(crate) fn text_against(
     if in_full {
         quota_tables::write(&mut page, plan);
     }
+    quota_tables::write_calendar(&mut page, plan);
     let (decisions, left_out) = decision_rows(plan, stored, in_full);
     write_rows(&mut page, "Decisions", decisions);
     write_rows(&mut page, "Conditions once applied", condition_rows(plan, in_full));

@@ -1,4 +1,5 @@
-//! Which translated settings the installed release takes, beside those that others have written.
+//! Which settings the installed release takes, beside those that others have written. They come from
+//! `fairSharing` and from a legacy configuration.
 
 use serde_json::json;
 
@@ -6,13 +7,17 @@ use super::{
     capabilities::Support,
     commands,
     draft::Draft,
+    fair_sharing::FairSharing,
     legacy::translation::Carried,
     report::{Report, Topic, Verdict, why},
 };
 use crate::{
     cluster::questions::{Answer, Question},
     k8s::release::Release,
-    kueue::config::{Setting, SettingValue},
+    kueue::{
+        config::{Setting, SettingValue},
+        scheduler_settings::SchedulerSettings,
+    },
 };
 
 /// The first kueue-operator that has each setting, by the start of its path. The first match counts,
@@ -45,11 +50,24 @@ pub fn plan(draft: &Draft<'_>, report: &mut Report) -> Settings {
         report.add(Topic::Legacy, from, Verdict::withheld(why));
     }
     let mut planner = Planner { draft, applied: Vec::new(), their_sections: Vec::new() };
+    for kind in FairSharing::asked(draft.context) {
+        let verdict = planner.turn_on(kind);
+        kind.report(draft.context, verdict, report);
+    }
+    let of_fair_sharing = planner.applied.clone();
+    let is_overruled =
+        |setting: &Setting| of_fair_sharing.iter().any(|own| section(own) == section(setting));
     for Carried { from, setting } in &draft.legacy.settings {
-        let verdict = planner.carry_over(setting, report);
+        let verdict = if is_overruled(setting) && !of_fair_sharing.contains(setting) {
+            Verdict::withheld(why!(DisabledByUser, "sharing.fairSharing replaces it")).harmless()
+        } else if is_overruled(setting) {
+            Verdict::enabled(why!(Requested, "sharing.fairSharing asks for the same"))
+        } else {
+            planner.carry_over(setting, report)
+        };
         report.add(Topic::Legacy, from, verdict);
     }
-    for default in &draft.legacy.defaults {
+    for default in draft.legacy.defaults.iter().filter(|default| !is_overruled(&default.setting)) {
         planner.carry_over_default(default, report);
     }
     planner.keep_shared_sections_valid();
@@ -76,6 +94,50 @@ impl<'a> Planner<'a> {
 
     fn is_in_their_section(&self, setting: &Setting) -> bool {
         self.their_sections.iter().any(|name| name == section(setting))
+    }
+
+    fn turn_on(&mut self, kind: FairSharing) -> Verdict {
+        let (draft, settings) = (self.draft, kind.settings());
+        let switch = &settings[0];
+        let is_on = kind.is_on(&SchedulerSettings::of_resource(&draft.live.spec));
+        match kind.support(draft.context) {
+            Support::Yes => {}
+            Support::Unknown(_) if is_on => {}
+            Support::No(why) | Support::Unknown(why) => return Verdict::withheld(why),
+        }
+        match section_owner(draft, switch) {
+            Some(owner) if is_on => {
+                let restart = (kind == FairSharing::WithinTeams).then_some(
+                    "a queue that Kueue knew before follows it from Kueue's next restart",
+                );
+                return kind.enabled().and(Some(format!("{owner} has turned it on"))).and(restart);
+            }
+            Some(owner) => {
+                let (section, command) =
+                    (section(switch), commands::remove_setting(section(switch)));
+                return Verdict::conflict(why!(
+                    OwnedByOther,
+                    "{owner} has set Kueue's {section} otherwise. To hand it to queue-steward: {command}"
+                ));
+            }
+            None => {}
+        }
+        // Both kinds wait for each other, so that Kueue restarts once.
+        let mut asked =
+            FairSharing::asked(draft.context).filter(|kind| kind.is_for_queues(draft.context));
+        if !is_on && draft.exists && asked.any(|kind| kind.awaits_queues(draft.context)) {
+            return Verdict::withheld(why!(
+                Pending,
+                "Kueue gets this setting once the ClusterQueues have theirs"
+            ));
+        }
+        // The half-life and the weights of a legacy configuration are its author's choice.
+        let mut carried = draft.legacy.settings.iter().map(|carried| &carried.setting);
+        if kind == FairSharing::BetweenTeams || !carried.any(|setting| setting.path == switch.path)
+        {
+            self.applied.extend(settings);
+        }
+        kind.enabled()
     }
 
     fn carry_over(&mut self, setting: &Setting, report: &mut Report) -> Verdict {

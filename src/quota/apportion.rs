@@ -35,8 +35,21 @@ impl PartialOrd for Claim {
     }
 }
 
+/// Each party's devices, handed out in lots. What is short of a whole lot goes to the party that
+/// would get the next, so that a node which loses a device costs its owner only that device.
+pub fn apportion_in_lots(devices: u64, lot: u64, parties: &[Party]) -> Vec<u64> {
+    let (lots, rest) = (devices / lot, devices % lot);
+    let whole = apportion(lots, parties);
+    let with_next = if rest == 0 { whole.clone() } else { apportion(lots + 1, parties) };
+    whole
+        .iter()
+        .zip(with_next)
+        .map(|(lots, with_next)| lots * lot + (with_next - lots) * rest)
+        .collect()
+}
+
 /// Each party's devices. They add up to `devices`, unless no party has any weight.
-pub fn apportion(devices: u64, parties: &[Party]) -> Vec<u64> {
+fn apportion(devices: u64, parties: &[Party]) -> Vec<u64> {
     let divisor = parties.iter().map(|party| party.weight).fold(0, gcd).max(1);
     let weights: Vec<u64> = parties.iter().map(|party| party.weight / divisor).collect();
     let whole: u64 = weights.iter().sum();
@@ -86,6 +99,26 @@ mod tests {
 
         given[..3].sort_unstable();
         assert_eq!(given, [2, 3, 3, 0]);
+    }
+
+    #[test]
+    fn lots_add_up_and_only_one_party_has_part_of_one() {
+        for seed in 0..100 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let weights = Vec::from_iter((0..random.usize(1..7)).map(|_| random.u64(1..500)));
+            let (lot, mut before) = (random.u64(2..9), vec![0; weights.len()]);
+            for devices in 0..70 {
+                let given = apportion_in_lots(devices, lot, &parties(&weights));
+
+                assert_eq!(given.iter().sum::<u64>(), devices, "seed {seed}");
+                assert!(given.iter().filter(|given| *given % lot != 0).count() <= 1, "seed {seed}");
+                assert!(
+                    given.iter().zip(&before).all(|(now, before)| now >= before),
+                    "seed {seed}"
+                );
+                before = given;
+            }
+        }
     }
 
     #[test]

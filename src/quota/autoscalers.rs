@@ -101,6 +101,7 @@ impl Scaler<'_> {
                 } else {
                     Vec::new()
                 };
+                to_come.shape.clone_from(&shape);
                 let maximum = shape.into_iter().map(|(name, each)| (name, each.times(*most)));
                 (maximum.collect(), Counted::AtMost { undeclared })
             }

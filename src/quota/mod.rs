@@ -3,6 +3,7 @@
 pub mod accelerator;
 pub(crate) mod apportion;
 pub(crate) mod autoscalers;
+pub(crate) mod calendar;
 pub(crate) mod daemon_sets;
 pub(crate) mod index;
 pub(crate) mod inventory;

@@ -73,6 +73,8 @@ pub struct NodeSet<'a> {
     pub smallest: Vec<Quantity>,
     /// In the same order, the most. Empty for nodes to come.
     pub largest: Vec<Quantity>,
+    /// For nodes to come, what each will have, if their group tells.
+    pub shape: Amounts,
     pub group: Option<NodeGroupId>,
     /// The vendor whose accelerators its nodes have, or will have once they have started.
     pub vendor: Option<&'static Vendor>,

@@ -3,14 +3,11 @@
 use typed_index_collections::TiVec;
 
 use super::{
-    apportion::{Party, apportion},
+    apportion::{Party, apportion_in_lots},
     index::index_type,
     pools::stable_hash,
 };
-use crate::{
-    api::quota::{Percent, Team},
-    k8s::quantity::Quantity,
-};
+use crate::{api::values::Percent, k8s::quantity::Quantity};
 
 index_type!(
     /// One of the teams among which a resource is divided.
@@ -23,6 +20,21 @@ index_type!(
 
 pub type PerTeam<T> = TiVec<TeamId, T>;
 pub type PerFlavor<T> = TiVec<FlavorId, T>;
+
+/// What a team is entitled to at one moment.
+#[derive(Clone, Debug)]
+pub struct Team<'a> {
+    pub name: &'a str,
+    pub share: Percent,
+    pub guarantees: Vec<Guarantee<'a>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Guarantee<'a> {
+    pub resource: &'a str,
+    pub flavor: Option<&'a str>,
+    pub amount: Quantity,
+}
 
 /// The step to which a team's quota is rounded down.
 pub fn unit_of(resource: &str) -> Quantity {
@@ -72,8 +84,9 @@ pub struct Supply<'a> {
 pub enum Rounding<'a> {
     /// Each team's share, rounded down.
     Down,
-    /// Whole devices, with none left over by rounding.
-    Devices,
+    /// Whole devices in lots of this many, with none left over by rounding. A lot is one device,
+    /// or those of one node.
+    Devices { lot: u64 },
     /// In the place of its share, each team has this part of a whole: its part of the pool's devices.
     WithDevices { parts: &'a PerTeam<Quantity>, whole: Quantity },
 }
@@ -97,7 +110,11 @@ pub struct CutGuarantee {
 }
 
 /// Guarantees for one flavor come first, then those for any flavor, then shares.
-pub fn divide(resource: &str, flavors: &PerFlavor<Supply<'_>>, teams: &PerTeam<&Team>) -> Division {
+pub fn divide(
+    resource: &str,
+    flavors: &PerFlavor<Supply<'_>>,
+    teams: &PerTeam<Team<'_>>,
+) -> Division {
     let unit = unit_of(resource);
     let guarantees = Guarantees::grant(resource, flavors, teams);
     let mut division =
@@ -120,6 +137,15 @@ pub fn divide(resource: &str, flavors: &PerFlavor<Supply<'_>>, teams: &PerTeam<&
     division
 }
 
+/// The guarantees that [`divide`] would cut.
+pub fn cut_guarantees(
+    resource: &str,
+    flavors: &PerFlavor<Supply<'_>>,
+    teams: &PerTeam<Team<'_>>,
+) -> Vec<CutGuarantee> {
+    Guarantees::grant(resource, flavors, teams).cuts(resource, teams)
+}
+
 fn round_down(amount: Quantity, unit: Quantity) -> Quantity {
     amount.portion(unit, unit, unit)
 }
@@ -133,20 +159,20 @@ struct Guarantees {
 }
 
 impl Guarantees {
-    fn grant(resource: &str, flavors: &PerFlavor<Supply<'_>>, teams: &PerTeam<&Team>) -> Self {
+    fn grant(resource: &str, flavors: &PerFlavor<Supply<'_>>, teams: &PerTeam<Team<'_>>) -> Self {
         let unit = unit_of(resource);
         let (mut granted, mut left) = (PerFlavor::new(), PerFlavor::new());
         for supply in flavors {
             let names = [Some(supply.flavor), Some(supply.full_name)];
             let asked_here =
-                |team: &&Team| guaranteed(team, resource, |name| names.contains(&name));
+                |team: &Team<'_>| guaranteed(team, resource, |name| names.contains(&name));
             let mut asked: PerTeam<_> = teams.iter().map(asked_here).collect();
             let available = round_down(supply.available, unit);
             left.push(available - cut_to(&mut asked, available, unit));
             granted.push(asked);
         }
 
-        let asked_anywhere = |team: &&Team| guaranteed(team, resource, |name| name.is_none());
+        let asked_anywhere = |team: &Team<'_>| guaranteed(team, resource, |name| name.is_none());
         let mut anywhere: PerTeam<_> = teams.iter().map(asked_anywhere).collect();
         cut_to(&mut anywhere, left.iter().copied().sum(), unit);
         for (team, amount) in anywhere.into_iter_enumerated() {
@@ -159,9 +185,9 @@ impl Guarantees {
         Self { granted, left }
     }
 
-    fn cuts(&self, resource: &str, teams: &PerTeam<&Team>) -> Vec<CutGuarantee> {
+    fn cuts(&self, resource: &str, teams: &PerTeam<Team<'_>>) -> Vec<CutGuarantee> {
         let cuts = teams.keys().filter_map(|team| {
-            let asked = guaranteed(teams[team], resource, |_| true)?;
+            let asked = guaranteed(&teams[team], resource, |_| true)?;
             let given = self.granted.iter().filter_map(|in_flavor| in_flavor[team]).sum();
             (asked > given).then_some(CutGuarantee { team, asked, given })
         });
@@ -171,12 +197,12 @@ impl Guarantees {
 
 /// The sum of a team's guarantees for `resource` whose `flavor` field counts, if it has any.
 fn guaranteed(
-    team: &Team,
+    team: &Team<'_>,
     resource: &str,
     counts: impl Fn(Option<&str>) -> bool,
 ) -> Option<Quantity> {
     (team.guarantees.iter())
-        .filter(|guarantee| guarantee.resource == resource && counts(guarantee.flavor.as_deref()))
+        .filter(|guarantee| guarantee.resource == resource && counts(guarantee.flavor))
         .map(|guarantee| round_down(guarantee.amount, unit_of(resource)))
         .reduce(|sum, more| sum + more)
 }
@@ -184,7 +210,7 @@ fn guaranteed(
 /// The shares in one flavor of the teams that have no guarantee there.
 struct Shares<'a> {
     flavor: &'a Supply<'a>,
-    teams: &'a PerTeam<&'a Team>,
+    teams: &'a PerTeam<Team<'a>>,
     guaranteed: &'a PerTeam<Option<Quantity>>,
     unit: Quantity,
 }
@@ -196,7 +222,7 @@ impl Shares<'_> {
         }
         match self.flavor.rounding {
             Rounding::WithDevices { parts, .. } => parts[team],
-            Rounding::Down | Rounding::Devices => self.teams[team].share.weight(),
+            Rounding::Down | Rounding::Devices { .. } => self.teams[team].share.weight(),
         }
     }
 
@@ -207,12 +233,16 @@ impl Shares<'_> {
     fn whole(&self) -> Quantity {
         match self.flavor.rounding {
             Rounding::WithDevices { whole, .. } => whole,
-            Rounding::Down | Rounding::Devices => Percent::ALL.weight(),
+            Rounding::Down | Rounding::Devices { .. } => Percent::ALL.weight(),
         }
     }
 
     fn rounded_down(&self, team: TeamId) -> Quantity {
-        self.flavor.base.portion(self.weight(team), self.whole(), self.unit)
+        let step = match self.flavor.rounding {
+            Rounding::Devices { lot } => self.unit.times(lot.cast_signed()),
+            Rounding::Down | Rounding::WithDevices { .. } => self.unit,
+        };
+        self.flavor.base.portion(self.weight(team), self.whole(), step)
     }
 
     /// With the default queue taking the weight that the teams leave.
@@ -227,23 +257,24 @@ impl Shares<'_> {
 
     fn divide(&self, amount: Quantity, whole: Quantity) -> PerTeam<Quantity> {
         match self.flavor.rounding {
-            Rounding::Devices => self.divide_devices(amount, whole),
+            Rounding::Devices { lot } => self.divide_devices(amount, whole, lot),
             Rounding::Down | Rounding::WithDevices { .. } => (self.teams.keys())
                 .map(|team| amount.portion(self.weight(team), whole, self.unit))
                 .collect(),
         }
     }
 
-    fn divide_devices(&self, amount: Quantity, whole: Quantity) -> PerTeam<Quantity> {
+    fn divide_devices(&self, amount: Quantity, whole: Quantity, lot: u64) -> PerTeam<Quantity> {
         let count = |amount: Quantity| amount.count_of(Quantity::units(1)).unsigned_abs();
         let party = |name: &str, weight| Party {
             weight: count(weight),
             tie_break: tie_break(name, self.flavor.flavor),
         };
         let teams =
-            self.teams.iter_enumerated().map(|(id, team)| party(&team.name, self.weight(id)));
+            self.teams.iter_enumerated().map(|(id, team)| party(team.name, self.weight(id)));
         let default_queue = party("", whole.above(self.teams_weight()));
-        let given = apportion(count(amount), &Vec::from_iter(teams.chain([default_queue])));
+        let given =
+            apportion_in_lots(count(amount), lot, &Vec::from_iter(teams.chain([default_queue])));
         let of_teams = given.into_iter().take(self.teams.len());
         of_teams.map(|devices| Quantity::units(devices.cast_signed())).collect()
     }

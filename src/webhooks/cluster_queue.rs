@@ -7,6 +7,7 @@ use internment::ArcIntern;
 use serde::Deserialize;
 
 use crate::{
+    api::sharing::Department,
     cluster::facts::ownership::has_our_quota,
     k8s::{meta::Name, quantity::Quantity},
     kueue::{queues, resource_groups},
@@ -15,7 +16,7 @@ use crate::{
 #[derive(Debug, Deserialize)]
 #[serde(from = "queues::ClusterQueue")]
 pub struct ClusterQueue {
-    name: Name,
+    pub name: Name,
     pub is_ours: bool,
     pub cohort: Option<Name>,
     pub checks: Vec<Name>,
@@ -74,12 +75,31 @@ impl From<queues::ClusterQueue> for ClusterQueue {
 }
 
 impl ClusterQueue {
-    /// The most that it could hold if the rest of its cohort, which is among `all`, were idle.
-    pub fn max_quota(&self, all: &[Arc<Self>]) -> HashMap<FlavorResource, Quantity> {
+    /// Whether it can borrow all that `other` lends. Under a department's limit it may get less, and
+    /// then only its own department counts.
+    fn borrows_from(&self, other: &Self, departments: &[Department]) -> bool {
+        let department =
+            |queue: &Self| departments.iter().find(|it| queue.cohort.as_deref() == Some(&it.name));
+        let (own, theirs) = (department(self), department(other));
+        let crosses_departments = own.or(theirs).is_some()
+            && self.is_ours
+            && other.is_ours
+            && own.is_none_or(|own| own.limit.is_none())
+            && theirs.is_none_or(|theirs| theirs.lend != Some(false));
+        self.cohort.is_some()
+            && other.cohort.is_some()
+            && other.name != self.name
+            && (other.cohort == self.cohort || crosses_departments)
+    }
+
+    /// The most that it could hold if the rest of its cohorts, which are among `all`, were idle.
+    pub fn max_quota(
+        &self,
+        all: &[Arc<Self>],
+        departments: &[Department],
+    ) -> HashMap<FlavorResource, Quantity> {
         let mut most = HashMap::<FlavorResource, Quantity>::default();
-        let lends = |other: &&Arc<Self>| {
-            self.cohort.is_some() && other.cohort == self.cohort && other.name != self.name
-        };
+        let lends = |other: &&Arc<Self>| self.borrows_from(other, departments);
         for quota in all.iter().filter(lends).flat_map(|other| other.quotas.iter()) {
             let limit = quota.limits.as_ref().and_then(|limits| limits.lending);
             *most.entry(quota.of.clone()).or_default() += limit.unwrap_or(quota.nominal);
@@ -117,8 +137,24 @@ mod tests {
         ];
         let cpu = (Name::from_ref("small"), Name::from_ref("cpu"));
 
-        let most = all.each_ref().map(|queue| queue.max_quota(&all)[&cpu].to_string());
+        let most = all.each_ref().map(|queue| queue.max_quota(&all, &[])[&cpu].to_string());
 
         assert_eq!(most, ["6", "5", "12", "16", "32"]);
+    }
+
+    #[test]
+    fn a_queue_borrows_across_departments_that_neither_limit_nor_keep() {
+        let all = [("open", 1), ("capped", 2), ("keeps", 4), ("common", 8)].map(|(name, cpu)| {
+            let queue = Arc::into_inner(queue(name, name, json!({"nominalQuota": cpu}))).unwrap();
+            Arc::new(ClusterQueue { is_ours: true, ..queue })
+        });
+        let departments = json!([{"name": "open"}, {"name": "capped", "limit": "20%"}, {"name": "keeps", "lend": false}]);
+        let departments: Vec<Department> = serde_json::from_value(departments).unwrap();
+        let cpu = (Name::from_ref("small"), Name::from_ref("cpu"));
+
+        let most =
+            all.each_ref().map(|queue| queue.max_quota(&all, &departments)[&cpu].to_string());
+
+        assert_eq!(most, ["11", "2", "15", "11"]);
     }
 }

@@ -28,9 +28,9 @@ pub async fn review(request: &Request<'_>, queue: &DefaultQueue<'_>) -> Verdict 
     let created = request.object.filter(|_| request.old_object.is_none());
     if let Some(object) = created
         && let Ok(Resource { metadata, .. }) = serde_json::from_str::<Resource>(object.get())
-        && let Some((key, value)) = label(request, &metadata, queue).await
+        && let Some(label) = label(request, &metadata, queue).await
     {
-        return Verdict::Allow { patch: adding(&metadata, key, value), warnings: Vec::new() };
+        return Verdict::Allow { patch: setting_labels(&metadata, &[label]), warnings: Vec::new() };
     }
     Verdict::unchanged([])
 }
@@ -83,13 +83,23 @@ fn takes_default_queue(kind: JobKind<'_>, job: &Meta, spec: &KueueSpec, build: &
     build.has(Feature::DEFAULT_QUEUE) && is_queued(kind) && !has_queued_owner
 }
 
-fn adding(job: &Meta, key: &str, value: &str) -> Patch {
-    let (path, value) = if job.labels.is_empty() {
-        (PointerBuf::from_tokens(["metadata", "labels"]), json!({key: value}))
-    } else {
-        (PointerBuf::from_tokens(["metadata", "labels", key]), json!(value))
-    };
-    Patch(vec![PatchOperation::Add(AddOperation { path, value })])
+/// The patch that gives an object these labels. It is empty if the object has them.
+pub fn setting_labels(job: &Meta, labels: &[(&str, &str)]) -> Patch {
+    let add = |path, value| PatchOperation::Add(AddOperation { path, value });
+    if job.labels.is_empty() {
+        return Patch(vec![add(
+            PointerBuf::from_tokens(["metadata", "labels"]),
+            labels.iter().copied().collect(),
+        )]);
+    }
+    let lacking = labels.iter().filter(|(key, value)| job.label(key) != Some(value));
+    Patch(
+        lacking
+            .map(|&(key, value)| {
+                add(PointerBuf::from_tokens(["metadata", "labels", key]), json!(value))
+            })
+            .collect(),
+    )
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The admission webhooks.
 //!
-//! `server` takes a `review` off the wire and `operator` hands it to `label`, `steering`, `notebook` or
+//! `server` takes a `review` off the wire and `operator` hands it to `label`, `run_time`, `steering`, `notebook` or
 //! `queue`. Each looks up what it needs in a `cache`, its own or one of `kueue` or `routing`, and
 //! then decides in pure functions.
 
@@ -17,6 +17,7 @@ mod plain_kueue;
 mod queue;
 mod review;
 mod routing;
+mod run_time;
 mod server;
 mod stack;
 mod steering;

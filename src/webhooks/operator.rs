@@ -10,6 +10,7 @@ use super::{
     queue,
     review::{Request, Verdict},
     routing::Routing,
+    run_time,
     server::Hooks,
     steering::SteerWorkload,
 };
@@ -26,6 +27,8 @@ pub struct OperatorHooks {
 #[derive(Clone, Copy)]
 pub enum Hook {
     LabelJob,
+    LimitRunTime,
+    KeepRunTime,
     SteerWorkload,
     MutateNotebook,
     WarnQueue,
@@ -47,6 +50,8 @@ impl Hooks for OperatorHooks {
     type Hook = Hook;
     const ALL: &[(&str, Hook)] = &[
         ("label-job", Hook::LabelJob),
+        ("limit-run-time", Hook::LimitRunTime),
+        ("keep-run-time", Hook::KeepRunTime),
         ("steer-workload", Hook::SteerWorkload),
         ("mutate-notebook", Hook::MutateNotebook),
         ("warn-queue", Hook::WarnQueue),
@@ -61,8 +66,10 @@ impl Hooks for OperatorHooks {
         let Self { client, kueue, routing, .. } = self;
         let default_queue = DefaultQueue { client, kueue, routing };
         match hook {
-            // It reads only the metadata.
+            // These read little but the metadata.
             Hook::LabelJob => label::review(request, &default_queue).await,
+            Hook::LimitRunTime => run_time::limit(request, kueue, routing).await,
+            Hook::KeepRunTime => run_time::keep(request),
             _ if request.is_too_intricate() => Verdict::unchanged([
                 "This object has too many fields for queue-steward, which left it alone."
                     .to_owned(),

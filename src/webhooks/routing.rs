@@ -45,6 +45,10 @@ impl Routing {
         }
     }
 
+    pub async fn stack(&self) -> Option<Arc<Stack>> {
+        self.stack.get(None, STACK_NAME).await.ok()
+    }
+
     /// Nothing unless the namespace is known to get a LocalQueue of this name from us.
     pub async fn asked_queue(
         &self,
@@ -52,7 +56,7 @@ impl Routing {
         namespace: &str,
         queue: &str,
     ) -> Option<AskedQueue> {
-        let stack = self.stack.get(None, STACK_NAME).await.ok()?;
+        let stack = self.stack().await?;
         if stack.local_queue.as_deref() != Some(queue) {
             return None;
         }
@@ -64,7 +68,7 @@ impl Routing {
     pub async fn destination(&self, asked: &AskedQueue) -> Result<Arc<ClusterQueue>, GetError> {
         let AskedQueue { stack, namespace } = asked;
         let team = stack.team_label.as_ref().and_then(|label| namespace.0.get(label));
-        if let Some(team) = team.filter(|team| stack.teams.contains(*team)) {
+        if let Some(team) = team.filter(|team| stack.teams.contains_key(*team)) {
             match self.cluster_queues.get(None, team).await {
                 // A new team's queue will have the same flavors as the default one.
                 Err(GetError::NotFound) => {}

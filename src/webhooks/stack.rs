@@ -1,12 +1,16 @@
 //! What the webhooks keep of the `DataScienceStack`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    api::stack::{ManagementState, UnknownField},
+    api::{
+        sharing::Department,
+        stack::{ManagementState, UnknownField},
+        values::RunTime,
+    },
     cluster::facts,
     k8s::release::Release,
     kueue::framework::Framework,
@@ -20,7 +24,10 @@ pub struct Stack {
     pub local_queue: Option<String>,
     pub default_cluster_queue: String,
     pub team_label: Option<String>,
-    pub teams: BTreeSet<String>,
+    /// Each with its own `maxRunTime`.
+    pub teams: BTreeMap<String, Option<RunTime>>,
+    pub departments: Vec<Department>,
+    max_run_time: Option<RunTime>,
     pub disabled: Vec<Framework>,
     pub kueue_operator: Option<Release>,
     /// The subjects of the decisions that keep something from being written.
@@ -45,7 +52,13 @@ impl TryFrom<Box<RawValue>> for Stack {
             local_queue: makes_queues.then(|| asked.local_queue_name().to_owned()),
             default_cluster_queue: asked.cluster_queue_name().to_owned(),
             team_label: asked.sharing.as_ref().map(|sharing| sharing.namespace_label().to_owned()),
-            teams: teams.map(|team| team.name.clone()).collect(),
+            teams: teams.map(|team| (team.name.clone(), team.max_run_time)).collect(),
+            departments: asked
+                .sharing
+                .iter()
+                .flat_map(|sharing| sharing.departments.clone())
+                .collect(),
+            max_run_time: asked.sharing.as_ref().and_then(|sharing| sharing.max_run_time),
             kueue_operator: status.kueue_operator(),
             objections: subjects
                 .filter(|subject| status.objection(subject).is_some())
@@ -57,6 +70,16 @@ impl TryFrom<Box<RawValue>> for Stack {
 }
 
 impl Stack {
+    pub fn limits_run_time(&self) -> bool {
+        self.local_queue.is_some()
+            && (self.max_run_time.is_some() || self.teams.values().any(Option::is_some))
+    }
+
+    /// Of a ClusterQueue of ours.
+    pub fn max_run_time(&self, queue: &str) -> Option<RunTime> {
+        self.teams.get(queue).copied().flatten().or(self.max_run_time)
+    }
+
     /// Whether the status gives cause to doubt that this LocalQueue is about to be made. It names
     /// only the first few of a long run, so silence proves nothing.
     pub fn objects_to(&self, namespace: &str, queue: &str) -> bool {

@@ -15,6 +15,7 @@ mod flavors;
 mod frameworks;
 mod helm_advice;
 mod notebooks;
+mod organisation;
 mod queues;
 mod replay;
 mod running_work;

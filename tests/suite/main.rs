@@ -16,6 +16,7 @@ mod explain;
 mod faults;
 mod imports;
 mod legacy;
+mod organisation;
 mod ownership;
 mod pipeline;
 mod plain_kueue;

@@ -72,7 +72,44 @@ async fn the_server_and_plan_refuse_the_same_mistakes_and_take_a_data_science_cl
     own_fallback["fallbackName"] = "gpu.memory".into();
     let teams = |teams: Value| stack(json!({"sharing": {"reclaim": "Any", "teams": teams}}));
     let pool = |field: &str, keys: &[&str]| stack(json!({"flavors": {"by": "Pool", field: keys}}));
+    let organised = |departments: Value, teams: Value| {
+        stack(json!({"sharing": {"reclaim": "Any", "departments": departments, "teams": teams}}))
+    };
+    let in_research = |name, share| json!({"name": name, "share": share, "department": "research"});
+    let guaranteed =
+        |guarantee: Value| teams(json!([{"name": "a", "share": "5%", "guarantees": [guarantee]}]));
+    let dated = |from, until| {
+        guaranteed(json!({"flavor": "h100", "nodes": 1, "from": from, "until": until}))
+    };
     for (mistake, cause) in [
+        (teams(json!([in_research("a", "5%")])), "teams[].department must be"),
+        (
+            organised(json!([{"name": "a"}]), json!([{"name": "a", "share": "5%"}])),
+            "departments[].name cannot",
+        ),
+        (
+            organised(
+                json!([{"name": "research", "limit": "30%"}]),
+                json!([in_research("a", "20%"), in_research("b", "10.0001%")]),
+            ),
+            "departments[].limit cannot",
+        ),
+        (dated("2030-03-02T00:00:00Z", "2030-03-02T01:00:00+02:00"), "until must be after from"),
+        (dated("2030-03-01T00:00:00", "2030-03-02T00:00:00Z"), "guarantees[0].from"),
+        (guaranteed(json!({"nodes": 1})), "nodes needs flavor"),
+        (
+            guaranteed(json!({"nodes": 1, "flavor": "h100", "amount": 8})),
+            "either resource and amount, or nodes",
+        ),
+        (guaranteed(json!({"resource": GPU})), "either resource and amount, or nodes"),
+        (
+            teams(json!([{"name": "a", "share": "5%", "maxRunTime": "0h0m"}])),
+            "maxRunTime cannot be zero",
+        ),
+        (
+            stack(json!({"sharing": {"reclaim": "Any", "maxRunTime": "0s"}})),
+            "maxRunTime cannot be zero",
+        ),
         (stack(json!({"flavors": {"modelLabel": "no label"}})), "flavors.modelLabel"),
         (pool("labels", &["a/b/c"]), "flavors.labels[0]"),
         (pool("topology", &["kubernetes.io/hostname", "rack"]), "last level of topology"),
@@ -314,7 +351,12 @@ async fn server_side_apply_can_empty_every_block() {
         "minimumQuota": {"cpu": 1},
         "flavors": {"by": "Pool", "labels": ["zone"], "topology": ["rack"]},
         "capacity": {"lossDelay": "1m"},
-        "sharing": {"reclaim": "Any", "teams": [{"name": "a", "share": "5%", "guarantees": guarantees}]},
+        "sharing": {
+            "reclaim": "Any",
+            "fairSharing": {"betweenTeams": true},
+            "departments": [{"name": "d", "limit": "9%"}],
+            "teams": [{"name": "a", "share": "5%", "guarantees": guarantees}],
+        },
         "priorities": {"preempt": "Never", "classes": [{"name": "a", "value": 1}]},
         "adminGroups": ["a"],
         "viewerGroups": ["a"],

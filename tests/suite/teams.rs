@@ -19,7 +19,7 @@ use crate::support::{
 };
 
 /// Sixteen GPUs of two models, and the namespace `ml` of the team `vision`.
-async fn cluster() -> ControlPlane {
+pub async fn cluster() -> ControlPlane {
     let plane = ControlPlane::with_kueue_operator(4).await;
     plane.install_crds(&kueue_crds("v1beta2")).await;
     plane.apply_all(&[node("a", "A100", 8), node("h", "H100", 8), namespace("ml", "vision")]).await;
@@ -33,7 +33,7 @@ fn shares(vision: &str, nlp: &str) -> Value {
 }
 
 /// The GPUs of `vision`, `nlp` and `default`.
-async fn wait_for_gpus(plane: &ControlPlane, expected: [&str; 3]) {
+pub async fn wait_for_gpus(plane: &ControlPlane, expected: [&str; 3]) {
     let look = async || {
         let queues = plane.list(CLUSTER_QUEUE).await;
         let of = |name| queues.iter().find(|it| name_of(it) == name).map(|it| quota(it, GPU));
@@ -54,7 +54,7 @@ async fn admit(plane: &ControlPlane, workload: &Value) {
 }
 
 /// The ClusterQueues' GPUs in all, after each write since the one that made `first`.
-async fn sums_since(plane: &ControlPlane, first: &Value) -> Vec<Quantity> {
+pub async fn sums_since(plane: &ControlPlane, first: &Value) -> Vec<Quantity> {
     let gpus =
         |queue: &Value| quotas(queue).into_iter().filter(|it| it.0.1 == GPU).map(|it| it.1).sum();
     let version = text(&first["metadata"]["resourceVersion"]);

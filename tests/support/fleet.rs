@@ -1,5 +1,7 @@
 //! Nodes of several kinds, teams, and the work that runs on them.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::{Value, json};
 
 use super::{
@@ -15,6 +17,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const TEAM: &str = "queue-steward.io/team";
 pub const POD: Kind = ("v1", "Pod");
 pub const TOPOLOGY: Kind = ("kueue.x-k8s.io/v1beta2", "Topology");
+pub const COHORT: Kind = ("kueue.x-k8s.io/v1beta2", "Cohort");
 pub const PRIORITY_CLASS: Kind = ("kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass");
 pub const MACHINE_SET: Kind = ("machine.openshift.io/v1beta1", "MachineSet");
 pub const MACHINE: Kind = ("machine.openshift.io/v1beta1", "Machine");
@@ -22,7 +25,8 @@ pub const NODE_POOL: Kind = ("karpenter.sh/v1", "NodePool");
 
 /// All of Kueue's kinds that flavors, teams and priorities involve.
 pub fn kueue_crds(version: &str) -> Vec<Value> {
-    let more = crds::queue_kinds(version, &["Workload", "Topology", "WorkloadPriorityClass"]);
+    let more =
+        crds::queue_kinds(version, &["Workload", "Topology", "WorkloadPriorityClass", "Cohort"]);
     [crds::queues(version), more].concat()
 }
 
@@ -44,6 +48,11 @@ pub fn sharing(teams: &[(&str, &str)]) -> Value {
     let teams: Value =
         teams.iter().map(|(name, share)| json!({"name": name, "share": share})).collect();
     json!({"reclaim": "Any", "teams": teams})
+}
+
+/// The time so many seconds from now, as a stack takes it.
+pub fn in_seconds(seconds: u64) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(seconds)).to_string()
 }
 
 /// A ready node with 16 cpu and 64Gi. An empty `model` leaves the label out.

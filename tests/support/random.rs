@@ -109,3 +109,38 @@ pub fn arrival(random: &mut Rng) -> Value {
         _ => objects::driver_class(class),
     }
 }
+
+/// `sharing` for the teams `a` to `d`, with departments, whole nodes and dated guarantees of the
+/// flavors `a100` and `h100`. Of 2030, each guarantee holds for some months.
+pub fn organisation(random: &mut Rng) -> Value {
+    let mut left = 100;
+    let teams = ["a", "b", "c", "d"].map(|name| {
+        let share = random.u32(..=left.min(45));
+        left -= share;
+        let mut team = json!({"name": name, "share": format!("{share}%")});
+        if let Some(department) = ["east", "west"].get(random.usize(..3)) {
+            team["department"] = json!(department);
+        }
+        if random.u8(..3) == 0 {
+            let flavor = ["a100", "h100"][random.usize(..2)];
+            let mut guarantee = match random.bool() {
+                true => json!({"flavor": flavor, "nodes": random.u8(..3)}),
+                false => json!({"flavor": flavor, "resource": "nvidia.com/gpu", "amount": random.u8(..12)}),
+            };
+            for (field, months) in [("from", 1..7), ("until", 7..13)] {
+                if random.bool() {
+                    guarantee[field] = format!("2030-{:02}-01T00:00:00Z", random.u8(months)).into();
+                }
+            }
+            team["guarantees"] = json!([guarantee]);
+        }
+        (team, share)
+    });
+    let departments = ["east", "west"].map(|name| {
+        let own = teams.iter().filter(|(team, _)| team["department"] == name);
+        let limit = random.u32(own.map(|(_, share)| share).sum::<u32>()..=100);
+        json!({"name": name, "limit": format!("{limit}%"), "lend": random.bool()})
+    });
+    let teams = teams.map(|(team, _)| team);
+    json!({"reclaim": "Any", "wholeNodes": random.bool(), "departments": departments, "teams": teams})
+}

@@ -414,6 +414,52 @@ spec:
                         description: Which team gets which share of the quota. Needs autoCreateQueues.
                         nullable: true
                         properties:
+                          departments:
+                            description: Groups of teams. Each becomes a Cohort of its name.
+                            items:
+                              properties:
+                                lend:
+                                  description: Whether teams outside it may borrow what its teams leave idle; true if not set.
+                                  nullable: true
+                                  type: boolean
+                                limit:
+                                  description: The most that its teams may use together, with borrowing.
+                                  maxLength: 9
+                                  nullable: true
+                                  pattern: ^(100(\.0{1,4})?|[0-9]{1,2}(\.[0-9]{1,4})?)%$
+                                  type: string
+                                name:
+                                  description: The name of its Cohort.
+                                  maxLength: 63
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            nullable: true
+                            type: array
+                          fairSharing:
+                            description: Kueue's two kinds of fair sharing. Turning one on or off restarts Kueue.
+                            nullable: true
+                            properties:
+                              betweenTeams:
+                                description: Busy teams split idle hardware in proportion to their shares, whoever came first; false if not set.
+                                nullable: true
+                                type: boolean
+                              withinTeams:
+                                description: In a team, a namespace that has used little goes before one that has used much; false if not set.
+                                nullable: true
+                                type: boolean
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxRunTime:
+                            description: How long a new job may hold quota in any of these queues, such as 72h. Services and notebooks have no limit.
+                            maxLength: 32
+                            nullable: true
+                            pattern: ^([0-9]{1,6}(s|m|h|d))+$
+                            type: string
                           namespaceLabel:
                             description: The namespace label whose value names the team; queue-steward.io/team if not set.
                             maxLength: 253
@@ -431,6 +477,12 @@ spec:
                             description: Each team gets a ClusterQueue of its name. The default queue has what is left.
                             items:
                               properties:
+                                department:
+                                  description: The name of one of the departments.
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
                                 guarantees:
                                   description: Amounts that replace the share.
                                   items:
@@ -439,6 +491,7 @@ spec:
                                         description: The team's nominal quota.
                                         maxLength: 64
                                         minimum: 0
+                                        nullable: true
                                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,4})?$
                                         x-kubernetes-int-or-string: true
                                       flavor:
@@ -447,16 +500,40 @@ spec:
                                         nullable: true
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                         type: string
+                                      from:
+                                        description: When it begins, such as 2027-03-01T00:00:00Z.
+                                        format: date-time
+                                        maxLength: 40
+                                        pattern: ^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.0{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                                        type: string
+                                      nodes:
+                                        description: This many nodes of the flavor, with all that they have, in the place of resource and amount.
+                                        format: int32
+                                        maximum: 100000
+                                        minimum: 0
+                                        nullable: true
+                                        type: integer
                                       resource:
                                         description: Such as nvidia.com/gpu.
                                         maxLength: 253
+                                        nullable: true
                                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                         type: string
-                                    required:
-                                    - amount
-                                    - resource
+                                      until:
+                                        description: When it ends.
+                                        format: date-time
+                                        maxLength: 40
+                                        pattern: ^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.0{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                                        type: string
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-validations:
+                                    - message: nodes needs flavor
+                                      rule: '!has(self.nodes) || has(self.flavor)'
+                                    - message: give either resource and amount, or nodes
+                                      rule: 'has(self.nodes) ? !has(self.resource) && !has(self.amount) : has(self.resource) && has(self.amount)'
+                                    - message: until must be after from
+                                      rule: '!has(self.from) || !has(self.until) || self.from < self.until'
                                   maxItems: 64
                                   nullable: true
                                   type: array
@@ -469,6 +546,12 @@ spec:
                                   maxLength: 9
                                   nullable: true
                                   pattern: ^(100(\.0{1,4})?|[0-9]{1,2}(\.[0-9]{1,4})?)%$
+                                  type: string
+                                maxRunTime:
+                                  description: How long its new jobs may hold quota, in the place of sharing.maxRunTime.
+                                  maxLength: 32
+                                  nullable: true
+                                  pattern: ^([0-9]{1,6}(s|m|h|d))+$
                                   type: string
                                 name:
                                   description: The name of its ClusterQueue, and the value of its namespaces' label.
@@ -488,13 +571,28 @@ spec:
                               x-kubernetes-validations:
                               - message: limit cannot be below share
                                 rule: '!has(self.limit) || double(self.limit.replace(''%'', '''')) >= double(self.share.replace(''%'', ''''))'
+                              - message: maxRunTime cannot be zero
+                                rule: '!has(self.maxRunTime) || self.maxRunTime.matches(''[1-9]'')'
                             maxItems: 256
                             nullable: true
                             type: array
+                          wholeNodes:
+                            description: Divide each accelerator pool by nodes, and not by devices; false if not set.
+                            nullable: true
+                            type: boolean
                         required:
                         - reclaim
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: teams[].department must be the name of one of departments
+                          rule: '!has(self.teams) || self.teams.all(t, !has(t.department) || (has(self.departments) && self.departments.exists(d, d.name == t.department)))'
+                        - message: departments[].name cannot be the name of a team
+                          rule: '!has(self.teams) || !has(self.departments) || self.departments.all(d, self.teams.all(t, t.name != d.name))'
+                        - message: departments[].limit cannot be below the shares of its teams
+                          rule: '!has(self.teams) || size(self.teams) == 0 || !has(self.departments) || self.departments.all(d, !has(d.limit) || double(d.limit.replace(''%'', '''')) + 0.00005 >= self.teams.map(t, has(t.department) && t.department == d.name ? double(t.share.replace(''%'', '''')) : 0.0).sum())'
+                        - message: maxRunTime cannot be zero
+                          rule: '!has(self.maxRunTime) || self.maxRunTime.matches(''[1-9]'')'
                       viewerGroups:
                         description: Groups that may read ClusterQueues, flavors and priority classes, and nothing of other namespaces. It may name system:authenticated.
                         items:
@@ -646,6 +744,33 @@ spec:
                   - subject
                   type: object
                 type: array
+              departments:
+                description: Each department's nominal quota.
+                items:
+                  properties:
+                    limit:
+                      additionalProperties:
+                        type: string
+                      description: The most that they may use together, if it has a limit.
+                      type: object
+                    name:
+                      description: The department, and its Cohort.
+                      type: string
+                    quota:
+                      additionalProperties:
+                        type: string
+                      default: {}
+                      description: The sum of its teams' quota.
+                      type: object
+                    teams:
+                      description: How many teams it has.
+                      format: int64
+                      type: integer
+                  required:
+                  - name
+                  - teams
+                  type: object
+                type: array
               frameworks:
                 default: []
                 description: The job frameworks in force in Kueue.
@@ -745,6 +870,14 @@ spec:
                 description: Each team's nominal quota.
                 items:
                   properties:
+                    department:
+                      description: The department in whose Cohort its queue is.
+                      nullable: true
+                      type: string
+                    fairShare:
+                      description: Under fairSharing.betweenTeams, its weight when busy teams split idle hardware.
+                      nullable: true
+                      type: string
                     name:
                       description: The team, and its ClusterQueue.
                       type: string
@@ -752,6 +885,29 @@ spec:
                       description: How many managed namespaces it has.
                       format: int64
                       type: integer
+                    nextChange:
+                      description: The next time that one of its guarantees begins or ends.
+                      nullable: true
+                      properties:
+                        at:
+                          description: When it happens.
+                          format: date-time
+                          type: string
+                        change:
+                          description: Begins or Ends.
+                          type: string
+                        guarantee:
+                          description: What is guaranteed, such as "2 nodes of nvidia-h100".
+                          type: string
+                        team:
+                          description: Whose guarantee it is.
+                          type: string
+                      required:
+                      - at
+                      - change
+                      - guarantee
+                      - team
+                      type: object
                     quota:
                       additionalProperties:
                         type: string

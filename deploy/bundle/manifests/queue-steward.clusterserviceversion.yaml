@@ -315,6 +315,7 @@ spec:
         - apiGroups:
           - kueue.x-k8s.io
           resources:
+          - cohorts
           - topologies
           verbs:
           - list
@@ -1012,6 +1013,190 @@ spec:
     timeoutSeconds: 2
     type: MutatingAdmissionWebhook
     webhookPath: /steer-workload
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: queue-steward
+    failurePolicy: Ignore
+    generateName: limit-run-time.queue-steward.io
+    objectSelector:
+      matchExpressions:
+      - key: kueue.x-k8s.io/queue-name
+        operator: Exists
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - jobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - jaxjobs
+      - paddlejobs
+      - pytorchjobs
+      - tfjobs
+      - xgboostjobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v2beta1
+      operations:
+      - CREATE
+      resources:
+      - mpijobs
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      resources:
+      - trainjobs
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - rayjobs
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      resources:
+      - sparkapplications
+    - apiGroups:
+      - workload.codeflare.dev
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      resources:
+      - appwrappers
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - v1alpha2
+      operations:
+      - CREATE
+      resources:
+      - jobsets
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 2
+    type: MutatingAdmissionWebhook
+    webhookPath: /limit-run-time
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: queue-steward
+    failurePolicy: Ignore
+    generateName: keep-run-time.queue-steward.io
+    objectSelector:
+      matchExpressions:
+      - key: queue-steward.io/max-run-time
+        operator: Exists
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - pods
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - jobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - jaxjobs
+      - paddlejobs
+      - pytorchjobs
+      - tfjobs
+      - xgboostjobs
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - v2beta1
+      operations:
+      - UPDATE
+      resources:
+      - mpijobs
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - trainjobs
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - rayjobs
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - UPDATE
+      resources:
+      - sparkapplications
+    - apiGroups:
+      - workload.codeflare.dev
+      apiVersions:
+      - v1beta2
+      operations:
+      - UPDATE
+      resources:
+      - appwrappers
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - v1alpha2
+      operations:
+      - UPDATE
+      resources:
+      - jobsets
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 2
+    type: MutatingAdmissionWebhook
+    webhookPath: /keep-run-time
   - admissionReviewVersions:
     - v1
     containerPort: 443

@@ -165,6 +165,7 @@ queue-steward:
   - apiGroups:
     - kueue.x-k8s.io
     resources:
+    - cohorts
     - topologies
     verbs:
     - list

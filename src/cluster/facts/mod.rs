@@ -19,7 +19,7 @@ use crate::{
         last_good,
         names::{
             JOBSET_OPERATOR, KUEUE_OPERATOR, LEADER_WORKER_SET_OPERATOR, LEGACY_CONFIG_KEY,
-            MIGRATED_ANNOTATION,
+            MIGRATED_ANNOTATION, TEAM_LABEL,
         },
         stack::{StackSpec, UnknownField, unknown_fields},
         status::{StackStatus, Truth},
@@ -239,23 +239,29 @@ impl Fact for LegacyConfigMap {
     }
 }
 
+/// What a namespace's labels say. [`Enrolment`](super::enrolment::Enrolment) is what follows from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Namespace {
     Managed,
-    /// It has only the older label, and has never been given the current one.
-    ToMigrate,
-    Unmanaged,
+    /// It has the older label, and has never been given the current one.
+    OldLabelOnly,
+    /// The same with our own team label.
+    TeamLabelOnly,
+    /// Its managed label has another value, or somebody has taken off the one that we gave it.
+    OptedOut,
+    Unlabelled,
 }
 
 impl Fact for Namespace {
     fn read(json: &RawValue) -> Result<Self, String> {
         let Resource::<Unread> { metadata, .. } = parse_object(json)?;
-        let migrated = metadata.annotations.contains_key(MIGRATED_ANNOTATION);
-        let managed = metadata.labels.get(MANAGED_LABEL).map(String::as_str);
-        Ok(match (managed, metadata.label(OLD_MANAGED_LABEL)) {
-            _ if opts_in(managed) => Self::Managed,
-            (None, Some("true")) if !migrated => Self::ToMigrate,
-            _ => Self::Unmanaged,
+        Ok(match (metadata.label(MANAGED_LABEL), metadata.annotation(MIGRATED_ANNOTATION)) {
+            (managed, _) if opts_in(managed) => Self::Managed,
+            (None, Some("false")) => Self::Unlabelled,
+            (Some(_), _) | (_, Some(_)) => Self::OptedOut,
+            _ if metadata.label(OLD_MANAGED_LABEL) == Some("true") => Self::OldLabelOnly,
+            _ if metadata.label(TEAM_LABEL).is_some() => Self::TeamLabelOnly,
+            _ => Self::Unlabelled,
         })
     }
 }

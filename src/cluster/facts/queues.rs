@@ -1,4 +1,4 @@
-//! What we keep of Kueue's flavors, queues, topologies and priority classes.
+//! What we keep of Kueue's flavors, queues, cohorts, topologies and priority classes.
 
 use std::collections::BTreeSet;
 
@@ -29,6 +29,8 @@ pub(crate) const RECLAIM_WITHIN_COHORT: &str = "spec.preemption.reclaimWithinCoh
 pub(crate) const WITHIN_CLUSTER_QUEUE: &str = "spec.preemption.withinClusterQueue";
 pub(crate) const WHEN_CAN_BORROW: &str = "spec.flavorFungibility.whenCanBorrow";
 pub(crate) const PREFERENCE: &str = "spec.flavorFungibility.preference";
+pub(crate) const WEIGHT: &str = "spec.fairSharing.weight";
+pub(crate) const ADMISSION_MODE: &str = "spec.admissionScope.admissionMode";
 
 #[derive(Debug, PartialEq)]
 pub struct Flavor {
@@ -98,6 +100,8 @@ pub struct Policies<T> {
     pub(crate) within_cluster_queue: T,
     pub(crate) when_can_borrow: T,
     pub(crate) preference: T,
+    pub(crate) weight: T,
+    pub(crate) admission_mode: T,
 }
 
 /// A field as it is. An absent one is empty.
@@ -155,12 +159,15 @@ impl Fact for ClusterQueue {
             _ => "spec.cohortName",
         };
         let (preemption, fungibility) = (&queue.spec.preemption, &queue.spec.flavor_fungibility);
+        let weight = queue.spec.fair_sharing.weight.map(|weight| weight.to_string());
         let policies = Policies {
             cohort: policy(queue.cohort().unwrap_or_default(), cohort),
             reclaim_within_cohort: policy(&preemption.reclaim_within_cohort, RECLAIM_WITHIN_COHORT),
             within_cluster_queue: policy(&preemption.within_cluster_queue, WITHIN_CLUSTER_QUEUE),
             when_can_borrow: policy(&fungibility.when_can_borrow, WHEN_CAN_BORROW),
             preference: policy(&fungibility.preference, PREFERENCE),
+            weight: policy(&weight.unwrap_or_default(), WEIGHT),
+            admission_mode: policy(&queue.spec.admission_scope.admission_mode, ADMISSION_MODE),
         };
         let tries_next_flavor_to_preempt =
             ["", "TryNextFlavor"].contains(&&*fungibility.when_can_preempt);
@@ -196,6 +203,33 @@ impl Fact for ClusterQueue {
             preempts_to_borrow: !["", "Never"]
                 .contains(&&*spec.preemption.borrow_within_cohort.policy),
             drains: spec.stop_policy == StopPolicy::HoldAndDrain,
+        })
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Cohort {
+    pub(crate) claim: ManagedBy,
+    pub(crate) parent: Policy,
+    pub(crate) groups: Vec<ResourceGroup>,
+    pub(crate) groups_holder: FieldOwner,
+    pub(crate) weight: Policy,
+    pub(crate) former_manager: Option<Name>,
+}
+
+impl Fact for Cohort {
+    fn read(json: &RawValue) -> Result<Self, String> {
+        let Resource::<queues::CohortSpec, Unread, Ownership> { metadata, spec, .. } =
+            parse_object(json)?;
+        let owner = |path| FieldOwner::of(&metadata.managed_fields, path);
+        let weight = spec.fair_sharing.weight.map(|weight| weight.to_string());
+        Ok(Self {
+            claim: ManagedBy::of(&metadata),
+            parent: Policy { value: Name::new(spec.parent_name), owner: owner("spec.parentName") },
+            groups: spec.resource_groups,
+            groups_holder: owner(RESOURCE_GROUPS),
+            weight: Policy { value: Name::new(weight.unwrap_or_default()), owner: owner(WEIGHT) },
+            former_manager: former_manager(&metadata),
         })
     }
 }

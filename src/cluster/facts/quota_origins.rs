@@ -39,6 +39,9 @@ pub struct QuotaOrigins {
     /// Under `sharing`, the [`SHARES_VERSION`] by which its quota was worked out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) shares: Option<u32>,
+    /// On the queue of a team: from now on, the team label is enough to enrol a namespace.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) enrols: bool,
     /// While reclaim is paused, the quota that it had before its flavors changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) former_quota: Option<FormerQuota>,
@@ -58,6 +61,14 @@ pub(crate) struct FormerQuota {
     /// still being moved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_admission: Option<u64>,
+}
+
+impl FormerQuota {
+    pub(crate) fn raise(&mut self, flavor: &str, resource: &str, amount: Quantity) {
+        let of_flavor = self.amounts.entry(flavor.to_owned()).or_default();
+        let recorded = of_flavor.entry(resource.to_owned()).or_default();
+        *recorded = amount.max(*recorded);
+    }
 }
 
 /// Which limits of a team's queue come from `sharing`, and so go when it no longer asks for them.

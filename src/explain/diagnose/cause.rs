@@ -3,7 +3,7 @@
 use std::{rc::Rc, time::SystemTime};
 
 use crate::{
-    api::quota::Percent,
+    api::values::Percent,
     explain::{
         few::Few,
         forecast::{
@@ -21,6 +21,7 @@ use crate::{
         quantity::Quantity,
     },
     kueue::framework::Framework,
+    quota::calendar::Boundary,
 };
 
 #[derive(Clone, Debug)]
@@ -255,6 +256,10 @@ pub enum Cause<'a> {
     Evicted {
         reason: &'a str,
     },
+    /// With its limit in seconds.
+    OutOfTime {
+        limit: Option<u64>,
+    },
     GivenUp {
         reason: &'a str,
     },
@@ -388,6 +393,28 @@ pub enum Note<'a> {
     TeamKeeps {
         team: &'a str,
         amount: Quantity,
+    },
+    Department {
+        name: &'a str,
+        resource: &'a str,
+        quota: Quantity,
+        used: Quantity,
+        limit: Option<(Percent, Quantity)>,
+    },
+    DepartmentLimit {
+        department: &'a str,
+        limit: Percent,
+    },
+    DepartmentKeeps {
+        department: &'a str,
+        amount: Quantity,
+    },
+    /// Its part of what others leave idle, from 0 to 1.
+    FairShare(QueueName<'a>, f64),
+    Guarantee(Boundary<'a>),
+    TimeLeft {
+        until: SystemTime,
+        seconds: u64,
     },
     HeldBy(Rc<Holders<'a>>),
     /// Where the queue could not be read: some of its holders, and the first whose time runs out.

@@ -118,6 +118,11 @@ pub fn deactivated<'a>(model: &Explainer<'a>, workload: &'a Workload) -> Finding
         return Finding::new(Reason::Stopped, Cause::Deactivated)
             .outlook(Outlook::NotWaiting)
             .fix(Advice::Start, [activate]);
+    } else if reason == "MaximumExecutionTimeExceeded" {
+        Finding::new(
+            Reason::Evicted,
+            Cause::OutOfTime { limit: workload.spec.maximum_execution_time_seconds },
+        )
     } else {
         Finding::new(Reason::Evicted, Cause::GivenUp { reason }).quote(Speaker::Kueue, said)
     };

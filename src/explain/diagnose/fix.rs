@@ -99,7 +99,9 @@ pub enum Task<'a> {
     RaiseResourceQuota,
     RaiseBorrowingLimit,
     RaiseTeamLimit,
+    RaiseDepartmentLimit,
     Lend { team: &'a str },
+    LendOutside { department: &'a str },
     EditSharing,
     Reclaim,
 }
@@ -206,4 +208,15 @@ pub fn add(path: &str, value: impl Into<Value>) -> Value {
 /// One that keeps a patch made from an old reading from changing another entry of a list.
 pub fn test_name(path: &str, name: &str) -> Value {
     json!({"op": "test", "path": format!("{path}/name"), "value": name})
+}
+
+/// The step that sets a field of one entry of a `list` of `sharing`.
+pub fn set_in_sharing<'a>(
+    list: &str,
+    (place, name): (usize, &str),
+    field: &str,
+    value: Value,
+) -> Step<'a> {
+    let path = format!("/spec/components/kueue/sharing/{list}/{place}");
+    Step::Patch(STACK, json!([test_name(&path, name), add(&format!("{path}/{field}"), value)]))
 }

@@ -5,6 +5,7 @@
 
 pub mod cause;
 mod checks;
+pub mod departments;
 mod devices;
 pub mod enrolment;
 pub mod eviction;
@@ -35,6 +36,7 @@ use crate::kueue::workload::Workload;
 #[derive(Default)]
 pub struct Memos<'a> {
     holders: Memo<(MemberId, FlavorResource<'a>), Rc<Holders<'a>>>,
+    fair_shares: Memo<MemberId, Option<f64>>,
     /// By ClusterQueue.
     neighbours: Memo<&'a str, Option<Note<'a>>>,
     /// By namespace: the Workloads on which Kueue has written a complaint.

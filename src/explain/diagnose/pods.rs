@@ -65,7 +65,14 @@ pub fn of_state<'a>(
     let queue = admitted
         .and_then(|workload| workload.status.admission.as_ref())
         .map(|admission| admission.cluster_queue.as_str());
-    let running = |cause| vec![Finding::new(Reason::Running, cause).outlook(Outlook::NotWaiting)];
+    let time_left =
+        admitted.and_then(|workload| model.graph.deadline(workload)).map(|until| Note::TimeLeft {
+            until,
+            seconds: until.duration_since(model.now.into()).unwrap_or_default().as_secs(),
+        });
+    let running = |cause| {
+        vec![Finding::new(Reason::Running, cause).outlook(Outlook::NotWaiting).note(time_left)]
+    };
     let holding = |problem| finding(problem).note(queue.map(Note::HoldsQuotaIn));
     match state {
         PodState::None => Vec::new(),

@@ -2,15 +2,16 @@
 
 use std::cmp::Reverse;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     cause::{Note, QueueName, Reclaim},
+    departments,
     finding::Finding,
-    fix::{Advice, STACK, Step, Task, add, test_name},
+    fix::{Advice, STACK, Step, Task, set_in_sharing},
 };
 use crate::{
-    api::quota::{self, Team},
+    api::sharing::{self, Team},
     explain::{
         Explainer,
         few::Few,
@@ -40,12 +41,16 @@ fn name<'a>(model: &Explainer<'a>, queue: &'a ClusterQueue) -> QueueName<'a> {
     }
 }
 
-fn set<'a>((place, team): (usize, &Team), field: &str, value: Value) -> Step<'a> {
-    let path = format!("/spec/components/kueue/sharing/teams/{place}");
-    Step::Patch(
-        STACK,
-        json!([test_name(&path, &team.name), add(&format!("{path}/{field}"), value)]),
-    )
+/// Under fair sharing, a queue's part of what others leave idle.
+pub fn fair_share(model: &Explainer<'_>, queue: MemberId) -> Option<f64> {
+    let quota = &model.quota;
+    let wants_more = |other: &ClusterQueue| {
+        let id = quota.member(other.name());
+        other.status.pending_workloads > 0
+            || quota.pairs(id).any(|pair| quota.present(id, pair).borrowed().is_positive())
+    };
+    (model.settings.has_fair_sharing() && quota[queue].parent.is_some()).then_some(())?;
+    model.memos.fair_shares.get_or(&queue, || Some(quota.fair_share(queue, wants_more)))
 }
 
 /// The other queues of its cohorts that have some `amount`, the largest first.
@@ -79,7 +84,7 @@ pub fn share<'a>(
     }
     let account = model.quota.present(*member, pair);
     let share = team(model, queue)
-        .filter(|(_, team)| team.guarantees.is_empty())
+        .filter(|(_, team)| team.guarantees_at(model.now).next().is_none())
         .map(|(_, team)| team.share);
     let own = Note::OwnQuota {
         queue: name(model, queue),
@@ -89,8 +94,13 @@ pub fn share<'a>(
         used: account.used,
     };
     if account.would_borrow(short.needed) {
-        let (finding, in_all) =
-            (finding.note(own).note(Note::MustBorrow), account.used + short.needed);
+        let own_boundary =
+            model.boundary_for(pending, pair).filter(|boundary| boundary.team == queue.name());
+        let finding = (finding.note(own).note(Note::MustBorrow))
+            .note(departments::use_of(model, *member, pair))
+            .note(fair_share(model, *member).map(|part| Note::FairShare(name(model, queue), part)))
+            .note(own_boundary.map(Note::Guarantee));
+        let in_all = account.used + short.needed;
         return match raised_limit(model, pending, pair, in_all).filter(|_| in_all > short.maximum) {
             Some((limit, step)) => {
                 finding.note(limit).fix(Advice::Administrator(Task::RaiseTeamLimit), [step])
@@ -111,7 +121,7 @@ pub fn share<'a>(
     let finding = finding.note(own).note(Note::BorrowedBy(borrowers, reclaim));
     let sharing = model.snapshot.sharing().filter(|_| model.snapshot.keeps_quota_of(queue));
     if reclaim != Reclaim::Now
-        && sharing.is_some_and(|sharing| sharing.reclaim != quota::Reclaim::Any)
+        && sharing.is_some_and(|sharing| sharing.reclaim != sharing::Reclaim::Any)
     {
         return finding.fix(
             Advice::Administrator(Task::Reclaim),
@@ -140,11 +150,14 @@ fn raised_limit<'a>(
 ) -> Option<(Note<'a>, Step<'a>)> {
     let entry = team(model, pending.queue)
         .filter(|_| model.quota.limited_by(pending.member, pair) == Some(pending.member))?;
-    let percent =
-        (wanted.as_f64() * 100.0 / model.quota.total(pending.member, pair).as_f64()).ceil();
-    let limit =
-        Note::TeamLimit { team: &entry.1.name, limit: entry.1.limit.filter(|_| percent <= 100.0)? };
-    Some((limit, set(entry, "limit", format!("{percent}%").into())))
+    let (place, Team { name, limit, .. }) = entry;
+    let step = set_in_sharing(
+        "teams",
+        (place, name),
+        "limit",
+        departments::enough_for(model, pending.member, pair, wanted)?.into(),
+    );
+    Some((Note::TeamLimit { team: name, limit: (*limit)? }, step))
 }
 
 /// For a Workload that exceeds a queue of ours, though its cohorts have enough.
@@ -157,15 +170,19 @@ pub fn setting_in_the_way<'a>(
     if let Some((limit, step)) = raised_limit(model, pending, short.pair, short.needed) {
         return finding.note(limit).fix(Advice::SmallerOr(Task::RaiseTeamLimit), [step]);
     }
+    if let Some(finding) = departments::in_the_way(model, pending.member, &finding, short) {
+        return finding;
+    }
     let keepers = others_by(model, pending, |id| model.quota.present(id, short.pair).kept());
     let keeper = keepers.first.first().and_then(|&(name, amount)| {
         let QueueName::Team(name) = name else { return None };
         Some((name, amount, team(model, model.snapshot.cluster_queues.named(name).found()?)?))
     });
     match keeper {
-        Some((team, amount, entry)) => finding
-            .note(Note::TeamKeeps { team, amount })
-            .fix(Advice::SmallerOr(Task::Lend { team }), [set(entry, "lend", true.into())]),
+        Some((team, amount, (place, _))) => finding.note(Note::TeamKeeps { team, amount }).fix(
+            Advice::SmallerOr(Task::Lend { team }),
+            [set_in_sharing("teams", (place, team), "lend", true.into())],
+        ),
         None => finding.fix(Advice::SmallerOr(Task::EditSharing), [Step::Edit(STACK)]),
     }
 }

@@ -25,6 +25,8 @@ pub mod resource_quotas;
 
 use std::{cell::OnceCell, collections::HashSet, ops::Deref, rc::Rc, time::SystemTime};
 
+use k8s_openapi::jiff::Timestamp;
+
 use self::{
     crowding::Crowd,
     lasting::Lasting,
@@ -43,6 +45,7 @@ use super::{
     },
     snapshot::Snapshot,
 };
+use crate::quota::calendar::Boundary;
 
 /// Whether waiting will help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,6 +78,8 @@ pub type Attempt<'a> = Result<Admission<'a>, Refusal<'a>>;
 /// The scheduler, and what has been worked out with it for all the Workloads that are alike.
 pub struct Forecaster<'a> {
     scheduler: Scheduler<'a>,
+    pub now: Timestamp,
+    calendar: OnceCell<Vec<Boundary<'a>>>,
     attempts: Memo<(Scenario, AdmissionKey<'a>), Rc<Attempt<'a>>>,
     deadlines: Memo<AdmissionKey<'a>, Option<SystemTime>>,
     /// By the root of each tree of cohorts.
@@ -96,6 +101,8 @@ impl<'a> Forecaster<'a> {
             (Scheduler::new(snapshot), OnceCell::new(), OnceCell::new());
         Self {
             scheduler,
+            now: Timestamp::now(),
+            calendar: OnceCell::new(),
             attempts,
             deadlines,
             lasting,

@@ -10,6 +10,7 @@ use crate::{
         state::{Holding, State},
     },
     k8s::quantity::Quantity,
+    quota::calendar::{self, Boundary, Change},
 };
 
 /// Quota that a queue lacks only for a while.
@@ -20,12 +21,40 @@ pub struct QuotaAway<'a> {
     pub draining: Quantity,
     /// What cordoned and unready nodes have.
     pub unavailable: Quantity,
+    /// A guarantee that may give the queue more when it begins or ends.
+    pub boundary: Option<Boundary<'a>>,
 }
 
 impl<'a> Forecaster<'a> {
     fn quota_status(&self, pair: FlavorResource<'_>) -> Option<&'a QuotaStatus> {
         let mut all = self.snapshot.managed_stack()?.status.quota.iter();
         all.find(|status| status.flavor == pair.flavor && status.resource == pair.resource)
+    }
+
+    /// When the teams' guarantees begin and end, from now on.
+    pub fn calendar(&self) -> &[Boundary<'a>] {
+        self.calendar.get_or_init(|| {
+            calendar::after(
+                self.snapshot.sharing().into_iter().flat_map(|sharing| &sharing.teams),
+                self.now,
+            )
+        })
+    }
+
+    /// The next time that a guarantee for this flavor changes for its team, or ends for another team
+    /// whose quota it may then get.
+    pub fn boundary_for(
+        &self,
+        pending: &PendingWorkload<'a>,
+        pair: FlavorResource<'a>,
+    ) -> Option<Boundary<'a>> {
+        let is_limited = || self.quota.limited_by(pending.member, pair).is_some();
+        self.calendar().iter().copied().find(|boundary| {
+            let is_own = boundary.team == pending.queue.name();
+            // A topology adds a suffix to a flavor's name.
+            boundary.guarantee.flavor.iter().all(|flavor| pair.flavor.starts_with(flavor))
+                && (is_own || (boundary.change == Change::Ends && !is_limited()))
+        })
     }
 
     /// For a Workload that exceeds its queue: whether the quota that is away would be enough.
@@ -35,19 +64,21 @@ impl<'a> Forecaster<'a> {
         shortfalls: &[Shortfall<'a>],
     ) -> Option<QuotaAway<'a>> {
         self.snapshot.keeps_quota_of(pending.queue).then_some(())?;
-        let away =
-            |&shortfall: &Shortfall<'a>| {
-                let status = self.quota_status(shortfall.pair);
-                let in_old_flavors = status.map_or_else(
-                    || self.held_in_retired_flavors(pending, shortfall.pair),
-                    |status| status.draining,
-                );
-                let draining = in_old_flavors.max(Quantity::ZERO)
-                    + self.held_in_former_queues(pending, shortfall.pair);
-                let unavailable = status.map_or(Quantity::ZERO, |status| status.unavailable);
-                (shortfall.needed <= shortfall.maximum + draining + unavailable)
-                    .then_some(QuotaAway { shortfall, draining, unavailable })
-            };
+        let away = |&shortfall: &Shortfall<'a>| {
+            let status = self.quota_status(shortfall.pair);
+            let in_old_flavors = status.map_or_else(
+                || self.held_in_retired_flavors(pending, shortfall.pair),
+                |status| status.draining,
+            );
+            let draining = in_old_flavors.max(Quantity::ZERO)
+                + self.held_in_former_queues(pending, shortfall.pair);
+            let unavailable = status.map_or(Quantity::ZERO, |status| status.unavailable);
+            let boundary = self
+                .boundary_for(pending, shortfall.pair)
+                .filter(|_| shortfall.needed <= self.quota.total(pending.member, shortfall.pair));
+            (shortfall.needed <= shortfall.maximum + draining + unavailable || boundary.is_some())
+                .then_some(QuotaAway { shortfall, draining, unavailable, boundary })
+        };
         let mut found = Vec::new();
         for need in &pending.needs {
             let in_flavor = |flavor: &&str| {

@@ -1,6 +1,7 @@
 //! The first sentences of a finding: what is wrong, with its numbers.
 
 use super::viewer::{Voice, capital, list, names, sentences};
+use crate::text::span;
 use crate::{
     explain::{
         diagnose::cause::{
@@ -378,6 +379,11 @@ impl Voice<'_> {
                 "Kueue stopped {job} and queued it again ({reason}). {}",
                 why_evicted(reason)
             ),
+            OutOfTime { limit } => {
+                let limit =
+                    limit.map(|seconds| format!(" of {}", span(seconds))).unwrap_or_default();
+                format!("Kueue stopped {job} at its time limit{limit}, and will not try again.")
+            }
             GivenUp { reason } => format!(
                 "Kueue stopped {job} and will not try again ({reason}). {}",
                 why_evicted(reason)
@@ -434,7 +440,7 @@ impl Voice<'_> {
     fn quota_away(
         self,
         queue: &str,
-        QuotaAway { shortfall, draining, unavailable }: QuotaAway<'_>,
+        QuotaAway { shortfall, draining, unavailable, boundary }: QuotaAway<'_>,
     ) -> String {
         let Shortfall { pair: FlavorResource { flavor, resource }, needed, maximum, .. } =
             shortfall;
@@ -450,7 +456,7 @@ impl Voice<'_> {
             .filter(|(amount, _)| amount.is_positive())
             .map(|(amount, why)| format!("Another {amount} {why}."));
         let job = self.subject;
-        sentences([format!("{job} needs {needed} {resource}, and for now queue {queue} has {maximum} in flavor {flavor}.")].into_iter().chain(away))
+        sentences([format!("{job} needs {needed} {resource}, and for now queue {queue} has {maximum} in flavor {flavor}.")].into_iter().chain(away).chain(boundary.map(super::notes::boundary)))
     }
 
     fn complaint(self, complaint: Complaint, queue: &str) -> String {

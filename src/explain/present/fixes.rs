@@ -208,6 +208,8 @@ fn scope(namespace: &str) -> Vec<&str> {
 fn task(task: Task<'_>) -> String {
     match task {
         Task::Lend { team } => return format!("have team {team} lend"),
+        Task::LendOutside { department } => return format!("have department {department} lend"),
+        Task::RaiseDepartmentLimit => "raise the department's limit",
         Task::Look => "look into it",
         Task::SetUpKueue => "have it set up, once kueue-operator is installed",
         Task::RestartKueue => "restart Kueue, unless a rollout is under way",

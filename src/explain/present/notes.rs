@@ -12,6 +12,8 @@ use crate::{
     },
     k8s::meta::Labels,
     kueue::flavor_match::Unmet,
+    quota::calendar::{Boundary, Change},
+    text::span,
 };
 
 pub fn place(Place { ahead, exact }: Place) -> Option<String> {
@@ -27,6 +29,11 @@ fn queue(name: QueueName<'_>) -> String {
 
 fn time(time: SystemTime) -> impl std::fmt::Display {
     humantime::format_rfc3339_seconds(time)
+}
+
+pub fn boundary(Boundary { at, change, team, guarantee }: Boundary<'_>) -> String {
+    let verb = if change == Change::Begins { "begins" } else { "ends" };
+    format!("Team {team}'s guarantee of {guarantee} {verb} at {at}.")
 }
 
 impl Voice<'_> {
@@ -60,6 +67,15 @@ impl Voice<'_> {
             BorrowingLimit { of, quota, limit } => format!("{} has a quota of {quota}, and a borrowingLimit of {limit}.", self.named(of)),
             TeamLimit { team, limit } => format!("That is more than team {team}'s limit of {limit}."),
             TeamKeeps { team, amount } => format!("Team {team} does not lend its {amount}."),
+            Department { name, resource, quota, used, limit } => sentences([
+                format!("Its department, {name}, has {quota} {resource}, and uses {used}."),
+                limit.map(|(limit, most)| format!("The department's limit of {limit} is {most}.")).unwrap_or_default(),
+            ]),
+            DepartmentLimit { department, limit } => format!("That is more than department {department}'s limit of {limit}."),
+            DepartmentKeeps { department, amount } => format!("Department {department} lends its {amount} only to its own teams."),
+            FairShare(name, part) => format!("Among the queues that want more, the fair share of {} is {:.0}% of what is left idle.", queue(name), part * 100.0),
+            Guarantee(next) => boundary(next),
+            TimeLeft { until, seconds } => format!("It has {} left: its time limit stops it at {}.", span(seconds), time(until)),
             HeldBy(ref holders) => self.holders(holders),
             Neighbours { ref holders, soonest } => sentences([
                 format!("Some of it is held by {}.", self.objects(holders)),

@@ -1,6 +1,6 @@
 //! One screen of tables, within 100 columns.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::{finding, usage_json::Json, viewer::Viewer};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     },
     k8s::quantity::Quantity,
     terminal::{Page, Style, Table},
-    text::some_of,
+    text::{some_of, span},
 };
 
 const BAR: usize = 12;
@@ -147,9 +147,66 @@ fn main_rows<'r, 'a>(own: &'r [QueueRow<'a>], accelerators: &[&str]) -> Vec<&'r 
     rows
 }
 
+fn accelerators<'u>(usage: &Json<'u>) -> Vec<&'u str> {
+    usage.flavors.iter().filter(|row| row.is_accelerator).map(|row| row.resource).collect()
+}
+
+/// Their accelerators, or else their cpu.
+fn departments(page: &mut Page, usage: &Json<'_>) {
+    let accelerators = accelerators(usage);
+    let is_main = |resource| {
+        if accelerators.is_empty() { resource == "cpu" } else { accelerators.contains(&resource) }
+    };
+    let rows = Vec::from_iter(usage.departments.iter().filter(|row| is_main(row.resource)));
+    let mut table =
+        Table::new(["DEPARTMENT", "RESOURCE", ">QUOTA", ">RESERVED", ">LIMIT", "LENDS", "TEAMS"]);
+    for row in rows.iter().take(ROWS_SHOWN) {
+        let teams = usage.queues.iter().filter(|queue| queue.department == Some(row.department));
+        table.row([
+            row.department.to_owned(),
+            row.resource.to_owned(),
+            short(row.resource, Some(row.quota)),
+            short(row.resource, Some(row.reserved)),
+            row.limit.map(|limit| short(row.resource, Some(limit))).unwrap_or_default(),
+            if row.lends { "yes" } else { "no" }.to_owned(),
+            some_of(BTreeSet::from_iter(teams.map(|queue| queue.queue)), 3),
+        ]);
+    }
+    if !rows.is_empty() {
+        page.gap();
+        table.write(page);
+        more(page, rows.len(), ROWS_SHOWN, "json");
+    }
+}
+
+/// Of the queues in which work waits.
+fn fair_shares(page: &mut Page, usage: &Json<'_>) {
+    let shares = usage.waiting.iter().filter_map(|line| {
+        let part = usage.queues.iter().find(|row| row.queue == line.queue)?.fair_share?;
+        Some(format!("{} {:.0}%", line.queue, part * 100.0))
+    });
+    let shares = some_of(shares, ROWS_SHOWN / 2);
+    if !shares.is_empty() {
+        page.paragraph(
+            0,
+            &format!("Fair shares of what others leave idle: {shares}."),
+            Style::Plain,
+        );
+    }
+}
+
+fn calendar(page: &mut Page, usage: &Json<'_>) {
+    let mut table = Table::new(["AT", "TEAM", "GUARANTEE", ""]);
+    usage.calendar.iter().take(ROWS_SHOWN / 4).for_each(|change| table.row(change.cells()));
+    if !usage.calendar.is_empty() {
+        page.gap();
+        table.write(page);
+        more(page, usage.calendar.len(), ROWS_SHOWN / 4, "json");
+    }
+}
+
 fn queues(page: &mut Page, usage: &Json<'_>) {
-    let accelerators: Vec<_> =
-        usage.flavors.iter().filter(|row| row.is_accelerator).map(|row| row.resource).collect();
+    let accelerators = accelerators(usage);
     let by_queue = usage.queues.chunk_by(|one, other| one.queue == other.queue);
     let mut by_queue: Vec<_> = by_queue.map(|own| main_rows(own, &accelerators)).collect();
     let all: usize = by_queue.iter().map(Vec::len).sum();
@@ -201,15 +258,6 @@ fn amounts<'r>(all: impl Iterator<Item = (&'r str, &'r Quantity)>) -> String {
     )
 }
 
-fn age(seconds: u64) -> String {
-    match seconds {
-        0..60 => format!("{seconds}s"),
-        60..3600 => format!("{}m", seconds / 60),
-        3600..172_800 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
-        _ => format!("{}d", seconds / 86_400),
-    }
-}
-
 fn more(page: &mut Page, all: usize, shown: usize, format: &str) {
     if all > shown {
         page.line(0, &format!("{} more are in -o {format}.", all - shown), Style::Dim);
@@ -219,6 +267,8 @@ fn more(page: &mut Page, all: usize, shown: usize, format: &str) {
 pub fn text(snapshot: &Snapshot, viewer: Viewer<'_>, usage: &Json<'_>, mut page: Page) -> String {
     flavors(&mut page, usage);
     queues(&mut page, usage);
+    departments(&mut page, usage);
+    calendar(&mut page, usage);
     if let Some(holders) = usage.holders.as_ref().filter(|it| !it.is_empty()) {
         let mut table = Table::new(["HELD BY", "QUEUE", "RESERVED"]);
         for it in holders.iter().take(ROWS_SHOWN) {
@@ -249,7 +299,7 @@ pub fn text(snapshot: &Snapshot, viewer: Viewer<'_>, usage: &Json<'_>, mut page:
             it.queue.to_owned(),
             count,
             requests,
-            it.oldest_seconds.map(age).unwrap_or_default(),
+            it.oldest_seconds.map(span).unwrap_or_default(),
             it.oldest.clone().unwrap_or_default(),
         ]);
     }
@@ -261,6 +311,7 @@ pub fn text(snapshot: &Snapshot, viewer: Viewer<'_>, usage: &Json<'_>, mut page:
         (false, _) => table.write(&mut page),
     }
     more(&mut page, usage.waiting.len(), ROWS_SHOWN / 2, "json");
+    fair_shares(&mut page, usage);
     for warning in usage.warnings.iter().take(WARNINGS_SHOWN) {
         page.gap();
         page.line(0, warning.reason, Style::Bad);

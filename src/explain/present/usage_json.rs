@@ -9,10 +9,11 @@ use super::{
     viewer::{Viewer, capital, list, names, sentences},
 };
 use crate::{
+    api::status::GuaranteeChange,
     explain::{
         few::Few,
         snapshot::Visibility,
-        usage::{self, FlavorRow, QueueRow, Usage, Warning},
+        usage::{self, DepartmentRow, FlavorRow, QueueRow, Usage, Warning},
     },
     k8s::{meta::Amounts, quantity::Quantity},
 };
@@ -21,6 +22,10 @@ use crate::{
 pub struct Json<'u> {
     pub flavors: &'u [FlavorRow<'u>],
     pub queues: &'u [QueueRow<'u>],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub departments: &'u [DepartmentRow<'u>],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub calendar: &'u [GuaranteeChange],
     pub waiting: Vec<Waiting<'u>>,
     /// Only with a namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,6 +77,8 @@ pub fn json<'u>(sight: &'u Visibility, viewer: Viewer<'_>, usage: &'u Usage<'u>)
     Json {
         flavors: &usage.flavors,
         queues: &usage.queues,
+        departments: &usage.departments,
+        calendar: &usage.calendar,
         waiting: waiting.collect(),
         holders: usage.namespace.as_ref().map(|_| usage.holders.iter().map(holder).collect()),
         warnings: usage.warnings.iter().map(|warning| word(viewer, namespace, warning)).collect(),

@@ -279,6 +279,28 @@ impl<'a> QuotaTree<'a> {
         })
     }
 
+    /// The quota and the use of a Cohort's children, with the parts that they do not lend.
+    pub fn of_children(&self, id: MemberId, pair: FlavorResource<'a>) -> (Quantity, Quantity) {
+        let accounts = || self[id].children.iter().map(|&child| self.present(child, pair));
+        (
+            accounts().map(|account| account.quota).sum(),
+            accounts().map(|account| account.used).sum(),
+        )
+    }
+
+    /// Under fair sharing, the part of idle quota that a queue's weight gives it against those
+    /// that `want_more`. Each level of the tree divides among its own members.
+    pub fn fair_share(&self, queue: MemberId, want_more: impl Fn(&ClusterQueue) -> bool) -> f64 {
+        let parts = self.path_to_root(queue).filter_map(|id| {
+            let siblings = self[self[id].parent?].children.iter().filter(|&&other| other != id);
+            let busy =
+                siblings.filter(|&&other| self.queues_under(other).into_iter().any(&want_more));
+            let others: f64 = busy.map(|&other| self[other].weight).sum();
+            Some(if others > 0.0 { self[id].weight / (self[id].weight + others) } else { 1.0 })
+        });
+        parts.product()
+    }
+
     /// All the nominal quota in a member's tree, lent or not.
     pub fn total(&self, id: MemberId, pair: FlavorResource<'a>) -> Quantity {
         let (root, mut kept) = (self.root(id), Quantity::ZERO);

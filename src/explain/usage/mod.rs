@@ -13,19 +13,19 @@ use serde::Serialize;
 
 use super::{
     Explainer,
-    diagnose::{finding::Finding, teams},
+    diagnose::{departments, finding::Finding, teams},
     few::Few,
     scheduler::{quota::FlavorResource, requests::Size},
     wanted::Want,
 };
 use crate::{
-    api::quota::Percent,
+    api::{status::GuaranteeChange, values::Percent},
     k8s::{
         meta::{Amounts, Id, time},
         quantity::Quantity,
     },
     kueue::resource_groups::quotas,
-    quota::accelerator::Vendor,
+    quota::{accelerator::Vendor, calendar::Boundary},
 };
 
 /// `None` is what could not be read.
@@ -35,6 +35,9 @@ pub struct Usage<'a> {
     pub namespace: Option<String>,
     pub flavors: Vec<FlavorRow<'a>>,
     pub queues: Vec<QueueRow<'a>>,
+    pub departments: Vec<DepartmentRow<'a>>,
+    /// When the guarantees of these queues' teams begin and end.
+    pub calendar: Vec<GuaranteeChange>,
     pub waiting: Vec<Waiting<'a>>,
     /// Only with a namespace, whose own come first.
     pub holders: Vec<Holder<'a>>,
@@ -83,6 +86,7 @@ pub struct ModelRow<'a> {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct QueueRow<'a> {
     pub queue: &'a str,
     pub flavor: &'a str,
@@ -92,6 +96,22 @@ pub struct QueueRow<'a> {
     pub borrowed: Figure,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub share: Option<Percent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub department: Option<&'a str>,
+    /// Under fair sharing, its part of idle quota among the queues that want more, from 0 to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fair_share: Option<f64>,
+}
+
+/// Over all flavors.
+#[derive(Serialize)]
+pub struct DepartmentRow<'a> {
+    pub department: &'a str,
+    pub resource: &'a str,
+    pub quota: Quantity,
+    pub reserved: Quantity,
+    pub limit: Option<Quantity>,
+    pub lends: bool,
 }
 
 pub struct Waiting<'a> {
@@ -158,6 +178,13 @@ impl<'a> Usage<'a> {
             namespace: namespace.map(str::to_owned),
             flavors,
             queues,
+            departments: department_rows(model, &names),
+            calendar: model
+                .calendar()
+                .iter()
+                .filter(|boundary| names.contains(boundary.team))
+                .map(Boundary::status)
+                .collect(),
             waiting,
             holders,
             warnings,
@@ -197,6 +224,8 @@ fn queue_rows<'a>(model: &Explainer<'a>, name: &'a str) -> Vec<QueueRow<'a>> {
         reserved.insert(pair, model.quota.present(member, pair).used);
     }
     let share = queue.and_then(|queue| teams::team(model, queue)).map(|(_, team)| team.share);
+    let department = departments::of(model, member).map(|(_, department, _)| &*department.name);
+    let fair_share = teams::fair_share(model, member);
     let row = |(pair, reserved): (FlavorResource<'a>, Quantity)| {
         let quota = queue.map(|_| model.quota.present(member, pair).quota);
         let borrowed = queue
@@ -210,9 +239,41 @@ fn queue_rows<'a>(model: &Explainer<'a>, name: &'a str) -> Vec<QueueRow<'a>> {
             reserved,
             borrowed,
             share,
+            department,
+            fair_share,
         }
     };
     reserved.into_iter().map(row).collect()
+}
+
+fn department_rows<'a>(
+    model: &Explainer<'a>,
+    queues: &BTreeSet<&'a str>,
+) -> Vec<DepartmentRow<'a>> {
+    let found = queues.iter().filter_map(|name| departments::of(model, model.quota.member(name)));
+    let cohorts: BTreeMap<_, _> =
+        found.map(|(_, department, cohort)| (cohort, department)).collect();
+    let mut rows = BTreeMap::new();
+    for (cohort, listed) in cohorts {
+        for pair in model.quota.pairs(cohort) {
+            let (department, resource) = (listed.name.as_str(), pair.resource);
+            let row = rows.entry((department, resource)).or_insert(DepartmentRow {
+                department,
+                resource,
+                quota: Quantity::ZERO,
+                reserved: Quantity::ZERO,
+                limit: None,
+                lends: listed.lend != Some(false),
+            });
+            let (quota, reserved) = model.quota.of_children(cohort, pair);
+            row.quota += quota;
+            row.reserved += reserved;
+            if let Some(more) = model.quota.present(cohort, pair).borrowing_limit {
+                *row.limit.get_or_insert_default() += quota + more;
+            }
+        }
+    }
+    rows.into_values().collect()
 }
 
 /// Of every queue that was read, since they all share the nodes. Accelerators come first.

@@ -12,6 +12,7 @@ pub struct Prerequisites {
     kueue: bool,
     new_topology: bool,
     new_flavor: bool,
+    narrowed_cohorts: HashSet<String>,
     new_cluster_queues: HashSet<String>,
     changed_cluster_queues: HashSet<String>,
     namespaces: HashSet<String>,
@@ -29,8 +30,14 @@ impl Prerequisites {
             Content::Flavor { nodes, .. } => {
                 self.kueue || (self.new_topology && nodes.topology.is_some())
             }
-            // A missing flavor would stop the whole queue.
-            Content::ClusterQueue { .. } => self.kueue || self.new_flavor,
+            // A missing flavor would stop the whole queue. A missing Cohort would cut it off from
+            // the queues that it borrows from, which would then give that hardware out again.
+            Content::ClusterQueue { policies, .. } => {
+                let mut cohort = policies.cohort.iter();
+                self.kueue
+                    || self.new_flavor
+                    || cohort.any(|name| self.narrowed_cohorts.contains(name.as_str()))
+            }
             Content::LocalQueue { cluster_queue, .. } => {
                 let is_missing = self.new_cluster_queues.contains(cluster_queue.as_str());
                 match desired.replacement() {
@@ -56,6 +63,10 @@ impl Prerequisites {
             Source::Kueue => self.kueue |= !setback,
             Source::Topologies => self.new_topology |= creates,
             Source::Flavors => self.new_flavor |= creates,
+            // The planner keeps queues out of a Cohort that cannot be made.
+            Source::Cohorts if !setback && desired.narrows_cohort() => {
+                _ = self.narrowed_cohorts.insert(name())
+            }
             Source::ClusterQueues if creates => drop(self.new_cluster_queues.insert(name())),
             Source::ClusterQueues => drop(self.changed_cluster_queues.insert(name())),
             Source::Namespaces => drop(self.namespaces.insert(name())),

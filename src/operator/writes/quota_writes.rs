@@ -25,7 +25,7 @@ const MAY_LAND_FOR: Duration = Duration::from_secs(120);
 pub struct QuotaWrites {
     /// Those in flight, and those that got no clear answer, with the time after which they cannot land.
     sent: Vec<(Desired, Option<Instant>)>,
-    paces: HashMap<Key, Pace>,
+    paces: HashMap<(Source, Key), Pace>,
 }
 
 /// Whether the server may have carried the write out, or may still.
@@ -52,7 +52,7 @@ impl QuotaWrites {
         // A LocalQueue that is to move must not wait out an interval.
         for replacement in changes.iter().filter_map(Desired::replacement) {
             for name in &replacement.after_quota_of {
-                self.paces.remove(&Key::named(name));
+                self.paces.remove(&(Source::ClusterQueues, Key::named(name)));
             }
         }
         let is_queue = |desired: &Desired| desired.content.source() == Source::ClusterQueues;
@@ -81,7 +81,7 @@ impl QuotaWrites {
     }
 
     pub fn free_at(&self, desired: &Desired, now: Instant) -> Instant {
-        let pace = self.paces.get(&desired.key).filter(|_| desired.changes_only_amounts());
+        let pace = desired.changes_only_amounts().then(|| self.paces.get(&desired.id())).flatten();
         pace.map_or(now, |pace| pace.free_at(now))
     }
 
@@ -100,8 +100,13 @@ impl QuotaWrites {
         });
         if error.is_some() && may_land(error) {
             self.sent.push((desired.clone(), Some(now + MAY_LAND_FOR)));
-        } else if error.is_none() && desired.changes_only_amounts() {
-            self.paces.entry(desired.key.clone()).or_default().count(now);
+        }
+    }
+
+    /// For any write that has landed.
+    pub fn count(&mut self, desired: &Desired, now: Instant) {
+        if desired.changes_only_amounts() {
+            self.paces.entry(desired.id()).or_default().count(now);
         }
     }
 }

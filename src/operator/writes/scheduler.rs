@@ -236,6 +236,7 @@ impl Scheduler {
             return;
         }
         history.succeeded(desired.fingerprint(), desired.action == Action::Create, now);
+        self.quota.count(desired, now);
         self.backoffs.remove(&source);
         if source == Source::Kueue {
             self.debounce.end();

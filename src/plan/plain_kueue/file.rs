@@ -1,4 +1,4 @@
-//! Kueue's configuration file with frameworks and mappings added, and everything else kept.
+//! Kueue's configuration file with frameworks, mappings and fair sharing added, and everything else kept.
 
 use serde_json::{Value, json};
 
@@ -24,6 +24,7 @@ pub fn extended(
     file: &ConfigFile,
     frameworks: &[String],
     mappings: &[Mapping],
+    sections: &[(&str, Value)],
 ) -> Result<String, String> {
     let mut frameworks: Vec<Framework> =
         frameworks.iter().filter_map(|name| Framework::named(name)).collect();
@@ -48,6 +49,11 @@ pub fn extended(
         let old = wanted[section][list].as_array().into_iter().flatten().cloned();
         wanted[section][list] = old.chain(entries).collect();
     }
+    for (name, section) in sections {
+        let lines = yaml::to_string(&json!({*name: section})).map_err(|error| error.to_string())?;
+        text = joined(&text, text.lines().chain(lines.lines()));
+        json_patch::merge(&mut wanted[name], section);
+    }
     match parse(&text) {
         Ok(Some(read)) if read == wanted => Ok(text),
         _ => yaml::for_kubectl(&wanted).map_err(|error| error.to_string()),
@@ -56,7 +62,6 @@ pub fn extended(
 
 /// Puts `entries`, a block list, at the end of `section.list`, which is made if need be.
 fn append(text: &str, section: &str, list: &str, entries: &str) -> String {
-    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
     let depth = |line: &str| line.len() - line.trim_start().len();
     let has_value = |line: &str| !line.trim().is_empty() && !line.trim().starts_with('#');
@@ -89,5 +94,11 @@ fn append(text: &str, section: &str, list: &str, entries: &str) -> String {
     let entry_depth = old.first().map_or(field_depth, |&first| depth(&lines[first]));
     let end = old.last().unwrap_or(&list_at) + 1;
     lines.splice(end..end, entries.lines().map(|line| format!("{:entry_depth$}{line}", "")));
-    lines.join(ending) + ending
+    joined(text, lines.iter().map(String::as_str))
+}
+
+/// With the line endings of `original`.
+fn joined<'a>(original: &str, lines: impl Iterator<Item = &'a str>) -> String {
+    let ending = if original.contains("\r\n") { "\r\n" } else { "\n" };
+    lines.flat_map(|line| [line, ending]).collect()
 }

@@ -9,10 +9,12 @@ pub use file::KueueConfig;
 
 use super::{
     backend::KueuePlan,
+    capabilities::Support,
     commands,
     context::Context,
     devices,
     draft::Draft,
+    fair_sharing::FairSharing,
     frameworks,
     legacy::translation::Translation,
     origins::Origins,
@@ -29,6 +31,7 @@ use crate::{
         config::{KueueSpec, takes_unlabelled},
         deployment::VERSION_LABEL,
         mapping::Mapping,
+        scheduler_settings::SchedulerSettings,
     },
     store::AnyTable,
     text::{shell_word, some_of},
@@ -156,12 +159,41 @@ fn compose(
     let mut mappings = devices::plan(&draft, report).result;
     mappings.retain(|mapping| !live.spec.mappings.contains(mapping));
     report_drift(kueue, &frameworks, &mappings, report);
-    let text = file::extended(&config.file, &frameworks, &mappings)?;
+    let is_v1beta1 = config.file.settings.api_version.ends_with("v1beta1");
+    let sections = lacking_fair_sharing(context, kueue, config, report)
+        .into_iter()
+        .map(|kind| kind.section(is_v1beta1));
+    let text = file::extended(&config.file, &frameworks, &mappings, &Vec::from_iter(sections))?;
     Ok(KueueConfig {
         changed: text != config.file.text,
         text,
         command: commands::hand_to_kueue(kueue),
     })
+}
+
+fn lacking_fair_sharing(
+    context: &Context<'_>,
+    kueue: &PlainKueue,
+    config: &Config,
+    report: &mut Report,
+) -> Vec<FairSharing> {
+    let in_force = SchedulerSettings::of_file(&config.file.settings, &kueue.build);
+    let mut lacking = Vec::new();
+    for kind in FairSharing::asked(context) {
+        let verdict = match kind.support(context) {
+            Support::No(why) | Support::Unknown(why) => Verdict::withheld(why),
+            Support::Yes if kind.is_on(&in_force) => kind.enabled(),
+            Support::Yes => {
+                lacking.push(kind);
+                Verdict::conflict(why!(
+                    Drift,
+                    "Kueue's configuration should turn it on, and does not; {HOW}"
+                ))
+            }
+        };
+        kind.report(context, verdict, report);
+    }
+    lacking
 }
 
 fn report_drift(

@@ -7,10 +7,7 @@ use typed_index_collections::TiVec;
 
 use super::{floors::Floors, hardware::Hardware, layout::Layout, members::Members};
 use crate::{
-    api::{
-        quota::{Delay, FlavorsBy},
-        status::QuotaStatus,
-    },
+    api::{quota::FlavorsBy, status::QuotaStatus, values::Delay},
     cluster::{
         facts::queues::ClusterQueue,
         history::{CapacityHistory, NodeFlavors},

@@ -3,7 +3,7 @@
 use super::{
     groups::{self, Groups},
     marks,
-    members::{Member, MemberId, Role},
+    members::{Member, MemberId, PerMember, Role},
     policies::{self, Applied},
     routing::team_selector,
 };
@@ -30,7 +30,7 @@ pub struct Planner<'a> {
     pub context: &'a Context<'a>,
     pub api: QueueApi,
     pub groups: Groups<'a>,
-    pub policies: Applied,
+    pub policies: PerMember<Applied>,
 }
 
 /// What we apply as a queue's `namespaceSelector`.
@@ -50,7 +50,7 @@ impl Planner<'_> {
         mut origins: QuotaOrigins,
         report: &mut Report,
     ) -> Desired {
-        let policies = policies::plan(member, &self.policies);
+        let policies = policies::plan(member, &self.policies[id]);
         let mut groups = self.groups.of(id, member, policies.in_cohort, &mut origins);
         let mut drift = policies.drift;
         let (selector_before, selector) = self.selector(member, &mut drift);
@@ -86,12 +86,17 @@ impl Planner<'_> {
     }
 
     /// A queue that is ours already, as it is but for `former_quota` and with its reclaim paused.
-    pub fn paused(&self, member: &Member<'_>, former_quota: FormerQuota) -> Option<Desired> {
+    pub fn paused(
+        &self,
+        id: MemberId,
+        member: &Member<'_>,
+        former_quota: FormerQuota,
+    ) -> Option<Desired> {
         let live = member.live.filter(|_| !member.handed_over)?;
         let queue = &live.fact;
         let (selector, _) = self.selector(member, &mut Vec::new());
         let (marks, _) = marks(queue.claim, false);
-        let mut policies = policies::plan(member, &self.policies).before;
+        let mut policies = policies::plan(member, &self.policies[id]).before;
         let before = self.live_content(queue, marks, selector.clone(), policies.clone());
         if policies::reclaims_by_our_policy(queue) {
             policies.reclaim_within_cohort = Some(Name::from_ref(policies::NEVER));

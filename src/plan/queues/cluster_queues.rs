@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::{
     Apis,
     capacity::Capacity,
-    cluster_queue, coverage, drift,
+    cluster_queue, cohorts, coverage,
+    departments::Departments,
+    drift,
     flavor_moves::FlavorMoves,
     flavor_plan::{self, FlavorPlan},
     flavors,
@@ -13,7 +15,7 @@ use super::{
     floors,
     groups::Groups,
     hardware::Hardware,
-    members::{Member, Members, Role},
+    members::{Member, Members, PerMember, Role},
     node_advice,
     other_queues::OtherQueues,
     policies,
@@ -36,7 +38,10 @@ use crate::{
         desired::{Action, Desired},
         report::{Report, Topic, Verdict, why},
     },
-    quota::node_sets::PODS,
+    quota::{
+        calendar::{self, Boundary},
+        node_sets::PODS,
+    },
     text::some_of,
 };
 
@@ -44,6 +49,7 @@ pub struct Planner<'a> {
     pub context: &'a Context<'a>,
     pub apis: Apis,
     pub members: &'a Members<'a>,
+    pub departments: &'a Departments<'a>,
     pub routing: &'a Routing<'a>,
 }
 
@@ -87,7 +93,12 @@ impl<'a> Planner<'a> {
             Capacity::count(context, hardware, &flavors.layout, floors, members, report);
         OtherQueues { context, hardware, members }.subtract(&mut capacity, report);
         summary.history = std::mem::take(&mut capacity.history);
-        summary.changes_at = capacity.changes_at.into_iter().chain(choice.changes_at()).min();
+        let calendar =
+            calendar::after(members.teams().map(|(_, team)| team), context.cluster.time());
+        let next_boundary = calendar.first().map(|boundary| boundary.at.into());
+        summary.changes_at =
+            [capacity.changes_at, choice.changes_at(), next_boundary].into_iter().flatten().min();
+        summary.calendar = calendar.iter().map(Boundary::status).collect();
         self.share_out(&flavors, capacity, summary, report)
     }
 
@@ -99,15 +110,23 @@ impl<'a> Planner<'a> {
         summary: &mut QuotaSummary,
         report: &mut Report,
     ) -> Planned<'a> {
-        let Self { context, apis, members, routing } = *self;
+        let Self { context, apis, members, departments, routing } = *self;
         let moves = &FlavorMoves::find(&capacity, flavors, members);
         let question =
             Question::Holdings { api: apis.cluster_queues, placed: moves.may_drain.clone() };
         let Some(holdings) = self.holdings(&question, moves, report) else {
             return Planned::default();
         };
-        let quota = quota_plan::Planner { context, members, routing, flavors, moves, holdings }
-            .plan(capacity, report);
+        let quota = quota_plan::Planner {
+            context,
+            members,
+            departments,
+            routing,
+            flavors,
+            moves,
+            holdings,
+        }
+        .plan(capacity, report);
         if quota.waits_for_work() {
             report.polled.insert(question.clone());
         }
@@ -135,12 +154,24 @@ impl<'a> Planner<'a> {
         summary.exposed = summary::exposed(context, &quota, members, holdings);
         summary.queues = queues.iter().map(|queue| queue.key.name.clone()).collect();
         summary.sums = summary::sums(&quota);
-        summary.teams = summary::teams(&quota, flavors.coverage, members);
+        summary.teams = summary::teams(context, &quota, flavors.coverage, members, departments);
+        summary.departments = summary::departments(context, &quota, &summary.teams);
         summary.columns = summary::columns(&quota.capacity, flavors.coverage, &summary.teams);
 
         let mut objects = Vec::from_iter(flavors.topology.clone());
         objects.extend(flavors::plan(context, apis.flavors, flavors, report));
         node_advice::report(&flavors.layout, &flavors.taint_rules, flavors.floors, report);
+        let cohorts = cohorts::Planner {
+            context,
+            api: apis.cluster_queues,
+            members,
+            departments,
+            flavors,
+            quota: &quota,
+        };
+        objects.extend(
+            departments.ours.iter().filter_map(|department| cohorts.plan(department, report)),
+        );
         objects.extend(queues);
         let may_move_local_queues = quota.pause.step != Step::StopReclaiming;
         Planned { objects, holdings: may_move_local_queues.then_some((question, holdings)) }
@@ -163,11 +194,12 @@ impl<'a> Planner<'a> {
         };
         // Only the first queue records the layout.
         let mut layout = flavors.to_store.clone();
+        let enrols = context.cluster.may_enrol_from_now();
         let mut queues = Vec::new();
         for (id, member) in members.staying() {
             let former_quota = pause.former_quota.get(&id).cloned();
             if pause.step == Step::StopReclaiming {
-                queues.extend(former_quota.and_then(|former| planner.paused(member, former)));
+                queues.extend(former_quota.and_then(|former| planner.paused(id, member, former)));
                 continue;
             }
             let origins = QuotaOrigins {
@@ -175,6 +207,7 @@ impl<'a> Planner<'a> {
                 layout: layout.take(),
                 draining: drains.flavors.get(&id).cloned().unwrap_or_default(),
                 shares: context.asked.sharing.as_ref().map(|_| SHARES_VERSION),
+                enrols: enrols && !matches!(member.role, Role::Default),
                 former_quota,
                 ..QuotaOrigins::default()
             };
@@ -183,15 +216,24 @@ impl<'a> Planner<'a> {
         queues
     }
 
-    fn policies(&self, quota: &QuotaPlan<'_>) -> policies::Applied {
+    fn policies(&self, quota: &QuotaPlan<'_>) -> PerMember<policies::Applied> {
+        let Self { context, apis, members, departments, .. } = *self;
         let is_winding_down =
             !quota.drains.former_queues.is_empty() || self.former_queues_have_quota();
-        let mut wanted =
-            policies::wanted(self.context, self.apis.cluster_queues, self.members, is_winding_down);
-        if quota.pause.step != Step::None && wanted.reclaim_within_cohort.is_some() {
-            wanted.reclaim_within_cohort = Some(Name::from_ref(policies::NEVER));
-        }
-        wanted
+        let all = members.ours.iter().map(|member| {
+            let mut wanted = policies::wanted(
+                context,
+                apis.cluster_queues,
+                member,
+                departments,
+                is_winding_down,
+            );
+            if quota.pause.step != Step::None && wanted.reclaim_within_cohort.is_some() {
+                wanted.reclaim_within_cohort = Some(Name::from_ref(policies::NEVER));
+            }
+            wanted
+        });
+        all.collect()
     }
 
     /// What keeps a queue from admitting, and that no write of ours mends.

@@ -12,7 +12,7 @@ use super::{
     retired_flavors::Retired,
 };
 use crate::{
-    api::quota::Team,
+    api::sharing::Team,
     cluster::facts::{
         queues::ClusterQueue,
         quota_origins::{QuotaOrigins, TeamLimits},
@@ -21,7 +21,7 @@ use crate::{
     kueue::resource_groups::{FlavorQuota, ResourceGroup, ResourceQuota, quotas},
     quota::{
         node_sets::PODS,
-        shares::{share_of, spread, unit_of},
+        shares::{spread, unit_of},
     },
 };
 
@@ -138,12 +138,10 @@ impl Groups<'_> {
         if !queue.takes_limits {
             return Limits::default();
         }
-        let QuotaPlan { capacity, shares, .. } = self.quota;
         let borrowing = match (queue.team.and_then(|team| team.limit), row) {
-            (Some(limit), Some(row)) => {
-                let unit = unit_of(&capacity.rows[row].resource);
-                Some(share_of(shares.base[row], limit, unit).above(shares.nominal[row][queue.id]))
-            }
+            (Some(limit), Some(row)) => Some(
+                self.quota.limit_of(row, limit).above(self.quota.shares.nominal[row][queue.id]),
+            ),
             _ => written.borrowing.filter(|_| !queue.from_sharing.borrowing),
         };
         let lending = match queue.team.and_then(|team| team.lend) {

@@ -142,6 +142,12 @@ impl<'a> Hardware<'a> {
         of_resource.map(|(_, amount)| amount).max().unwrap_or_default()
     }
 
+    /// The same, or of a pool with no node, what its first one will have.
+    pub fn node_size(&self, sets: &BTreeSet<NodeSetId>, resource: &str) -> Quantity {
+        let to_come = sets.iter().filter_map(|&id| self.sets[id].shape.get(resource).copied());
+        to_come.fold(self.largest_node(sets, resource), Quantity::max)
+    }
+
     pub fn offers(&self, resource: &str) -> bool {
         self.resources.get(resource).is_some_and(|counted| counted.exists)
     }

@@ -6,6 +6,7 @@ use super::{cluster_queues::Planned, is_handed_over, marks, routing::Routing};
 use crate::{
     api::status::TeamStatus,
     cluster::{
+        enrolment::Enrolment,
         facts::{Namespace, queues::LocalQueue},
         questions::{Answer, Question},
         source::Source,
@@ -89,9 +90,14 @@ pub fn plan(
     {
         while groups.next_if(|group| group[0].0.namespace < key.name).is_some() {}
         let queues = groups.next_if(|group| group[0].0.namespace == key.name).unwrap_or_default();
-        if namespace.fact == Namespace::Unmanaged {
-            objects.extend(queues.iter().filter_map(|&queue| planner.retire(queue)));
-            continue;
+        match cluster.enrolment(&key.name, namespace.fact) {
+            Enrolment::Managed | Enrolment::Due => {}
+            // Until that is recorded, only its LocalQueue shows that it has opted out.
+            Enrolment::Declined => continue,
+            Enrolment::Unmanaged => {
+                objects.extend(queues.iter().filter_map(|&queue| planner.retire(queue)));
+                continue;
+            }
         }
         objects.extend(planner.provide((&key.name, namespace), queues));
         match routing.team_of(namespace) {

@@ -8,7 +8,8 @@ use super::is_handed_over;
 use crate::{
     api::{
         names::{MANAGED_BY_LABEL, STEWARD},
-        quota::{Percent, Team},
+        sharing::Team,
+        values::Percent,
     },
     cluster::{
         facts::{
@@ -17,7 +18,7 @@ use crate::{
         },
         source::Source,
     },
-    k8s::meta::Key,
+    k8s::meta::{Key, Name},
     plan::{
         commands,
         context::Context,
@@ -132,6 +133,17 @@ impl<'a> Members<'a> {
         })
     }
 
+    /// The default queue's cohort, or else ours.
+    pub fn common_cohort(&self) -> Name {
+        let default = self
+            .ours
+            .iter()
+            .chain(&self.theirs)
+            .find(|member| matches!(member.role, Role::Default));
+        let live = default.and_then(Member::queue).map(|queue| &queue.policies.cohort.value);
+        live.filter(|name| !name.is_empty()).cloned().unwrap_or(Name::from_ref(STEWARD))
+    }
+
     pub fn named(&self, name: &str) -> Option<MemberId> {
         self.ours.position(|member| member.name() == name)
     }
@@ -163,11 +175,32 @@ impl<'a> Members<'a> {
             None if in_all > Percent::ALL => {
                 format!("the teams' shares come to {in_all}, which is over 100%")
             }
-            None => return None,
+            None => return self.objection_to_departments(context),
         };
         Some(why!(
             Overcommitted,
             "{problem}, so the queues stay as they are. Correct sharing.teams"
+        ))
+    }
+
+    fn objection_to_departments(&self, context: &Context<'_>) -> Option<Why> {
+        let (cohorts, common) = (&context.cluster.cohorts, self.common_cohort());
+        let parent = |name: &&Name| Some(&cohorts.named(name).found()?.fact.parent.value);
+        // A department of such a name would be its own ancestor, and Kueue admits nothing under a loop.
+        let above = std::iter::successors(Some(&common), parent).take(cohorts.all().len() + 1);
+        let above: BTreeSet<&str> = above.map(|name| name.as_str()).collect();
+        let mut listed = BTreeSet::new();
+        let problem = context.asked.sharing.as_ref()?.departments.iter().find_map(|department| {
+            let name = department.name.as_str();
+            if above.contains(name) {
+                Some(format!("the department {name} has the name of a cohort that all the queues are under"))
+            } else {
+                (!listed.insert(name)).then(|| format!("the department {name} is listed twice"))
+            }
+        })?;
+        Some(why!(
+            NameTaken,
+            "{problem}, so the queues stay as they are. Correct sharing.departments"
         ))
     }
 }

@@ -1,10 +1,12 @@
-//! The flavors, ClusterQueues, LocalQueues and priority classes of `autoCreateQueues`.
+//! The flavors, Cohorts, ClusterQueues, LocalQueues and priority classes of `autoCreateQueues`.
 
 mod autoscaling;
 mod capacity;
 mod cluster_queue;
 mod cluster_queues;
+mod cohorts;
 mod coverage;
+mod departments;
 mod draining;
 mod drift;
 mod flavor_moves;
@@ -13,6 +15,7 @@ mod flavors;
 mod flavors_by;
 mod floors;
 mod groups;
+mod guarantees;
 mod hardware;
 mod layout;
 mod local_queues;
@@ -27,6 +30,7 @@ mod quota_plan;
 mod reclaim_pause;
 mod retired_flavors;
 mod routing;
+mod run_time;
 mod stranded;
 mod summary;
 mod taints;
@@ -35,6 +39,7 @@ mod teams;
 mod topology;
 
 use cluster_queues::{Planned, Planner};
+use departments::Departments;
 use members::Members;
 use routing::Routing;
 pub use summary::QuotaSummary;
@@ -91,13 +96,17 @@ pub fn plan(
     let members = Members::find(context, report);
     let routing = Routing::new(context, &members);
     let has_teams = asked.sharing.is_some() || members.ours.len() > 1;
+    let has_departments = asked.sharing.iter().any(|sharing| !sharing.departments.is_empty());
+    run_time::report(context, report);
     let known = [
         (Source::Nodes, cluster.nodes.is_known()),
         (Source::Flavors, cluster.flavors.is_known()),
         (Source::Topologies, asked.flavors.topology.is_empty() || cluster.topologies.is_known()),
+        (Source::Cohorts, !has_departments || cluster.cohorts.is_known()),
         (Source::Namespaces, !has_teams || cluster.namespaces.is_known()),
         (Source::LocalQueues, !has_teams || cluster.local_queues.is_known()),
     ];
+    let departments;
     let mut queues = Planned::default();
     if let Some((source, _)) = known.into_iter().find(|(_, known)| !known) {
         report.add(
@@ -108,7 +117,14 @@ pub fn plan(
     } else if let Some(why) = members.objection(context) {
         report.add(Topic::Sharing, "teams", Verdict::conflict(why).blocking());
     } else {
-        let planner = Planner { context, apis, members: &members, routing: &routing };
+        departments = Departments::find(context, &members, report);
+        let planner = Planner {
+            context,
+            apis,
+            members: &members,
+            departments: &departments,
+            routing: &routing,
+        };
         queues = planner.plan(kueue.map_or(&[], |spec| &spec.mappings), summary, report);
     }
     if has_teams {

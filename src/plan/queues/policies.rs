@@ -1,18 +1,24 @@
 //! A queue's cohort and preemption policies, and which of them an administrator has set.
 
-use super::members::{Member, Members, Role};
+use super::{
+    departments::Departments,
+    members::{Member, Role},
+};
 use crate::{
-    api::{names::STEWARD, quota::Reclaim},
+    api::{sharing::Reclaim, values::Percent},
     cluster::facts::{
         ownership::{Adoption, FieldOwner},
         queues::{
-            ClusterQueue, PREFERENCE, Policies, Policy, RECLAIM_WITHIN_COHORT, WHEN_CAN_BORROW,
-            WITHIN_CLUSTER_QUEUE,
+            ADMISSION_MODE, ClusterQueue, PREFERENCE, Policies, Policy, RECLAIM_WITHIN_COHORT,
+            WEIGHT, WHEN_CAN_BORROW, WITHIN_CLUSTER_QUEUE,
         },
     },
     k8s::meta::Name,
     kueue::{capabilities::Feature, queues::QueueApi},
-    plan::context::Context,
+    plan::{
+        context::Context,
+        fair_sharing::{FairSharing, USAGE_BASED},
+    },
 };
 
 pub const NEVER: &str = "Never";
@@ -21,22 +27,27 @@ const TRY_NEXT_FLAVOR: &str = "TryNextFlavor";
 /// Nothing for a field that we do not apply.
 pub type Applied = Policies<Option<Name>>;
 
-/// What every queue of ours should have. `is_winding_down` keeps the cohort after `sharing` has
+/// What a queue of ours should have. `is_winding_down` keeps the cohort after `sharing` has
 /// gone, since only within one does Kueue count what a queue has borrowed from another.
 pub fn wanted(
     context: &Context<'_>,
     api: QueueApi,
-    members: &Members<'_>,
+    member: &Member<'_>,
+    departments: &Departments<'_>,
     is_winding_down: bool,
 ) -> Applied {
     let (sharing, priorities) = (context.asked.sharing.as_ref(), context.asked.priorities.as_ref());
-    let default = members
-        .ours
-        .iter()
-        .chain(&members.theirs)
-        .find(|member| matches!(member.role, Role::Default));
-    let live = default.and_then(Member::queue).map(|queue| &queue.policies.cohort.value);
-    let cohort = live.filter(|name| !name.is_empty()).cloned().unwrap_or(Name::from_ref(STEWARD));
+    let cohort = departments.wanted_for(member).clone();
+    let share = match member.role {
+        Role::Team(team) => team.share,
+        Role::Default => sharing
+            .iter()
+            .flat_map(|sharing| &sharing.teams)
+            .map(|team| team.share)
+            .sum::<Percent>()
+            .rest(),
+        Role::Former => Percent::default(),
+    };
     let prefers_to_reclaim = sharing.is_some_and(|sharing| sharing.reclaim != Reclaim::Never)
         && api == QueueApi::V1beta2
         && context.capabilities.offers(Feature::PREFERENCE);
@@ -49,7 +60,16 @@ pub fn wanted(
         when_can_borrow: sharing.map(|_| Name::from_ref(TRY_NEXT_FLAVOR)),
         // And it takes back what it has lent.
         preference: prefers_to_reclaim.then(|| Name::from_ref("PreemptionOverBorrowing")),
+        weight: weight(context, share),
+        admission_mode: FairSharing::WithinTeams
+            .is_for_queues(context)
+            .then(|| Name::from_ref(USAGE_BASED)),
     }
+}
+
+/// The fair sharing weight of a queue or Cohort that has this share.
+pub fn weight(context: &Context<'_>, share: Percent) -> Option<Name> {
+    FairSharing::BetweenTeams.is_for_queues(context).then(|| Name::new(share.number().to_string()))
 }
 
 /// Whether it reclaims, by a policy that we can take back.
@@ -102,6 +122,9 @@ pub fn plan(member: &Member<'_>, wanted: &Applied) -> Planned {
         && (borrow.after.is_some() || *live.when_can_borrow.value == TRY_NEXT_FLAVOR);
     let preferred = wanted.preference.clone().filter(|_| tries_every_flavor);
     let preference = fields.plan(PREFERENCE, &live.preference, &preferred, &[]);
+    let weight = fields.plan(WEIGHT, &live.weight, &wanted.weight, &["1"]);
+    let admission_mode =
+        fields.plan(ADMISSION_MODE, &live.admission_mode, &wanted.admission_mode, &[]);
     let Fields { mut drift, force, .. } = fields;
     if reclaim_policy != wanted.reclaim_within_cohort {
         drift.push(format!(
@@ -117,6 +140,8 @@ pub fn plan(member: &Member<'_>, wanted: &Applied) -> Planned {
             within_cluster_queue: preempt.before,
             when_can_borrow: borrow.before,
             preference: preference.before,
+            weight: weight.before,
+            admission_mode: admission_mode.before,
         },
         after: Policies {
             cohort: cohort.after,
@@ -124,6 +149,8 @@ pub fn plan(member: &Member<'_>, wanted: &Applied) -> Planned {
             within_cluster_queue: preempt.after,
             when_can_borrow: borrow.after,
             preference: preference.after,
+            weight: weight.after,
+            admission_mode: admission_mode.after,
         },
         force,
         drift,

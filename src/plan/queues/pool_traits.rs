@@ -11,7 +11,7 @@ use crate::{
     k8s::taint::Taint,
     plan::{
         context::Context,
-        report::{Report, Topic, Verdict, subject, why},
+        report::{Report, Topic, Verdict, why},
     },
 };
 
@@ -38,7 +38,7 @@ pub fn of_flavors<'l>(
     if traits.len() < 2 || !(has_avoided || largest_nodes_differ(&traits)) {
         return BTreeMap::new();
     }
-    if has_avoided && !serves_webhooks(context) {
+    if has_avoided && !context.serves_webhooks(Topic::Webhook, STEERING) {
         let why = why!(
             WebhooksOff,
             "the operator serves no webhooks. So work that needs no accelerator can take a tainted \
@@ -54,14 +54,6 @@ fn largest_nodes_differ(traits: &BTreeMap<&str, PoolTraits>) -> bool {
     let mut first = BTreeMap::new();
     let mut sizes = traits.values().flat_map(|pool| &pool.largest_node);
     sizes.any(|(resource, size)| *first.entry(resource).or_insert(size) != size)
-}
-
-/// A preview goes by what the operator last said.
-fn serves_webhooks(context: &Context<'_>) -> bool {
-    let (cluster, subject) = (context.cluster, subject(Topic::Webhook, STEERING));
-    let was_reported =
-        || cluster.stack().is_some_and(|stack| stack.status.objection(&subject).is_some());
-    cluster.operator.map_or_else(|| !was_reported(), |operator| operator.serves_webhooks)
 }
 
 fn of(context: &Context<'_>, flavor: &Flavor, rules: &TaintRules<'_>) -> PoolTraits {

@@ -2,7 +2,10 @@
 
 use super::{is_handed_over, marks};
 use crate::{
-    api::quota::{Preempt, PriorityClass, Reclaim},
+    api::{
+        quota::{Preempt, PriorityClass},
+        sharing::Reclaim,
+    },
     cluster::{
         questions::{Answer, Question},
         source::Source,

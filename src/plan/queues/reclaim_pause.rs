@@ -1,10 +1,12 @@
-//! A change of flavors or of release evicts nothing, because no queue reclaims while it could.
+//! A change of flavors, of department or of release evicts nothing, because no queue reclaims while
+//! it could.
 //!
 //! Such a change can leave work that was admitted within its queue's quota above the new one, if
-//! only between two writes. So it goes in three steps:
+//! only between two writes. And a team in a department reclaims its siblings' idle quota too, from
+//! borrowers that were safe from it before. So it goes in three steps:
 //!
 //! 1. Every queue stops reclaiming, and records the quota that it is about to lose.
-//! 2. Quota moves.
+//! 2. Quota and queues move.
 //! 3. Reclaim resumes once no queue's earlier work is above its quota. Meanwhile Kueue gives what is
 //!    freed to queues within their quota first, so this ends by itself.
 
@@ -12,20 +14,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     capacity::{Capacity, RowId, Totals, totals},
+    departments::Departments,
     members::{MemberId, Members, PerMember},
     policies,
     teams::NominalQuota,
 };
 use crate::{
-    api::{quota::Reclaim, status::QuotaStatus},
+    api::{sharing::Reclaim, status::QuotaStatus},
     cluster::{
         facts::{queues::ClusterQueue, quota_origins::FormerQuota},
         questions::holdings::{Holding, Holdings},
     },
-    k8s::quantity::Quantity,
+    k8s::{meta::Name, quantity::Quantity},
     kueue::resource_groups::quotas,
     plan::{
         context::Context,
+        fair_sharing::FairSharing,
         report::{Report, Topic, Verdict, why},
     },
     quota::node_sets::PODS,
@@ -65,6 +69,7 @@ struct SafeAmount<'a> {
 pub struct Planner<'a> {
     pub context: &'a Context<'a>,
     pub members: &'a Members<'a>,
+    pub departments: &'a Departments<'a>,
     pub capacity: &'a Capacity<'a>,
     pub nominal: &'a NominalQuota,
     pub holdings: &'a Holdings,
@@ -76,15 +81,20 @@ impl<'a> Planner<'a> {
         let Self { context, members, .. } = *self;
         let stored = || members.live().filter_map(|queue| queue.origins.former_quota.as_ref());
         let has_begun = stored().next().is_some();
-        let begins = change_is_due && (has_begun || self.may_reclaim()) && self.could_expose_work();
+        let regroups = self.departments.moves_a_queue(members);
+        let begins = (has_begun || self.may_reclaim())
+            && (regroups || (change_is_due && self.could_expose_work()));
         if !context.is_managed() || !(begins || has_begun) {
             return Pause::default();
         }
         let is_under_way = begins || stored().any(|former| former.last_admission.is_none());
-        let is_moving = is_under_way && self.moves_quota();
+        let is_moving = is_under_way && (regroups || self.moves_quota());
         let mut former_quota: BTreeMap<MemberId, FormerQuota> = (self.queues())
             .map(|(member, queue)| (member, self.record(member, queue, is_moving)))
             .collect();
+        if regroups {
+            self.record_contested(&mut former_quota);
+        }
         // A preview shows only the last step.
         if is_moving && context.cluster.operator.is_some() {
             let step = if self.reclaims_now() { Step::StopReclaiming } else { Step::Paused };
@@ -101,8 +111,8 @@ impl<'a> Planner<'a> {
         }
         let why = why!(
             WouldDisrupt,
-            "no team takes back quota that it has lent, for now. A change of flavors or an upgrade \
-             has left work above the quota of ClusterQueue {}, such as Workload {}. Reclaim \
+            "no team takes back quota that it has lent, for now. A change of flavors or departments, \
+             or an upgrade, has left work above the quota of ClusterQueue {}, such as Workload {}. Reclaim \
              resumes when enough of that work has ended. To resume at once, set sharing.reclaim \
              to Never and then back",
             some_of(former_quota.keys().map(|&member| members.ours[member].name()), 3),
@@ -214,12 +224,43 @@ impl<'a> Planner<'a> {
         former.last_admission = None;
         for safe in self.lowered(member, queue).chain(self.held_unopposed(member, queue)) {
             if self.reclaimable_row(safe.flavor, safe.resource).is_some() {
-                let of_flavor = former.amounts.entry(safe.flavor.to_owned()).or_default();
-                let recorded = of_flavor.entry(safe.resource.to_owned()).or_default();
-                *recorded = safe.amount.max(*recorded);
+                former.raise(safe.flavor, safe.resource, safe.amount);
             }
         }
         former
+    }
+
+    /// Records what each queue borrows, wherever the new departments would let another team preempt
+    /// it: a department's idle quota is in use outside it, or fair sharing weighs the teams anew.
+    fn record_contested(&self, former_quota: &mut BTreeMap<MemberId, FormerQuota>) {
+        let mut held = BTreeMap::<RowId, BTreeMap<MemberId, Quantity>>::new();
+        for (member, _) in self.queues() {
+            for (flavor, resource, amount) in self.holdings_of(member).flat_map(Holding::usage) {
+                if let Some(row) = self.reclaimable_row(flavor, resource) {
+                    *held.entry(row).or_default().entry(member).or_default() += amount;
+                }
+            }
+        }
+        let is_weighed = FairSharing::BetweenTeams.is_for_queues(self.context);
+        for (row, held) in held {
+            let mut idle = BTreeMap::<Option<&Name>, Quantity>::new();
+            for (id, member) in self.members.staying() {
+                let unused = self.nominal[row][id] - held.get(&id).copied().unwrap_or_default();
+                *idle.entry(self.departments.of(member)).or_default() += unused;
+            }
+            let free = idle.values().copied().sum::<Quantity>().max(Quantity::ZERO);
+            if !is_weighed
+                && !idle.iter().any(|(department, idle)| department.is_some() && *idle > free)
+            {
+                continue;
+            }
+            let QuotaStatus { flavor, resource, .. } = &self.capacity.rows[row];
+            for (member, amount) in
+                held.into_iter().filter(|(member, amount)| *amount > self.nominal[row][*member])
+            {
+                former_quota.entry(member).or_default().raise(flavor, resource, amount);
+            }
+        }
     }
 
     /// Leaves the amounts under which the queue admitted more than it now has. Adds some of that

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::members::{Member, Members};
 use crate::{
-    api::quota::Sharing,
+    api::sharing::Sharing,
     cluster::{
         Cluster,
         facts::{
@@ -136,7 +136,8 @@ impl<'a> Routing<'a> {
     /// The ClusterQueue to which new work of a LocalQueue with running work is charged once the plan is applied.
     pub fn charged_to(&self, key: &Key) -> Option<&Name> {
         let namespace = self.cluster.namespaces.named(&key.namespace).found()?;
-        let is_managed = namespace.fact != Namespace::Unmanaged && !namespace.terminating;
+        let is_managed = self.cluster.enrolment(&key.namespace, namespace.fact).is_managed()
+            && !namespace.terminating;
         let Some(queue) = self.cluster.local_queues.by_key(key).map(|entry| &entry.fact) else {
             return is_managed.then(|| self.destination(namespace));
         };

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::{cluster_queues::Planned, routing::Routing};
 use crate::{
-    cluster::facts::Namespace,
     kueue::names::MANAGED_LABEL,
     plan::{
         context::Context,
@@ -33,8 +32,8 @@ pub fn report(
     {
         let team = queue.fact.cluster_queue.as_str();
         let Some(namespace) = cluster.namespaces.named(&key.namespace).found() else { continue };
-        let is_member =
-            namespace.fact != Namespace::Unmanaged && routing.team_of(namespace) == Some(team);
+        let is_member = cluster.enrolment(&key.namespace, namespace.fact).is_managed()
+            && routing.team_of(namespace) == Some(team);
         let why = match sharing {
             _ if routing.is_former(team) => why!(
                 TeamUnknown,

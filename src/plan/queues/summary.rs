@@ -12,13 +12,17 @@ use serde::Serialize;
 use super::{
     capacity::{Capacity, RowId, totals},
     coverage::Coverage,
+    departments::Departments,
     members::Members,
     quota_plan::QuotaPlan,
 };
 use crate::{
     api::{
-        quota::{Preempt, Reclaim},
-        status::{QuotaStatus, StackStatus, Summary, TeamStatus},
+        quota::Preempt,
+        sharing::Reclaim,
+        status::{
+            DepartmentStatus, GuaranteeChange, QuotaStatus, StackStatus, Summary, TeamStatus,
+        },
     },
     cluster::{
         Cluster,
@@ -27,7 +31,8 @@ use crate::{
     },
     k8s::quantity::Quantity,
     kueue::resource_groups::quotas,
-    plan::{context::Context, report::Report},
+    plan::{context::Context, fair_sharing::FairSharing, report::Report},
+    quota::calendar::{self, Boundary},
     text::some_of,
 };
 
@@ -39,6 +44,9 @@ pub struct QuotaSummary {
     /// Without those that are zero throughout.
     pub(crate) sums: Vec<QuotaStatus>,
     pub(crate) teams: Vec<TeamStatus>,
+    pub(crate) departments: Vec<DepartmentStatus>,
+    /// When guarantees begin and end, from now on.
+    pub(crate) calendar: Vec<GuaranteeChange>,
     pub(crate) columns: Option<Summary>,
     /// The names of the ClusterQueues over which the sums go.
     pub(crate) queues: BTreeSet<String>,
@@ -112,7 +120,14 @@ pub fn sums(quota: &QuotaPlan<'_>) -> Vec<QuotaStatus> {
         .collect()
 }
 
-pub fn teams(quota: &QuotaPlan<'_>, coverage: &Coverage, members: &Members<'_>) -> Vec<TeamStatus> {
+pub fn teams(
+    context: &Context<'_>,
+    quota: &QuotaPlan<'_>,
+    coverage: &Coverage,
+    members: &Members<'_>,
+    departments: &Departments<'_>,
+) -> Vec<TeamStatus> {
+    let has_weights = FairSharing::BetweenTeams.is_for_queues(context);
     let shown: Vec<&str> = (["cpu", "memory"].into_iter())
         .chain(coverage.vendors.keys().map(String::as_str))
         .filter(|resource| quota.capacity.by_resource.contains_key(resource))
@@ -123,9 +138,49 @@ pub fn teams(quota: &QuotaPlan<'_>, coverage: &Coverage, members: &Members<'_>) 
             quota.capacity.rows_of(resource).iter().map(|&row| quota.nominal[row][member]).sum()
         };
         let quota = shown.iter().map(|&resource| (resource.to_owned(), total(resource))).collect();
-        TeamStatus { name: team.name.clone(), namespaces: 0, quota }
+        TeamStatus {
+            name: team.name.clone(),
+            namespaces: 0,
+            quota,
+            department: departments.of(&members.ours[member]).map(ToString::to_string),
+            fair_share: has_weights.then_some(team.share),
+            next_change: calendar::after([team], context.cluster.time())
+                .first()
+                .map(Boundary::status),
+        }
     });
     status.collect()
+}
+
+pub fn departments(
+    context: &Context<'_>,
+    quota: &QuotaPlan<'_>,
+    teams: &[TeamStatus],
+) -> Vec<DepartmentStatus> {
+    let listed = context.asked.sharing.iter().flat_map(|sharing| &sharing.departments);
+    let all = listed.map(|department| {
+        let mut status =
+            DepartmentStatus { name: department.name.clone(), ..DepartmentStatus::default() };
+        for team in teams.iter().filter(|team| team.department.as_ref() == Some(&department.name)) {
+            status.teams += 1;
+            for (resource, amount) in &team.quota {
+                *status.quota.entry(resource.clone()).or_default() += *amount;
+            }
+        }
+        if let Some(limit) = department.limit {
+            for (resource, own) in &status.quota {
+                let in_all: Quantity = quota
+                    .capacity
+                    .rows_of(resource)
+                    .iter()
+                    .map(|&row| quota.limit_of(row, limit))
+                    .sum();
+                status.limit.insert(resource.clone(), in_all.max(*own));
+            }
+        }
+        status
+    });
+    all.collect()
 }
 
 /// What `kubectl get dss` shows.

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::{capacity::Capacity, hardware::Hardware, layout::Flavor};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{capacity::Capacity, guarantees::Guarantees, hardware::Hardware, layout::Flavor};
 use crate::{
-    api::quota::{Guarantee, Percent, Team},
+    api::{quota::FlavorsBy, sharing, values::Percent},
     k8s::quantity::Quantity,
     plan::report::{Report, Topic, Verdict, Why, why},
-    quota::shares::{CutGuarantee, Division, PerFlavor, PerTeam, Supply, TeamId},
+    quota::shares::{CutGuarantee, Division, Guarantee, PerFlavor, PerTeam, Supply, Team, TeamId},
     text::{nearest, some_of},
 };
 
 pub struct TeamAdvice<'a> {
-    teams: &'a PerTeam<&'a Team>,
+    teams: &'a PerTeam<Team<'a>>,
     flavors: &'a BTreeMap<&'a str, &'a Flavor>,
     /// The accelerators of which a team's share is not one device.
     rounded_to_zero: BTreeMap<TeamId, Vec<&'a str>>,
@@ -20,23 +22,24 @@ pub struct TeamAdvice<'a> {
 }
 
 impl<'a> TeamAdvice<'a> {
-    pub fn new(teams: &'a PerTeam<&'a Team>, flavors: &'a BTreeMap<&'a str, &'a Flavor>) -> Self {
+    pub fn new(teams: &'a PerTeam<Team<'a>>, flavors: &'a BTreeMap<&'a str, &'a Flavor>) -> Self {
         Self { teams, flavors, rounded_to_zero: BTreeMap::new(), below_one_node: Vec::new() }
     }
 
     pub fn report_cuts(&self, resource: &str, division: &Division, report: &mut Report) {
         for &CutGuarantee { team, asked, given } in &division.cut_guarantees {
-            let Team { name, guarantees, .. } = self.teams[team];
+            let Team { name, guarantees, .. } = &self.teams[team];
             let why = why!(
                 Overcommitted,
                 "team {name} is guaranteed {asked} {resource} and gets {given}. The guarantees \
                  exceed the hardware, so each is cut in proportion. Lower them, or add nodes"
             );
-            let unknown = guarantees.iter().find_map(|guarantee| self.unknown_flavor(guarantee));
+            let unknown =
+                guarantees.iter().find_map(|guarantee| self.unknown_flavor(guarantee.flavor));
             report.add(Topic::Team, name, Verdict::conflict(why).and(unknown).blocking());
         }
         for &team in &division.below_share {
-            let Team { name, share, .. } = self.teams[team];
+            let Team { name, share, .. } = &self.teams[team];
             let why = why!(
                 Overcommitted,
                 "team {name} gets less than its share of {share} of {resource}, because other \
@@ -46,8 +49,66 @@ impl<'a> TeamAdvice<'a> {
         }
     }
 
-    fn unknown_flavor(&self, guarantee: &Guarantee) -> Option<String> {
-        let name = guarantee.flavor.as_deref()?;
+    /// Nothing is amiss yet, so these leave the stack Ready.
+    pub fn report_future_cuts(
+        &self,
+        time: Timestamp,
+        resource: &str,
+        cuts: &[CutGuarantee],
+        report: &mut Report,
+    ) {
+        for &CutGuarantee { team, asked, given } in cuts {
+            let Team { name, guarantees, .. } = &self.teams[team];
+            let why = why!(
+                Overcommitted,
+                "from {time}, team {name} is guaranteed {asked} {resource} and would get {given}. The \
+                 guarantees of that time exceed today's hardware. Lower or move them, or add nodes"
+            );
+            let unknown =
+                guarantees.iter().find_map(|guarantee| self.unknown_flavor(guarantee.flavor));
+            report.add(Topic::Team, name, Verdict::conflict(why).and(unknown));
+        }
+    }
+
+    /// Of its guarantees in nodes that have not ended.
+    pub fn report_nodes(
+        &self,
+        team: &sharing::Team,
+        now: Timestamp,
+        guarantees: &Guarantees<'_>,
+        by: FlavorsBy,
+        report: &mut Report,
+    ) {
+        let name = &team.name;
+        let in_nodes = team.guarantees.iter().filter(|guarantee| guarantee.nodes.is_some());
+        for guarantee in
+            in_nodes.filter(|guarantee| guarantee.until.iter().all(|until| now < until.0))
+        {
+            let begins = guarantee.from.as_ref().map(|from| from.0).filter(|from| now < *from);
+            let when = begins.map(|from| format!("from {from}, ")).unwrap_or_default();
+            let verdict = if guarantees.is_of_unknown_nodes(guarantee) {
+                let why = why!(
+                    Overcommitted,
+                    "{when}team {name} is guaranteed {guarantee}, and the cluster has no such node"
+                );
+                Verdict::conflict(why)
+                    .and(self.unknown_flavor(guarantee.flavor.as_deref()))
+                    .blocking_if(begins.is_none())
+            } else if by != FlavorsBy::Pool {
+                Verdict::fallback(why!(
+                    NotCovered,
+                    "team {name} is guaranteed {guarantee}. Flavors are by {by:?}, so that gives it only \
+                     what this flavor counts, and not their cpu and memory. Set flavors.by to Pool"
+                ))
+            } else {
+                continue;
+            };
+            report.add(Topic::Team, name, verdict);
+        }
+    }
+
+    fn unknown_flavor(&self, flavor: Option<&str>) -> Option<String> {
+        let name = flavor?;
         let base_names = || self.flavors.values().map(|flavor| flavor.base_name.as_str());
         if self.flavors.contains_key(name) || base_names().any(|base| base == name) {
             return None;
@@ -59,11 +120,10 @@ impl<'a> TeamAdvice<'a> {
     }
 
     pub fn report_unoffered(&self, capacity: &Capacity<'_>, report: &mut Report) {
-        let is_unoffered = |guarantee: &&Guarantee| {
-            guarantee.amount.is_positive()
-                && !capacity.by_resource.contains_key(&*guarantee.resource)
+        let is_unoffered = |guarantee: &&Guarantee<'_>| {
+            guarantee.amount.is_positive() && !capacity.by_resource.contains_key(guarantee.resource)
         };
-        for Team { name, guarantees, .. } in self.teams.iter().copied() {
+        for Team { name, guarantees, .. } in self.teams {
             if let Some(Guarantee { resource, amount, .. }) = guarantees.iter().find(is_unoffered) {
                 let why = why!(
                     Overcommitted,
@@ -109,17 +169,17 @@ impl<'a> TeamAdvice<'a> {
 
     pub fn report_rounding(self, report: &mut Report) {
         for (team, resources) in self.rounded_to_zero {
-            let Team { name, share, .. } = self.teams[team];
+            let Team { name, share, .. } = &self.teams[team];
             let why = why!(
                 RoundsToZero,
-                "team {name} has a share of {share}, which is less than one {} in every flavor. \
-                 So it can only borrow. Give it a guarantee of whole devices",
+                "team {name} has a share of {share}, which rounds to no {} in every flavor. \
+                 So it can only borrow. Give it a guarantee",
                 some_of(resources, 4)
             );
             report.add(Topic::Team, name, Verdict::fallback(why));
         }
         for (team, why) in self.below_one_node {
-            report.add(Topic::Team, &self.teams[team].name, Verdict::fallback(why));
+            report.add(Topic::Team, self.teams[team].name, Verdict::fallback(why));
         }
     }
 }
@@ -137,7 +197,7 @@ impl Pools<'_> {
         self.node_sizes.iter().copied().filter(|size| size.is_positive()).max()
     }
 
-    fn below_one_node(&self, team: &Team, quota: &PerFlavor<Quantity>) -> Option<Why> {
+    fn below_one_node(&self, team: &Team<'_>, quota: &PerFlavor<Quantity>) -> Option<Why> {
         let (node, largest_quota) = (self.largest_node()?, quota.iter().max()?);
         let fills_a_node = |(own, size): (&Quantity, &Quantity)| own.is_positive() && own >= size;
         if quota.iter().zip(&self.node_sizes).any(fills_a_node) {
@@ -147,13 +207,13 @@ impl Pools<'_> {
             BelowOneNode,
             "team {} has at most {largest_quota} {} in any pool, and a node has up to {node}. Its \
              jobs for a whole node must borrow, so other teams' smaller jobs can always go first. \
-             Give it a guarantee of one node's devices",
+             Set sharing.wholeNodes, or give it a guarantee of one node",
             team.name,
             self.resource
         ))
     }
 
-    fn short_by_a_node(&self, team: &Team, quota: &PerFlavor<Quantity>) -> Option<Why> {
+    fn short_by_a_node(&self, team: &Team<'_>, quota: &PerFlavor<Quantity>) -> Option<Why> {
         let exact =
             self.in_all.portion(team.share.weight(), Percent::ALL.weight(), Quantity::units(1));
         let given: Quantity = quota.iter().copied().sum();

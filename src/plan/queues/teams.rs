@@ -1,20 +1,29 @@
 //! Each queue's nominal quota, from the shares and guarantees of `sharing`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::jiff::Timestamp;
 
 use super::{
     capacity::{Capacity, PerRow, RowId},
     flavor_plan::FlavorPlan,
+    guarantees::Guarantees,
     layout::Flavor,
     members::{Members, PerMember},
     team_advice::TeamAdvice,
 };
 use crate::{
-    api::quota::{FlavorsBy, Team},
+    api::quota::FlavorsBy,
     k8s::quantity::Quantity,
-    plan::report::Report,
-    quota::shares::{Division, PerFlavor, PerTeam, Rounding, Supply, divide},
+    plan::{context::Context, report::Report},
+    quota::{
+        calendar::{self, Change},
+        shares::{Division, PerFlavor, PerTeam, Rounding, Supply, Team, cut_guarantees, divide},
+    },
 };
+
+/// How many of the moments at which a guarantee begins are checked against the hardware.
+const MAX_MOMENTS_CHECKED: usize = 128;
 
 pub type NominalQuota = PerRow<PerMember<Quantity>>;
 
@@ -38,12 +47,16 @@ pub struct Divider<'a> {
     flavors: &'a FlavorPlan<'a>,
     members: &'a Members<'a>,
     flavors_by_name: BTreeMap<&'a str, &'a Flavor>,
-    teams: PerTeam<&'a Team>,
+    guarantees: Guarantees<'a>,
+    teams: PerTeam<Team<'a>>,
+    now: Timestamp,
+    whole_nodes: bool,
     base: PerRow<Quantity>,
 }
 
 impl<'a> Divider<'a> {
     pub fn new(
+        context: &Context<'_>,
         capacity: &'a Capacity<'a>,
         flavors: &'a FlavorPlan<'a>,
         members: &'a Members<'a>,
@@ -53,6 +66,7 @@ impl<'a> Divider<'a> {
         let base = capacity.rows.iter_enumerated().map(|(id, row)| {
             row.sum() + capacity.of_their_default.get(id).copied().unwrap_or_default()
         });
+        let (guarantees, now) = (Guarantees::new(capacity, flavors), context.cluster.time());
         Self {
             capacity,
             flavors,
@@ -62,7 +76,14 @@ impl<'a> Divider<'a> {
                 .flavors()
                 .map(|flavor| (&*flavor.name, flavor))
                 .collect(),
-            teams: members.teams().map(|(_, team)| team).collect(),
+            teams: members.teams().map(|(_, team)| guarantees.of(team, now)).collect(),
+            guarantees,
+            now,
+            whole_nodes: context
+                .asked
+                .sharing
+                .iter()
+                .any(|sharing| sharing.whole_nodes == Some(true)),
             base: base.collect(),
         }
     }
@@ -92,8 +113,44 @@ impl<'a> Divider<'a> {
             }
         }
         advice.report_unoffered(self.capacity, report);
+        for (_, team) in self.members.teams() {
+            advice.report_nodes(team, self.now, &self.guarantees, self.flavors.layout.by, report);
+        }
+        self.check_calendar(report);
         advice.report_rounding(report);
         Shares { nominal, base: self.base }
+    }
+
+    /// Reports the guarantees that today's hardware could not meet when their time comes.
+    fn check_calendar(&self, report: &mut Report) {
+        let guaranteed = || {
+            self.members.teams().map(|(_, team)| team).filter(|team| !team.guarantees.is_empty())
+        };
+        let boundaries = calendar::after(guaranteed(), self.now).into_iter();
+        let moments: BTreeSet<Timestamp> = boundaries
+            .filter(|boundary| boundary.change == Change::Begins)
+            .map(|boundary| boundary.at)
+            .collect();
+        let no_devices = DevicesByPool::new();
+        for time in moments.into_iter().take(MAX_MOMENTS_CHECKED) {
+            let teams: PerTeam<_> =
+                guaranteed().map(|team| self.guarantees.of(team, time)).collect();
+            let advice = TeamAdvice::new(&teams, &self.flavors_by_name);
+            let resources: BTreeSet<&str> = teams
+                .iter()
+                .flat_map(|team| &team.guarantees)
+                .map(|guarantee| guarantee.resource)
+                .collect();
+            for resource in resources {
+                let supplies = self
+                    .capacity
+                    .rows_of(resource)
+                    .iter()
+                    .map(|&row| self.supply(row, &no_devices));
+                let cuts = cut_guarantees(resource, &supplies.collect(), &teams);
+                advice.report_future_cuts(time, resource, &cuts, report);
+            }
+        }
     }
 
     fn is_accelerator(&self, resource: &str) -> bool {
@@ -103,15 +160,20 @@ impl<'a> Divider<'a> {
     fn supply<'s>(&'s self, id: RowId, devices: &'s DevicesByPool<'_>) -> Supply<'s> {
         let row = &self.capacity.rows[id];
         let of_pool = devices.get(row.flavor.as_str()).filter(|pool| pool.in_all.is_positive());
+        let flavor = self.flavors_by_name[row.flavor.as_str()];
         let rounding = if self.is_accelerator(&row.resource) {
-            Rounding::Devices
+            let node = self
+                .whole_nodes
+                .then(|| self.flavors.hardware.node_size(&flavor.capacity.sets, &row.resource));
+            let devices = node.unwrap_or_default().count_of(Quantity::units(1));
+            Rounding::Devices { lot: devices.unsigned_abs().max(1) }
         } else if let Some(Devices { of_teams, in_all }) = of_pool {
             Rounding::WithDevices { parts: of_teams, whole: *in_all }
         } else {
             Rounding::Down
         };
         Supply {
-            flavor: &self.flavors_by_name[row.flavor.as_str()].base_name,
+            flavor: &flavor.base_name,
             full_name: &row.flavor,
             base: self.base[id],
             available: row.sum(),

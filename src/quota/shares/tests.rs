@@ -1,5 +1,4 @@
 use super::*;
-use crate::api::quota::Guarantee;
 
 const GPU: &str = "nvidia.com/gpu";
 const ONE: Quantity = Quantity::units(1);
@@ -8,14 +7,13 @@ fn amounts(counts: &[i64]) -> Vec<Quantity> {
     counts.iter().copied().map(Quantity::units).collect()
 }
 
-fn team(name: &str, share: &str) -> Team {
+fn team(name: &'static str, share: &str) -> Team<'static> {
     let share = share.to_owned().try_into().unwrap();
-    Team { name: name.to_owned(), share, limit: None, lend: None, guarantees: Vec::new() }
+    Team { name, share, guarantees: Vec::new() }
 }
 
-fn with_guarantee(mut team: Team, flavor: Option<&str>, gpus: i64) -> Team {
-    let (resource, flavor) = (GPU.to_owned(), flavor.map(str::to_owned));
-    team.guarantees.push(Guarantee { resource, flavor, amount: Quantity::units(gpus) });
+fn with_guarantee<'a>(mut team: Team<'a>, flavor: Option<&'a str>, gpus: i64) -> Team<'a> {
+    team.guarantees.push(Guarantee { resource: GPU, flavor, amount: Quantity::units(gpus) });
     team
 }
 
@@ -26,12 +24,12 @@ fn supply(flavor: &str, count: i64) -> Supply<'_> {
         full_name: flavor,
         base: amount,
         available: amount,
-        rounding: Rounding::Devices,
+        rounding: Rounding::Devices { lot: 1 },
     }
 }
 
-fn division(resource: &str, flavors: &[Supply<'_>], teams: &[Team]) -> Division {
-    divide(resource, &flavors.iter().copied().collect(), &teams.iter().collect())
+fn division(resource: &str, flavors: &[Supply<'_>], teams: &[Team<'_>]) -> Division {
+    divide(resource, &flavors.iter().copied().collect(), &teams.iter().cloned().collect())
 }
 
 /// A line for each flavor, with the teams' amounts in their order.

@@ -126,7 +126,8 @@ impl SteerWorkload {
             Some(_) => routing.cluster_queues.all().await.unwrap_or_default(),
             None => Vec::new(),
         };
-        let most = queue.max_quota(&others);
+        let stack = if others.is_empty() { None } else { routing.stack().await };
+        let most = queue.max_quota(&others, stack.as_ref().map_or(&[], |stack| &stack.departments));
         let groups = queue.groups.iter().zip(flavors).map(|(group, flavors)| {
             let pool = |(name, flavor): (&Name, Arc<Flavor>)| {
                 let amounts = group.resources.iter().filter_map(|resource| {

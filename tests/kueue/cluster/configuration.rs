@@ -31,6 +31,7 @@ pub fn translate(config: &Value, kueue: &Supplied) -> Value {
                 json!({"manageJobsWithoutQueueName": setting["labelPolicy"] == "None"})
             }
             "preemption" => fair_sharing(setting, kueue),
+            "admissionFairSharing" => admission_fair_sharing(&setting["custom"]),
             "gangScheduling" if setting["policy"] == "None" => without_timeout(kueue),
             "resources" => device_class_mappings(setting),
             _ => panic!("the stand-in for kueue-operator does not translate spec.config.{name}"),
@@ -70,6 +71,17 @@ fn fair_sharing(preemption: &Value, kueue: &Supplied) -> Value {
         sharing["enable"] = true.into();
     }
     json!({"fairSharing": sharing})
+}
+
+fn admission_fair_sharing(custom: &Value) -> Value {
+    let weights = items(&custom["resourceWeights"]).iter();
+    let weights =
+        weights.map(|entry| (text(&entry["name"]), text(&entry["weight"]).parse::<f64>().unwrap()));
+    json!({"admissionFairSharing": {
+        "usageHalfLifeTime": format!("{}s", custom["usageHalfLifeTimeSeconds"]),
+        "usageSamplingInterval": "5m",
+        "resourceWeights": Value::from_iter(weights),
+    }})
 }
 
 fn device_class_mappings(resources: &Value) -> Value {

@@ -1,4 +1,5 @@
 //! A stand-in for kueue-operator: it runs Kueue as the `Kueue` resource says, and reports on it.
+//! A plain Kueue is run as its ConfigMap says.
 
 use std::{
     io::{Read, Write},
@@ -7,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use queue_steward::{client::yaml, kueue::framework::Framework};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -19,12 +21,15 @@ use crate::support::{
     control_plane::{ADMIN, ControlPlane},
     notebooks::CertificateDirectory,
     objects::{KUEUE, OPERATORS_NAMESPACE, object},
+    plain_kueue::CONFIG_MAP,
     process::{Process, free_port},
     rig::{items, text},
 };
 
 /// How long Kueue waits for a kind that it watches before it exits. Its own default is two minutes.
 const CACHE_SYNC_TIMEOUT: Duration = Duration::from_secs(30);
+/// What the names of a plain Kueue's objects begin with.
+pub const PLAIN: &str = "kueue-system/kueue";
 const SECRET: &str = "kueue-webhook-server-cert";
 
 /// Of the Kueue that runs one generation of the `Kueue` resource.
@@ -55,10 +60,11 @@ pub async fn run(plane: &ControlPlane, supplied: &Supplied, rollout: watch::Send
     let mut running: Option<Kueue> = None;
     loop {
         tokio::time::sleep(Duration::from_millis(200)).await;
-        let resource = plane.kueue().await;
-        let Some(generation) = resource["metadata"]["generation"].as_i64() else { continue };
+        let Some((generation, file)) = wanted(plane, supplied).await else { continue };
         let report = async |phase: Phase| {
-            plane.set_status(KUEUE, "cluster", &status(&phase)).await;
+            if supplied.plain.is_none() {
+                plane.set_status(KUEUE, "cluster", &status(&phase)).await;
+            }
             rollout.send_replace(Rollout { generation: Some(generation), phase });
         };
         let last = rollout.borrow().clone();
@@ -71,8 +77,9 @@ pub async fn run(plane: &ControlPlane, supplied: &Supplied, rollout: watch::Send
             }
             // The next one listens on the same port.
             drop(running.take());
-            running =
-                Some(Kueue::start(plane, supplied, &resource, &endpoint, &certificates).await);
+            running = Some(
+                Kueue::start(plane, supplied, (generation, file), &endpoint, &certificates).await,
+            );
         } else if let Some(kueue) = &mut running {
             if kueue.process.exit_status().is_some() {
                 report(Phase::Exited(kueue.process.log_tail(15))).await;
@@ -82,6 +89,19 @@ pub async fn run(plane: &ControlPlane, supplied: &Supplied, rollout: watch::Send
             }
         }
     }
+}
+
+/// The configuration file that Kueue is to run with, and a number that changes with it.
+pub async fn wanted(plane: &ControlPlane, supplied: &Supplied) -> Option<(i64, Value)> {
+    if supplied.plain.is_some() {
+        let map = plane.get(CONFIG_MAP, &format!("{PLAIN}-manager-config")).await;
+        let file = yaml::first_document(map["data"]["controller_manager_config.yaml"].as_str()?)
+            .unwrap()?;
+        return Some((text(&map["metadata"]["resourceVersion"]).parse().unwrap(), file));
+    }
+    let resource = plane.kueue().await;
+    let generation = resource["metadata"]["generation"].as_i64()?;
+    Some((generation, configuration::translate(&resource["spec"]["config"], supplied)))
 }
 
 fn status(phase: &Phase) -> Value {
@@ -104,12 +124,14 @@ impl Kueue {
     async fn start(
         plane: &ControlPlane,
         supplied: &Supplied,
-        resource: &Value,
+        (generation, mut file): (i64, Value),
         endpoint: &Endpoint,
         certificates: &CertificateDirectory,
     ) -> Self {
-        let config = &resource["spec"]["config"];
-        let webhooks = manifests::webhooks(supplied, endpoint, &configuration::frameworks(config));
+        let names = items(&file["integrations"]["frameworks"]).iter();
+        let frameworks =
+            Vec::from_iter(names.filter_map(|name| Framework::of_integration(&text(name))));
+        let webhooks = manifests::webhooks(supplied, endpoint, &frameworks);
         plane.apply_all(&webhooks).await;
         let origin = format!("https://127.0.0.1:{}", endpoint.port);
         let webhook_paths = webhooks
@@ -119,7 +141,6 @@ impl Kueue {
             .collect();
 
         let probe_port = free_port();
-        let mut file = configuration::translate(config, supplied);
         let local = json!({
             "namespace": OPERATORS_NAMESPACE,
             "leaderElection": {"leaderElect": false},
@@ -134,7 +155,7 @@ impl Kueue {
             "internalCertManagement": {"enable": true, "webhookSecretName": SECRET},
         });
         json_patch::merge(&mut file, &local);
-        let name = format!("kueue-{}", resource["metadata"]["generation"]);
+        let name = format!("kueue-{generation}");
         let mut command = Command::new(&supplied.binary);
         command.arg("--config").arg(plane.scratch.write(&format!("{name}.json"), file.to_string()));
         command.arg("--kubeconfig").arg(plane.kubeconfig(ADMIN)).env("GOGC", "400");

@@ -18,19 +18,21 @@ use std::{
 };
 
 use queue_steward::kueue::names::QUEUE_GROUP;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
 use self::{
-    kueue_operator::{Phase, Rollout},
+    kueue_operator::{PLAIN, Phase, Rollout},
+    objects::Build,
     snapshot::{Objects, Snapshot},
     supplied::Supplied,
 };
 use crate::support::{
     control_plane::{ADMIN, ControlPlane, OPERATOR, Options, dra_feature_gates, program},
     notebooks::{Answer, CertificateDirectory, webhooks_on_loopback},
-    objects::{DEPLOYMENT, JOB, running_job, stack},
+    objects::{DEPLOYMENT, JOB, OPERATORS_NAMESPACE, namespace, running_job, stack},
     operator::Operator,
+    plain_kueue::{config_map, manager},
     process::{Process, free_port},
     requests::{Kind, name_of},
     rig::{condition, items, text},
@@ -133,7 +135,19 @@ impl Cluster {
             start_controller(&plane, "kube-controller-manager", &[controllers]),
             start_controller(&plane, "kube-scheduler", &[]),
         ];
-        plane.install_silent_kueue_operator(supplied.operator_minor).await;
+        match supplied.plain {
+            None => plane.install_silent_kueue_operator(supplied.operator_minor).await,
+            Some(version) => {
+                let file = configuration::translate(
+                    &json!({"integrations": {"frameworks": ["BatchJob"]}}),
+                    &supplied,
+                );
+                plane.apply_all(&["kueue-system", OPERATORS_NAMESPACE].map(namespace)).await;
+                let everywhere = json!({"tolerations": [{"operator": "Exists"}]});
+                let manager = manager(PLAIN, &format!(":v{version}")).with_pod_spec(everywhere);
+                plane.apply_all(&[manager, config_map(PLAIN, &file.to_string())]).await;
+            }
+        }
         let (certificates, webhook_port) = (CertificateDirectory::create(), free_port());
         let steward = start_steward(binary, &plane, &certificates, webhook_port).await;
         plane.apply_all(&webhooks_on_loopback(webhook_port, Some(&certificates.authority))).await;
@@ -163,6 +177,12 @@ impl Cluster {
     pub async fn configure(&self, settings: Value) {
         self.set_stack(&stack(settings)).await;
         self.wait_for_kueue().await;
+        if self.supplied.plain.is_some() {
+            let printed = self.plan(&["-o", "kueue-config"]);
+            assert_eq!(printed.code, Some(0), "{}", printed.stderr);
+            self.apply(&config_map(PLAIN, &printed.stdout)).await;
+            self.wait_for_kueue().await;
+        }
     }
 
     /// Waits until queue-steward has nothing to write and Kueue serves the current `Kueue` resource.
@@ -194,7 +214,8 @@ impl Cluster {
 
     async fn kueue_phase(&self) -> Phase {
         self.stand_ins.assert_running();
-        let generation = self.generation().await;
+        let generation =
+            kueue_operator::wanted(self, &self.supplied).await.map(|(generation, _)| generation);
         let rollout = self.rollout.borrow();
         if rollout.generation == generation { rollout.phase.clone() } else { Phase::Starting }
     }

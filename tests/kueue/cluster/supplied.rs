@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use queue_steward::k8s::release::Release;
+
 /// Each Kueue `0.<minor>` that the suite can run, and the kueue-operator `1.<minor>` that ships it.
 const RELEASES: [(u32, u32); 4] = [(14, 2), (16, 3), (18, 4), (19, 5)];
 
@@ -14,6 +16,8 @@ pub struct Supplied {
     pub minor: u32,
     /// The 5 of kueue-operator 1.5.
     pub operator_minor: u32,
+    /// Its whole version, if it is to run without kueue-operator.
+    pub plain: Option<Release>,
 }
 
 impl Supplied {
@@ -26,13 +30,19 @@ impl Supplied {
         let manifests =
             path("QUEUE_STEWARD_KUEUE_MANIFESTS", "config/components of Kueue's source");
         let known = RELEASES.map(|(minor, _)| format!("0.{minor}"));
-        let choice = format!("one of {}", known.join(", "));
+        let choice = format!("one of {}, or a whole version such as 0.15.6", known.join(", "));
         let release = variable("QUEUE_STEWARD_KUEUE_RELEASE", &choice);
-        let Some(position) = known.iter().position(|known| *known == release) else {
-            panic!("QUEUE_STEWARD_KUEUE_RELEASE is {release:?}, and must be {choice}");
-        };
-        let (minor, operator_minor) = RELEASES[position];
-        Self { binary, manifests, minor, operator_minor }
+        let plain = Release::parse(&release);
+        assert!(
+            plain.is_some() || known.contains(&release),
+            "QUEUE_STEWARD_KUEUE_RELEASE is {release:?}, and must be {choice}"
+        );
+        let minor = release.split('.').nth(1).unwrap().parse().unwrap();
+        let operator_minor = RELEASES
+            .iter()
+            .rfind(|(kueue, _)| *kueue <= minor)
+            .map_or(1, |(_, operator)| *operator);
+        Self { binary, manifests, minor, operator_minor, plain }
     }
 
     /// The version of Kueue's queue and configuration APIs.

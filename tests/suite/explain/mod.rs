@@ -4,6 +4,7 @@ mod admission;
 mod admission_order;
 mod check;
 mod command;
+mod departments;
 mod devices;
 mod enrolment;
 mod explainer;

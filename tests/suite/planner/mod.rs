@@ -2,12 +2,16 @@
 
 mod capacity;
 mod defaults;
+mod departments;
 mod devices;
 mod disruption;
+mod enrolment;
 mod extensions;
+mod fair_sharing;
 mod flavors;
 mod fleets;
 mod frameworks;
+mod guarantees;
 mod legacy;
 mod messages;
 mod moves;

@@ -20,7 +20,7 @@ const MAPPED: &str =
     "resources:\n  deviceClassMappings:\n  - {name: gpu, deviceClassNames: [gpu.example.com]}\n";
 const BY_LABEL: &str = "managedJobsNamespaceSelector: {matchLabels: {batch: 'on'}}\n";
 
-fn plain(version: &str, settings: &str) -> World {
+pub fn plain(version: &str, settings: &str) -> World {
     let api = if version < "0.15" { "v1beta1" } else { "v1beta2" };
     World::default()
         .with(manager(PREFIX, &format!(":v{version}")))
@@ -33,11 +33,11 @@ fn with_gpus(world: World) -> World {
     world.with(driver_class(GPU)).with(slice("a", GPU, 4))
 }
 
-fn printed(world: &World) -> String {
+pub fn printed(world: &World) -> String {
     world.plan().kueue_config.unwrap().unwrap().text
 }
 
-fn parsed(text: &str) -> Value {
+pub fn parsed(text: &str) -> Value {
     yaml::first_document(text).unwrap().unwrap()
 }
 

@@ -230,7 +230,7 @@ fn their_local_queue(name: &str, cluster_queue: &str) -> Value {
 
 #[test]
 fn someone_elses_local_queue_is_named_where_its_work_could_no_longer_start() {
-    let unmanaged = labelled(objects::namespace("old"), TEAM, "vision");
+    let unmanaged = labelled(namespace("old", "vision"), "kueue.openshift.io/managed", "false");
     let queues = [("ml/main", "vision"), ("ml/other", "nlp"), ("old/main", "vision")];
     let world = shared(two_teams())
         .with(unmanaged)

@@ -120,6 +120,13 @@ impl World {
         plan::offline(&mut snapshot).unwrap()
     }
 
+    /// The world once an operator has nothing more to write.
+    pub fn settled_at(self, now: SystemTime) -> Self {
+        let settled = (0..8).fold(self, |world, _| world.stepped_at(now));
+        assert_eq!(settled.step_at(now).changes().next(), None);
+        settled
+    }
+
     pub fn stepped_at(self, now: SystemTime) -> Self {
         let plan = self.step_at(now);
         plan.changes().fold(self, Self::apply)
@@ -189,7 +196,19 @@ pub fn mixed_fleet(settings: Value) -> World {
     world(4).with_all(fleet::kueue_crds("v1beta2")).with_all(nodes).setting(settings)
 }
 
+/// Four nodes of eight H100s, under a stack with this `sharing`.
+pub fn four_nodes(sharing: Value) -> World {
+    let nodes = ["a", "b", "c", "d"].map(|name| fleet::node(name, "H100", 8));
+    world(4).with_all(fleet::kueue_crds("v1beta2")).with_all(nodes).sharing(sharing)
+}
+
 impl World {
+    /// It reclaims, unless it says otherwise.
+    pub fn sharing(self, mut sharing: Value) -> Self {
+        sharing.as_object_mut().unwrap().entry("reclaim").or_insert("Any".into());
+        self.setting(json!({"sharing": sharing}))
+    }
+
     /// With `autoCreateQueues` and these settings.
     pub fn setting(self, settings: Value) -> Self {
         self.with(fleet::stack(settings))

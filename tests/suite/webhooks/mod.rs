@@ -7,6 +7,7 @@ mod labels;
 mod plain_kueue;
 mod profiles;
 mod releases;
+mod run_time;
 mod serving;
 mod shipped;
 mod steering;
