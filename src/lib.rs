@@ -10,6 +10,7 @@ pub mod client;
 pub mod cluster;
 mod explain;
 mod explainer;
+pub mod history;
 pub mod k8s;
 pub mod kueue;
 mod operator;

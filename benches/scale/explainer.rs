@@ -65,17 +65,19 @@ async fn on_site(site: &Site, results: &mut Results) -> (Duration, Duration, f64
     let start = started.elapsed();
 
     tell_everyone(site, &explainer, results).await;
-    let before =
-        (plane.writes_by(EXPLAINER).len(), explainer.metric("explainer_surveys_total").unwrap());
+    let writes = || {
+        plane.writes_by(EXPLAINER).iter().filter(|write| write.resource != "usagerecords").count()
+    };
+    let before = (writes(), explainer.metric("explainer_surveys_total").unwrap());
     let (cpu, seconds) = through_heartbeats(site, &explainer).await;
     let surveys = explainer.metric("explainer_surveys_total").unwrap() - before.1;
     let detail =
         format!("{surveys} surveys, {:.1}% of a core", cpu.as_secs_f64() * 100.0 / seconds);
-    let value = (plane.writes_by(EXPLAINER).len() - before.0) as f64;
+    let value = (writes() - before.0) as f64;
     results.add(
         site.size,
         Figure {
-            name: "The explainer's writes through heartbeats",
+            name: "The explainer's writes through heartbeats, records aside",
             value,
             unit: "",
             at_most: Some(0.0),

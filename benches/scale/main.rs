@@ -8,6 +8,7 @@ mod commands;
 mod explainer;
 mod fleet;
 mod footprint;
+mod history;
 mod pools;
 mod queues;
 mod results;
@@ -51,6 +52,7 @@ enum Measure {
     Explainer,
     Pools,
     Teams,
+    History,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -80,7 +82,8 @@ impl Options {
 
 async fn run(options: Options, results: &mut Results) {
     assert!(support::control_plane::has_dra(), "the devices need Kubernetes 1.34");
-    let is_apart = |measure: &Measure| matches!(measure, Measure::Pools | Measure::Teams);
+    let is_apart =
+        |measure: &Measure| matches!(measure, Measure::Pools | Measure::Teams | Measure::History);
     if options.measure.is_empty() || !options.measure.iter().all(is_apart) {
         with_default_settings(&options, results).await;
     }
@@ -92,6 +95,9 @@ async fn run(options: Options, results: &mut Results) {
     }
     if options.wants(Measure::Teams) {
         teams::measure(largest, results).await;
+    }
+    if options.wants(Measure::History) {
+        history::measure(largest, results).await;
     }
 }
 

@@ -71,8 +71,10 @@ impl Site {
         let plane = ControlPlane::with_olm(Options { durable: true, ..Options::default() }).await;
         plane.install_kueue_operator(4).await;
         let others = vec![notebook_crd(), hardware_profile_crd()];
-        let workloads =
-            crds::queue_kinds("v1beta2", &["Workload", "Topology", "WorkloadPriorityClass"]);
+        let workloads = crds::queue_kinds(
+            "v1beta2",
+            &["Workload", "Topology", "Cohort", "WorkloadPriorityClass"],
+        );
         plane.install_crds(&[crds::queues("v1beta2"), workloads, others].concat()).await;
         plane.apply_all(&fleet::device_classes()).await;
         plane.apply(&objects::stack(json!({"autoCreateQueues": true}))).await;

@@ -1,4 +1,4 @@
-//! What 200 teams cost, on flavors by pool.
+//! What 200 teams in 20 departments cost, on flavors by pool.
 
 use std::time::{Duration, Instant};
 
@@ -26,12 +26,13 @@ use crate::{
 const REST: Duration = Duration::from_millis(150);
 /// How often the time for one new node is taken.
 const NEW_NODES: usize = 5;
+const DEPARTMENTS: usize = 20;
 
 fn teams(site: &Site) -> usize {
     site.size.count().min(200)
 }
 
-fn team(site: &Site, number: usize) -> String {
+pub fn team(site: &Site, number: usize) -> String {
     format!("group-{:03}", number % teams(site))
 }
 
@@ -40,14 +41,23 @@ async fn join(site: &Site, namespace: usize, team: &str) {
     site.plane.edit(NAMESPACE, &fleet::team(namespace), &label).await;
 }
 
-pub async fn measure(size: Size, results: &mut Results) {
-    let (site, count) = (&Site::build(size).await, size.count());
-    in_bulk(count, async |n| join(site, n, &team(site, n)).await).await;
+/// Puts each namespace in a team, and returns the stack's settings for those.
+pub async fn organise(site: &Site) -> Value {
+    in_bulk(site.size.count(), async |n| join(site, n, &team(site, n)).await).await;
     // Of three sizes, which come to 90% for 200 teams.
     let share = |n: usize| ["0.3%", "0.45%", "0.6%"][n % 3];
-    let listed = (0..teams(site)).map(|n| json!({"name": team(site, n), "share": share(n)}));
+    let department = |n: usize| format!("department-{:02}", n % DEPARTMENTS);
+    let listed = (0..teams(site))
+        .map(|n| json!({"name": team(site, n), "share": share(n), "department": department(n)}));
+    let departments = (0..DEPARTMENTS).map(|n| json!({"name": department(n), "limit": "20%"}));
     let mut settings = by_pool();
-    settings["sharing"] = json!({"reclaim": "Any", "teams": Value::from_iter(listed)});
+    settings["sharing"] = json!({"reclaim": "Any", "teams": Value::from_iter(listed), "departments": Value::from_iter(departments)});
+    settings
+}
+
+pub async fn measure(size: Size, results: &mut Results) {
+    let (site, count) = (&Site::build(size).await, size.count());
+    let settings = organise(site).await;
     let mut operator = site.start_with(settings).await;
     site.plane.wait_for_condition("Ready", "True/InStep").await;
     assert_by_pool(site).await;

@@ -80,6 +80,11 @@ rules:
     resources: [events]
     verbs: [create, patch]
 
+  # The record of who held what.
+  - apiGroups: [queue-steward.io]
+    resources: [usagerecords]
+    verbs: [get, list, create, patch, delete]
+
   # The webhook that answers reviews, which it makes from the shipped one. OLM names that at random.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

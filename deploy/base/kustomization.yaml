@@ -13,6 +13,7 @@ resources:
   - explainer-rbac.yaml
   - explainer-webhooks.yaml
   - queue-review.yaml
+  - usage-record.yaml
 images:
   - name: queue-steward
     newName: example.com/queue-steward

@@ -20,13 +20,13 @@ spec:
           required: [spec]
           properties:
             spec:
-              description: Exactly one of explain, check and usage.
+              description: Exactly one of explain, check, usage and report.
               type: object
               x-kubernetes-validations:
-                - rule: "[has(self.explain), has(self.check), has(self.usage)].exists_one(x, x)"
-                  message: give exactly one of explain, check and usage
-                - rule: "!has(self.format) || self.format != 'Csv' || has(self.usage)"
-                  message: only usage has the format Csv
+                - rule: "[has(self.explain), has(self.check), has(self.usage), has(self.report)].exists_one(x, x)"
+                  message: give exactly one of explain, check, usage and report
+                - rule: "!has(self.format) || self.format != 'Csv' || has(self.usage) || has(self.report)"
+                  message: only usage and report have the format Csv
               properties:
                 explain:
                   description: Why a job waits. With no field, why each one here does.
@@ -52,6 +52,13 @@ spec:
                 usage:
                   description: Who has the quota of this namespace's queues.
                   type: object
+                report:
+                  description: What this namespace held, and how long it waited. With no field, in this month so far.
+                  type: object
+                  properties:
+                    from: {type: string, maxLength: 40, description: "The first day, such as 2027-01-01."}
+                    to: {type: string, maxLength: 40, description: The day after the last.}
+                    by: {type: string, enum: [team, namespace, flavor, day], description: What the rows stand for.}
                 format:
                   description: Also fills in printed.
                   type: string

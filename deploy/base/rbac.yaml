@@ -73,6 +73,11 @@ rules:
     resources: [admissionchecks]
     verbs: [get, list, watch]
 
+  # What teams have spent of their budgets.
+  - apiGroups: [queue-steward.io]
+    resources: [usagerecords]
+    verbs: [list, watch]
+
   # What we keep.
   - apiGroups: [kueue.openshift.io]
     resources: [kueues]

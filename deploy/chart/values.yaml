@@ -20,8 +20,8 @@ webhooks:
   enabled: true
 
 explainer:
-  # It tells whoever waits why, in Events and metrics. With webhooks, it also warns of a job that
-  # will never start, and answers QueueReviews.
+  # It tells whoever waits why, in Events and metrics, and records who held what. With webhooks,
+  # it also warns of a job that will never start, and answers QueueReviews.
   enabled: true
   replicas: 1
   resources:
@@ -29,7 +29,7 @@ explainer:
     limits: {memory: 384Mi}
 
 monitoring:
-  # A ServiceMonitor and the alerts. They need the Prometheus Operator.
+  # A ServiceMonitor and the alerts, which need the Prometheus Operator, and a dashboard for Grafana.
   enabled: false
   # For a Prometheus that selects both by label.
   labels: {}
@@ -37,7 +37,7 @@ monitoring:
   sourceUrl: ""
 
 crds:
-  # The DataScienceStack CRD is upgraded with the release, and stays when that is uninstalled.
+  # The CRDs are upgraded with the release. The stack and the records stay when that is uninstalled.
   install: true
 
 replicas: 2

@@ -94,8 +94,23 @@ spec:
             description: >-
               Something that the Kueue resource depends on keeps changing, or another writer keeps
               undoing it. The events in `kubectl describe dss default` show what.
+        - alert: QueueStewardBudgetNearlySpent
+          expr: max by (team, resource, per) (queue_steward_budget_used_ratio) >= 0.8
+          labels: {severity: info}
+          annotations:
+            runbook_url: docs/guides/alerts.md#queuestewardbudgetnearlyspent
+            summary: Team {{ $labels.team }} has used {{ $value | humanizePercentage }} of its budget of {{ $labels.resource }}.
+            description: Once that is spent, the team borrows no more until the period ends.
     - name: queue-steward-explainer
       rules:
+        - alert: QueueStewardNotRecording
+          expr: max by (namespace) (queue_steward_explainer_recording_failing) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            runbook_url: docs/guides/alerts.md#queuestewardnotrecording
+            summary: The explainer cannot write its records.
+            description: It keeps an hour in memory. After that, reports and budgets miss work that has gone.
         - alert: QueueStewardExplainerNotReady
           expr: max by (namespace) (queue_steward_explainer_ready) == 0 or max by (namespace) (up{job="queue-steward-explainer-metrics"}) == 0
           for: 15m

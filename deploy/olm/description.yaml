@@ -107,3 +107,4 @@ spec:
           - path: decisions
             displayName: Decisions
       - displayName: Queue Review
+      - displayName: Usage Record

@@ -110,6 +110,12 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - queue-steward.io
+  resources:
+  - usagerecords
+  verbs:
+  - list
+- apiGroups:
   - kueue.openshift.io
   resourceNames:
   - cluster

@@ -1,4 +1,4 @@
-# Departments, fair sharing, whole nodes, a dated guarantee and time limits.
+# Departments, fair sharing, whole nodes, a dated guarantee, time limits and a budget.
 # A namespace joins a team by its label queue-steward.io/team.
 apiVersion: queue-steward.io/v1alpha1
 kind: DataScienceStack
@@ -29,4 +29,8 @@ spec:
                 from: 2027-03-01T00:00:00Z
                 until: 2027-03-15T00:00:00Z
           - {name: speech, department: research, share: 20%, maxRunTime: 24h}
-          - {name: search, department: product, share: 25%}
+          - name: search
+            department: product
+            share: 25%
+            budgets:
+              - {resource: nvidia.com/gpu, hours: 8000, per: Month}

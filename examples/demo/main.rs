@@ -7,6 +7,7 @@ mod support;
 
 mod administrator;
 mod jobs;
+mod report;
 mod show;
 mod teams;
 mod user;
@@ -55,6 +56,7 @@ async fn main() {
     teams::replace_the_fleet(plane).await;
     teams::share(plane).await;
     teams::show_usage(plane).await;
+    let report = report::show(plane).await;
 
     if demo.keep {
         let mut terminate = signal(SignalKind::terminate()).unwrap();
@@ -67,6 +69,7 @@ async fn main() {
         println!("  kubectl get dss default -o yaml");
         println!("  queue-steward explain job/train -n asr");
         println!("  queue-steward plan --assume kueue-operator=1.5.0");
+        println!("  queue-steward {report} -o html > report.html");
         println!("  curl http://127.0.0.1:{}/metrics", operator.http_port);
         println!("Ctrl-C stops and removes everything.");
         tokio::select! {

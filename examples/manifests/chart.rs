@@ -1,12 +1,12 @@
 //! What the Helm chart takes from the base, so that its rights, webhooks and CRD cannot differ.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 
 use super::{
     generate::{Files, Result, read, render},
-    olm::{is_for_users, is_for_webhooks, only, own_role, programs, take_rules},
+    olm::{crd, is_for_users, is_for_webhooks, only, own_role, programs, take_rules},
 };
 
 pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
@@ -48,12 +48,18 @@ pub fn files(root: &Path, base: &[Value]) -> Result<Files> {
     });
     let documents = [
         ("Chart.yaml", description),
-        ("generated/crd.yaml", only(&programs[0], "CustomResourceDefinition")?.clone()),
-        ("generated/queue-review.yaml", only(&programs[1], "CustomResourceDefinition")?.clone()),
+        ("generated/crd.yaml", crd(base, "DataScienceStack")?.clone()),
+        ("generated/queue-review.yaml", crd(base, "QueueReview")?.clone()),
+        ("generated/usage-record.yaml", crd(base, "UsageRecord")?.clone()),
         ("generated/rules.yaml", rules),
         ("generated/webhooks.yaml", webhooks),
         ("generated/monitoring.yaml", monitoring),
     ];
     let file = |(path, document)| Ok((format!("deploy/chart/{path}"), render(&[document])?));
-    documents.into_iter().map(file).collect()
+    let dashboard = fs::read_to_string(root.join("deploy/monitoring/dashboard.json"))?;
+    documents
+        .into_iter()
+        .map(file)
+        .chain([Ok(("deploy/chart/generated/dashboard.json".to_owned(), dashboard))])
+        .collect()
 }

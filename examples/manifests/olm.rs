@@ -72,7 +72,10 @@ fn csv(root: &Path, base: &[Value]) -> Result<Value> {
     let (mut webhooks, mut permissions, mut deployments) = (Vec::new(), Vec::new(), Vec::new());
     let owned =
         list_mut(&mut spec["customresourcedefinitions"], "owned").ok_or("it owns no CRD")?;
-    for (objects, owned) in programs.iter().zip(owned) {
+    for (owned, kind) in owned.iter_mut().zip(["DataScienceStack", "QueueReview", "UsageRecord"]) {
+        describe(owned, crd(base, kind)?)?;
+    }
+    for objects in &programs {
         let deployment = only(objects, "Deployment")?;
         webhooks.extend(webhook_definitions(objects, deployment)?);
         permissions.push(json!({
@@ -81,7 +84,6 @@ fn csv(root: &Path, base: &[Value]) -> Result<Value> {
         }));
         let metadata = &deployment["metadata"];
         deployments.push(json!({"name": metadata["name"], "label": metadata["labels"], "spec": deployment["spec"]}));
-        describe(owned, only(objects, "CustomResourceDefinition")?)?;
     }
     spec["webhookdefinitions"] = json!(webhooks);
     let install = json!({"clusterPermissions": permissions, "deployments": deployments});
@@ -93,9 +95,16 @@ fn csv(root: &Path, base: &[Value]) -> Result<Value> {
 pub fn programs(objects: &[Value]) -> [Vec<Value>; 2] {
     let (explainer, operator) = objects.iter().cloned().partition(|object| {
         let name = text(&object["metadata"]["name"]);
-        name.starts_with(EXPLAINER) || name.starts_with("queuereviews.")
+        [EXPLAINER, "queuereviews.", "usagerecords."].iter().any(|start| name.starts_with(start))
     });
     [operator, explainer]
+}
+
+pub fn crd<'a>(base: &'a [Value], kind: &str) -> Result<&'a Value> {
+    Ok(base
+        .iter()
+        .find(|object| object["spec"]["names"]["kind"] == kind)
+        .ok_or_else(|| format!("the base has no CRD of {kind}"))?)
 }
 
 /// One that is for people, and is bound to no program.

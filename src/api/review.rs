@@ -34,6 +34,39 @@ pub enum Question {
     Explain(Subject),
     Check { manifest: Value },
     Usage {},
+    Report(ReportQuestion),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReportQuestion {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    pub by: By,
+}
+
+/// What the rows of a report stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum By {
+    #[default]
+    Team,
+    Namespace,
+    Flavor,
+    Day,
+}
+
+impl By {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Team => "team",
+            Self::Namespace => "namespace",
+            Self::Flavor => "flavor",
+            Self::Day => "day",
+        }
+    }
 }
 
 /// With none of them, everything that waits.

@@ -118,6 +118,29 @@ pub struct Team {
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub guarantees: Vec<Guarantee>,
+    /// Once it has spent one, it borrows no more of that resource until the period ends.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub budgets: Vec<Budget>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Budget {
+    /// Such as nvidia.com/gpu.
+    #[schemars(length(max = 253), regex(pattern = QUALIFIED_NAME))]
+    pub resource: String,
+    /// Amount times hours, over all flavors, borrowed or not. Memory is in GiB-hours.
+    #[schemars(range(min = 1, max = i32::MAX), with = "i32")]
+    pub hours: u32,
+    /// Day, Week or Month, in UTC. A week begins on Monday.
+    pub per: Per,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Per {
+    Day,
+    Week,
+    Month,
 }
 
 impl Team {

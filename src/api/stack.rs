@@ -91,7 +91,7 @@ pub enum ManagementState {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.viewerGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities))",
+    "rule": "has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.viewerGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities) || has(self.history))",
     "message": "managementState is required with these settings: Managed, Unmanaged or Removed",
 }]))]
 pub struct KueueComponent {
@@ -127,6 +127,8 @@ pub struct KueueComponent {
     pub sharing: Option<Sharing>,
     /// Priority classes, and preemption within a queue. Needs autoCreateQueues.
     pub priorities: Option<Priorities>,
+    /// The record of who held what, which `queue-steward report` reads.
+    pub history: Option<History>,
     /// Groups to bind to kueue-batch-admin-role. Groups that hold everybody are refused.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     #[schemars(length(max = 64), inner(length(max = 256)))]
@@ -198,6 +200,14 @@ pub struct RequestedMapping {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    /// How long records are kept; 400 if not set. With 0 nothing is recorded, and nothing is deleted.
+    #[schemars(range(min = 0, max = 3660), with = "Option<i32>")]
+    pub keep_days: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LegacyConfig {
     /// The namespace of the ConfigMap kueue-manager-config.
     #[schemars(length(max = 63), regex(pattern = LABEL))]
@@ -218,6 +228,11 @@ impl KueueComponent {
         let needs_one = self.sharing.is_some() || self.capacity.subtracts_unavailable();
         let default = Duration::from_secs(if needs_one { 600 } else { 0 });
         self.capacity.loss_delay.map_or(default, |delay| delay.0)
+    }
+
+    /// Nothing where the stack leaves it to us.
+    pub(crate) fn keep_days(&self) -> Option<u32> {
+        self.history.as_ref()?.keep_days
     }
 
     pub fn cluster_queue_name(&self) -> &str {

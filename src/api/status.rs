@@ -55,6 +55,10 @@ impl StackStatus {
         Release::parse(&operator.version)
     }
 
+    pub(crate) fn budgets(&self) -> impl Iterator<Item = &BudgetStatus> {
+        self.teams.iter().flat_map(|team| &team.budgets)
+    }
+
     /// Why a setting such as `framework/TrainJob` was not written.
     pub(crate) fn objection(&self, subject: &str) -> Option<&Decision> {
         let objections = [Outcome::Withheld, Outcome::Conflict].map(|it| it.to_string());
@@ -170,6 +174,52 @@ pub struct TeamStatus {
     /// The next time that one of its guarantees begins or ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_change: Option<GuaranteeChange>,
+    /// What is left of its budgets, while their records can be read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<BudgetStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BudgetStatus {
+    /// Whose budget it is.
+    pub team: String,
+    /// Such as nvidia.com/gpu.
+    pub resource: String,
+    /// Day, Week or Month.
+    pub per: String,
+    /// The budget.
+    pub hours: f64,
+    /// What the team has held in this period.
+    pub used_hours: f64,
+    /// Zero once it is spent.
+    pub left_hours: f64,
+    /// When the period ends.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub until: Time,
+}
+
+impl BudgetStatus {
+    pub(crate) const TITLES: [&str; 6] =
+        ["BUDGET OF", "RESOURCE", "PER", ">HOURS", ">LEFT", "UNTIL"];
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.left_hours <= 0.0
+    }
+
+    /// As a row under [`Self::TITLES`].
+    pub(crate) fn cells(&self) -> [String; 6] {
+        let left =
+            if self.is_spent() { "spent".to_owned() } else { format!("{:.1}", self.left_hours) };
+        [
+            self.team.clone(),
+            self.resource.clone(),
+            self.per.to_lowercase(),
+            self.hours.to_string(),
+            left,
+            self.until.0.to_string(),
+        ]
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -344,6 +394,7 @@ pub enum Reason {
     Untainted,
     CountedTwice,
     WebhooksOff,
+    BudgetSpent,
 }
 
 macro_rules! display_as_variant_name {

@@ -55,9 +55,14 @@ impl Program for Explainer {
 
     fn set_leader(&self, is_leader: bool) {
         self.handle.metrics.leader.set(is_leader.into());
+        self.handle.metrics.recording_failing.set(0);
     }
 
     async fn write(&self) -> ! {
-        explainer::events::record(&self.client, &self.handle.notices, &self.handle.metrics).await
+        let Handle { notices, metrics, history, .. } = &*self.handle;
+        tokio::select! {
+            never = explainer::events::record(&self.client, notices, metrics) => never,
+            never = explainer::recorder::run(&self.client, history, metrics) => never,
+        }
     }
 }

@@ -6,6 +6,7 @@ mod crds;
 mod explain;
 mod explainer;
 mod plan;
+mod report;
 mod review;
 mod run;
 mod service;
@@ -43,7 +44,7 @@ struct Cli {
 enum Command {
     /// Run the operator
     Run(run::Run),
-    /// Run the explainer, which tells whoever waits why, in Events, warnings and QueueReviews
+    /// Run the explainer, which tells whoever waits why, and records who held what
     Explainer(explainer::ExplainerCommand),
     /// Show what the operator would do, and why. Writes nothing
     Plan(plan::PlanCommand),
@@ -53,6 +54,8 @@ enum Command {
     Check(check::Check),
     /// Show who has which quota and hardware, what is idle, and who waits
     Usage(usage::UsageCommand),
+    /// Show how many hours each team held, how long it waited, and what lay idle
+    Report(report::ReportCommand),
     /// Print the DataScienceStack CRD
     Crds,
     /// Print a shell's completion script
@@ -120,6 +123,7 @@ fn execute(Cli { connection, command }: Cli) -> Result<ExitCode, Failure> {
             Command::Explain(command) => command.execute(&connection).await,
             Command::Check(command) => command.execute(&connection).await,
             Command::Usage(command) => command.execute(&connection).await,
+            Command::Report(command) => command.execute(&connection).await,
             Command::Crds => crds::execute(),
             Command::Completions(command) => command.execute(definition()),
         }

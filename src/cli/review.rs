@@ -38,7 +38,7 @@ pub async fn ask(
     Ok(Some(review))
 }
 
-async fn send(
+pub async fn send(
     client: &Client,
     namespace: &str,
     spec: &ReviewSpec,

@@ -4,5 +4,5 @@ pub(crate) mod backoff;
 pub(crate) mod discovery;
 pub mod files;
 pub mod requests;
-pub(crate) mod watch;
+pub mod watch;
 pub mod yaml;

@@ -26,6 +26,7 @@ use facts::{
     node_group::{Machine, MachineGroup, NodePool},
     plain_kueue::{KueueConfigMap, KueueDeployment, NamespaceLabels},
     queues::{AdmissionCheck, ClusterQueue, Cohort, Flavor, LocalQueue, PriorityClass, Topology},
+    usage_record::HeldInADay,
 };
 use history::CapacityHistory;
 use k8s_openapi::jiff::Timestamp;
@@ -120,6 +121,7 @@ cluster! {
     Cohorts => cohorts: Cohort,
     ClusterQueues => cluster_queues: ClusterQueue,
     LocalQueues => local_queues: LocalQueue,
+    UsageRecords => usage_records: HeldInADay,
     AdminBinding => admin_binding: AdminBinding,
     ViewerBinding => viewer_binding: AdminBinding,
     ViewerRole => viewer_role: ViewerRole,
@@ -145,7 +147,7 @@ pub struct Assumptions {
     pub kubernetes: Option<Release>,
     /// The API of the queue objects in files that lack their CRDs.
     pub queue_api: Option<QueueApi>,
-    /// The moment for which guarantees are planned.
+    /// The moment for which guarantees and budgets are planned.
     pub time: Option<Timestamp>,
 }
 
@@ -154,7 +156,7 @@ impl Cluster {
         self.stacks.named(STACK_NAME).found().map(|entry| &entry.fact)
     }
 
-    /// The moment for which guarantees are planned.
+    /// The moment for which guarantees and budgets are planned.
     pub(crate) fn time(&self) -> Timestamp {
         self.assumed.time.or_else(|| self.now?.try_into().ok()).unwrap_or_default()
     }

@@ -16,6 +16,7 @@ use crate::{
         stack::{self, Discovery, ManagementState},
     },
     client::requests::Collection,
+    history::record,
     k8s::{meta::Key, node::OS_LABEL},
     kueue::{config, names::QUEUE_GROUP, queues::QueueApi},
     store::{FactTable, Kept},
@@ -116,6 +117,7 @@ impl Source {
             Self::Cohorts => all(QUEUE_GROUP, "Cohort", "cohorts"),
             Self::ClusterQueues => all(QUEUE_GROUP, "ClusterQueue", "clusterqueues"),
             Self::LocalQueues => all(QUEUE_GROUP, "LocalQueue", "localqueues"),
+            Self::UsageRecords => all(stack::API_VERSION, record::KIND, "usagerecords"),
             Self::AdminBinding => one(binding, ADMIN_BINDING),
             Self::ViewerBinding => one(binding, VIEWER_BINDING),
             Self::ViewerRole => one(all(rbac, "ClusterRole", "clusterroles"), QUEUE_VIEWER_ROLE),
@@ -146,7 +148,7 @@ impl Source {
     pub fn is_optional(self, asked: &Capacity) -> bool {
         (self == Self::DaemonSets && asked.subtracts_daemon_sets())
             || (self.is_of_an_autoscaler() && asked.follows_autoscalers())
-            || matches!(self, Self::AutoscalerStatus | Self::AdmissionChecks)
+            || matches!(self, Self::AutoscalerStatus | Self::AdmissionChecks | Self::UsageRecords)
     }
 
     fn is_of_an_autoscaler(self) -> bool {
@@ -236,6 +238,7 @@ impl Source {
                 custom(collection.metadata_only())
             }
             Self::ClusterExtensions => custom(collection),
+            Self::UsageRecords => custom(collection.in_pages_of(5)),
             Self::KueueDeployments => built_in(plain_kueue::deployments()),
             Self::KueueConfig => match cluster.plain_kueue().and_then(|kueue| kueue.config_map()) {
                 Some(key) => built_in(plain_kueue::config_map(&key)),
@@ -357,6 +360,10 @@ impl Source {
                 Self::PriorityClasses => {
                     kueue.auto_create_queues
                         && (kueue.priorities.is_some() || has_decision("priorityclass/"))
+                }
+                Self::UsageRecords => {
+                    let mut teams = kueue.sharing.iter().flat_map(|sharing| &sharing.teams);
+                    kueue.auto_create_queues && teams.any(|team| !team.budgets.is_empty())
                 }
                 Self::Cohorts => {
                     let is_asked =

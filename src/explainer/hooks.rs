@@ -16,9 +16,13 @@ use super::{
     questions::{Answer, Asked, Submission},
     rate_limit::RateLimit,
     registration::{ANSWER_REVIEW, CHECK_REVIEW, Registration},
+    report::Reports,
 };
 use crate::{
-    api::names::EXPLAINER,
+    api::{
+        names::EXPLAINER,
+        review::{Question, QueueReview, ReviewSpec},
+    },
     k8s::meta::Resource,
     webhooks::{Hooks, MAX_JSON_VALUES, Request, Verdict},
 };
@@ -36,6 +40,7 @@ const BUSY: &str = "the explainer is too busy; try again shortly";
 pub struct ExplainerHooks {
     handle: Arc<Handle>,
     registration: Registration,
+    reports: Reports,
     by_user: RateLimit,
     /// One tenant can make many service accounts.
     by_namespace: RateLimit,
@@ -80,6 +85,7 @@ impl ExplainerHooks {
     pub fn new(client: Client, handle: Arc<Handle>) -> Self {
         Self {
             handle,
+            reports: Reports::new(client.clone()),
             registration: Registration::new(client),
             by_user: RateLimit::new("one user", 2, 20),
             by_namespace: RateLimit::new("one namespace", 8, 80),
@@ -126,6 +132,24 @@ impl ExplainerHooks {
         }
     }
 
+    async fn find_answer(&self, request: &Request<'_>) -> Result<Answer, String> {
+        let review = request
+            .object
+            .and_then(|object| serde_json::from_str::<QueueReview>(object.get()).ok());
+        if let Some(ReviewSpec { question: Question::Report(question), format, .. }) =
+            review.map(|review| review.spec)
+        {
+            return timeout(
+                TIME_FOR_REVIEW,
+                self.reports.answer(&request.namespace, question, format),
+            )
+            .await
+            .map_err(|_| BUSY)?;
+        }
+        let review = Submission::of(request).ok_or("the request has no object")?;
+        self.ask(|reply| Asked::Review { review, reply }, TIME_FOR_REVIEW).await?
+    }
+
     async fn answer(&self, request: &Request<'_>) -> Result<Verdict, String> {
         if request.object.is_some_and(|object| object.get().len() > MAX_QUESTION_BYTES)
             || request.is_too_intricate()
@@ -137,9 +161,7 @@ impl ExplainerHooks {
         }
         self.by_user.take(&request.user_info.username, Instant::now())?;
         self.by_namespace.take(&request.namespace, Instant::now())?;
-        let review = Submission::of(request).ok_or("the request has no object")?;
-        let Answer { json, printed } =
-            self.ask(|reply| Asked::Review { review, reply }, TIME_FOR_REVIEW).await??;
+        let Answer { json, printed } = self.find_answer(request).await?;
         let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
         let patch = Value::from_iter(
             [add("/answer", json)]

@@ -11,7 +11,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::notices::Notices;
+use super::{counters::Counters, notices::Notices};
 use crate::{
     explain::{
         diagnose::finding::Reason,
@@ -34,6 +34,8 @@ pub struct Metrics {
     events_pending: Gauge,
     pub surveys: Counter,
     pub leader: Gauge,
+    pub recording_failing: Gauge,
+    pub counters: Counters,
     pub webhooks: webhooks::Metrics,
 }
 
@@ -42,11 +44,28 @@ impl Default for Metrics {
         let mut registry = Registry::with_prefix(PREFIX);
         let (webhooks, (figures, filled, events, events_pending, surveys, leader)) =
             (webhooks::Metrics::register(&mut registry), Default::default());
-        let mut metrics =
-            Self { registry, figures, filled, events, events_pending, surveys, leader, webhooks };
+        let (recording_failing, counters) = (Gauge::default(), Counters::default());
+        registry.register_collector(Box::new(counters.clone()));
+        let mut metrics = Self {
+            registry,
+            figures,
+            filled,
+            events,
+            events_pending,
+            surveys,
+            leader,
+            recording_failing,
+            counters,
+            webhooks,
+        };
         let own = metrics.registry.sub_registry_with_prefix("explainer");
         own.register("ready", "1 once the cache is filled", metrics.filled.clone());
-        own.register("leader", "1 on the replica that writes Events", metrics.leader.clone());
+        own.register("leader", "1 on the replica that writes", metrics.leader.clone());
+        own.register(
+            "recording_failing",
+            "1 while records cannot be written",
+            metrics.recording_failing.clone(),
+        );
         own.register(
             "surveys",
             "Times that answers were worked out again",

@@ -1,23 +1,27 @@
-//! The explainer: it tells whoever waits why, with only one namespace's names.
+//! The explainer: it tells whoever waits why, with only one namespace's names, and records who held what.
 //!
 //! ```text
 //! watches ── changes ──> model ── notices ──> events
 //!                         ↑ ↓     figures ──> metrics
-//!                        hooks
+//!                        hooks    history ──> recorder
 //! ```
 //!
 //! The watches and the model each have a thread, so that neither a long list nor a long survey
 //! holds up a webhook, a probe or the Lease.
 
 mod cache;
+mod counters;
 pub mod events;
+mod history;
 pub mod hooks;
 mod metrics;
 mod model;
 mod notices;
 mod questions;
 mod rate_limit;
+pub mod recorder;
 mod registration;
+mod report;
 mod watches;
 
 use std::{
@@ -29,7 +33,7 @@ use std::{
 use kube::Client;
 use tokio::sync::oneshot;
 
-use self::{metrics::Metrics, model::Model, notices::Notices, questions::Asked};
+use self::{history::History, metrics::Metrics, model::Model, notices::Notices, questions::Asked};
 use crate::client::requests::ConnectError;
 
 /// Past this many, the watches wait. That bounds the memory of a long list.
@@ -42,6 +46,7 @@ pub struct Handle {
     model: thread::Thread,
     pub notices: Arc<Notices>,
     pub metrics: Arc<Metrics>,
+    pub history: Arc<History>,
 }
 
 /// The future ends if either thread does. The watches need a client of their own, on their thread.
@@ -54,7 +59,8 @@ pub fn start(
     let ((model_runs, model_ended), (watches_run, watches_ended)) =
         (oneshot::channel::<()>(), oneshot::channel::<()>());
 
-    let model = Model::new(changes, questions, notices.clone(), metrics.clone());
+    let history = Arc::<History>::default();
+    let model = Model::new(changes, questions, notices.clone(), metrics.clone(), history.clone());
     let model = thread::Builder::new().name("model".to_owned()).spawn(move || {
         let _runs = model_runs;
         model.run()
@@ -68,8 +74,13 @@ pub fn start(
             Err(error) => tracing::error!(cause = error.to_string(), "cannot start the watches"),
         }
     })?;
-    let handle =
-        Handle { questions: send_question, model: model.thread().clone(), notices, metrics };
+    let handle = Handle {
+        questions: send_question,
+        model: model.thread().clone(),
+        notices,
+        metrics,
+        history,
+    };
     Ok((Arc::new(handle), async {
         drop(futures::future::select(model_ended, watches_ended).await)
     }))

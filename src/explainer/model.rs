@@ -17,6 +17,7 @@ use typed_arena::Arena;
 
 use super::{
     cache::{Cache, Change, Schedule, Scope},
+    history::{Followed, History},
     metrics::Metrics,
     notices::{Notice, Notices},
     questions::{Arenas, Asked},
@@ -38,6 +39,7 @@ pub struct Model {
     inbox: Inbox,
     notices: Arc<Notices>,
     metrics: Arc<Metrics>,
+    history: Arc<History>,
 }
 
 struct Inbox {
@@ -84,9 +86,17 @@ impl Model {
         questions: Receiver<Asked>,
         notices: Arc<Notices>,
         metrics: Arc<Metrics>,
+        history: Arc<History>,
     ) -> Self {
         let inbox = Inbox { changes, next_change: None, questions, deferred: Vec::new() };
-        Self { cache: Cache::default(), schedule: Schedule::default(), inbox, notices, metrics }
+        Self {
+            cache: Cache::default(),
+            schedule: Schedule::default(),
+            inbox,
+            notices,
+            metrics,
+            history,
+        }
     }
 
     pub fn run(mut self) {
@@ -95,11 +105,17 @@ impl Model {
             while began.elapsed() < MAX_TIME_FOR_CHANGES
                 && let Some(change) = self.inbox.take_change()
             {
+                let followed = Followed::in_change(&change);
                 self.schedule.note(self.cache.apply(change));
+                self.history.observe(&self.cache.snapshot, self.cache.is_filled(), followed);
             }
             let is_filled = self.cache.is_filled();
             self.metrics.set_filled(is_filled);
             if is_filled {
+                // On a busy cluster, changes wait again by the time that a survey has ended.
+                if !self.inbox.has_changes() {
+                    self.history.advance();
+                }
                 self.serve();
                 continue;
             }
@@ -116,7 +132,7 @@ impl Model {
 
     /// Until the model has to be built anew.
     fn serve(&mut self) {
-        let Self { cache, schedule, inbox, notices, metrics } = self;
+        let Self { cache, schedule, inbox, notices, metrics, history } = self;
         let manifests = Arena::new();
         let candidates = Arena::new();
         let arenas = Arenas { manifests: &manifests, candidates: &candidates, bytes: Cell::new(0) };
@@ -138,12 +154,17 @@ impl Model {
             }
             notices.replace(&scope, found, surveying);
             if matches!(scope, Scope::Cluster) {
-                metrics.set_figures(notices, &Usage::of(model(), None, SystemTime::now()));
+                let usage = Usage::of(model(), None, SystemTime::now());
+                metrics.set_figures(notices, &usage);
+                history.observe_hardware(&usage);
             }
             metrics.surveys.inc();
             schedule.done(&scope, surveying, surveying.elapsed());
         }
         loop {
+            if !inbox.has_changes() {
+                history.advance();
+            }
             let has_answered = inbox.answer_next(model, &arenas);
             last_asked = has_answered.then(Instant::now).or(last_asked);
             let is_worth_keeping = began.elapsed() < MAX_AGE

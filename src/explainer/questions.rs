@@ -169,6 +169,7 @@ impl Submission {
                     format.map(|_| present::check::text(model, viewer, &judgements, page));
                 Answer::new(present::check::json(model, viewer, &judgements), printed)
             }
+            review::Question::Report(_) => Err("a report is not for the model".to_owned()),
             review::Question::Usage {} => {
                 let usage = Usage::of(model, Some(namespace), SystemTime::now());
                 let json = present::usage_json::json(&snapshot.sight, viewer, &usage);
@@ -186,7 +187,7 @@ impl Submission {
 }
 
 impl Answer {
-    fn new(json: impl Serialize, printed: Option<String>) -> Result<Self, String> {
+    pub fn new(json: impl Serialize, printed: Option<String>) -> Result<Self, String> {
         Ok(Self { json: serde_json::to_value(json).map_err(|error| error.to_string())?, printed })
     }
 }

@@ -18,6 +18,11 @@ pub struct Quantity(i128);
 #[error("{0:?} is not a quantity such as 4, 500m or 80Gi")]
 pub struct ParseError(String);
 
+/// As far as its name tells.
+pub fn is_in_bytes(resource: &str) -> bool {
+    ["memory", "storage", "hugepages"].iter().any(|word| resource.contains(word))
+}
+
 impl Quantity {
     pub const ZERO: Self = Self(0);
     pub const MAX: Self = Self(i64::MAX as i128 * NANOS);

@@ -1,5 +1,7 @@
 //! The quota of a ClusterQueue or Cohort. v1beta1 and v1beta2 spell it alike.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::k8s::{json::exact_list, quantity::Quantity};
@@ -16,8 +18,8 @@ pub struct ResourceGroup {
 #[serde(default)]
 pub struct FlavorQuota {
     pub name: String,
-    #[serde(deserialize_with = "exact_list")]
-    pub resources: Vec<ResourceQuota>,
+    /// Shared, since a plan has each queue both as it is and as it is to be.
+    pub resources: Arc<[ResourceQuota]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

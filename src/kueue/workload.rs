@@ -14,6 +14,7 @@ use crate::k8s::{
         Amounts, Condition, Conditions, Id, InternedLabels, Labels, Meta, Named, Resource, time,
     },
     pod::PodTemplate,
+    quantity::Quantity,
 };
 
 pub type Workload = Resource<WorkloadSpec, WorkloadStatus>;
@@ -269,6 +270,29 @@ impl Workload {
             let pod_set = self.spec.pod_sets.iter().find(|set| set.name == assignment.name)?;
             let admitted = assignment.count.unwrap_or(pod_set.count);
             Some((pod_set, assignment, admitted.min(self.unfinished_pods(pod_set))))
+        })
+    }
+
+    /// By flavor and resource, for each pod set: what Kueue gave it, less the part of the pods that
+    /// have finished. Of a finished Workload, what it held last.
+    pub(crate) fn held(&self) -> impl Iterator<Item = (&str, &str, Quantity)> {
+        let fewest = i64::from(self.stage() == Stage::Finished);
+        self.assignments().flat_map(move |assignment| {
+            let pod_set = self.spec.pod_sets.iter().find(|set| set.name == assignment.name);
+            let admitted = assignment.count.or(pod_set.map(|set| set.count)).unwrap_or(1);
+            let left = pod_set.map_or(admitted, |set| self.unfinished_pods(set)).max(fewest);
+            assignment.resource_usage.iter().filter_map(move |(resource, &amount)| {
+                let held = if left < admitted {
+                    amount.portion(
+                        Quantity::units(left),
+                        Quantity::units(admitted),
+                        Quantity::MILLI,
+                    )
+                } else {
+                    amount
+                };
+                Some((assignment.flavors.get(resource)?.as_str(), resource.as_str(), held))
+            })
         })
     }
 

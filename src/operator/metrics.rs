@@ -39,6 +39,7 @@ pub struct Metrics {
     quota_terms: By<3, Amount>,
     team_quota: By<2, Amount>,
     team_namespaces: By<1, Amount>,
+    budget_used: By<3, Amount>,
     leader: Gauge,
     settled: Gauge,
     pub(crate) webhooks: webhooks::Metrics,
@@ -69,6 +70,7 @@ impl Default for Metrics {
             quota_terms: add(to, "quota_terms", "The terms that add up to the quota"),
             team_quota: add(to, "team_quota", "A team's nominal quota over all flavors"),
             team_namespaces: add(to, "team_namespaces", "A team's managed namespaces"),
+            budget_used: add(to, "budget_used_ratio", "The part of a budget that a team has used"),
             leader: add(to, "leader", "1 on the replica that writes"),
             settled: add(to, "settled", "1 while the leader has nothing under way"),
             webhooks: webhooks::Metrics::register(to),
@@ -133,6 +135,7 @@ impl Metrics {
         self.quota_terms.clear();
         self.team_quota.clear();
         self.team_namespaces.clear();
+        self.budget_used.clear();
         for sum in sums {
             let (flavor, resource) =
                 (("flavor", sum.flavor.clone()), ("resource", sum.resource.clone()));
@@ -145,7 +148,15 @@ impl Metrics {
             }
             self.quota.get_or_create(&[flavor, resource]).set(sum.quota.as_f64());
         }
-        for TeamStatus { name, namespaces, quota, .. } in teams {
+        for TeamStatus { name, namespaces, quota, budgets, .. } in teams {
+            for budget in budgets {
+                let labels = [
+                    ("team", name.clone()),
+                    ("resource", budget.resource.clone()),
+                    ("per", budget.per.clone()),
+                ];
+                self.budget_used.get_or_create(&labels).set(budget.used_hours / budget.hours);
+            }
             self.team_namespaces.get_or_create(&[("team", name.clone())]).set(*namespaces as f64);
             for (resource, amount) in quota {
                 let labels = [("team", name.clone()), ("resource", resource.clone())];

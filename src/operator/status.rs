@@ -41,6 +41,9 @@ const MAX_QUOTA_ROWS: usize = 1024;
 /// pods until it notices. It says so by reporting the rollout, unless that is too quick to be seen.
 const RESTART_NOTICED_WITHIN: Duration = Duration::from_secs(10);
 
+/// What is left of a budget changes with every record, so by itself it is written only this often.
+const BUDGET_INTERVAL: Duration = Duration::from_secs(60);
+
 pub type Done = Result<Box<RawValue>, CallError>;
 
 pub struct Publisher {
@@ -62,6 +65,7 @@ pub struct Publisher {
     pub wrote_quota: bool,
     /// Slows a status that differs only in its quota sums, since those change with every node.
     pace: Pace,
+    next_budget_write: Option<Instant>,
     alarm: Option<Instant>,
     task: JoinSet<Done>,
 }
@@ -81,6 +85,7 @@ impl Publisher {
             harmless: BTreeSet::new(),
             wrote_quota: false,
             pace: Pace::default(),
+            next_budget_write: None,
             alarm: None,
             task: JoinSet::new(),
         }
@@ -130,6 +135,13 @@ impl Publisher {
         }
         if !self.task.is_empty() || !cluster.stacks.is_known() {
             return;
+        }
+        if without_hours(&status) == without_hours(stored) {
+            if self.next_budget_write > Some(now) {
+                // The next record causes another plan, and is at most a minute away.
+                return;
+            }
+            self.next_budget_write = Some(now + BUDGET_INTERVAL);
         }
         if self.sent.as_ref().is_some_and(|sent| !says_the_same(sent, &status)) && !self.failing {
             (self.repeats, self.retry_at) = (Backoff::default(), None);
@@ -229,6 +241,14 @@ fn says_the_same(one: &StackStatus, other: &StackStatus) -> bool {
         status
     };
     timeless(one) == timeless(other)
+}
+
+fn without_hours(status: &StackStatus) -> StackStatus {
+    let mut status = status.clone();
+    for budget in status.teams.iter_mut().flat_map(|team| &mut team.budgets) {
+        (budget.used_hours, budget.left_hours) = (0.0, f64::from(!budget.is_spent()));
+    }
+    status
 }
 
 fn status_of(plan: Plan, stack: &Stack) -> StackStatus {

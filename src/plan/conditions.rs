@@ -24,10 +24,11 @@ pub const KUEUE_AVAILABLE: &str = "KueueAvailable";
 pub const DEVICES_MAPPED: &str = "DevicesMapped";
 pub const QUEUES_READY: &str = "QueuesReady";
 
-const QUEUE_TOPICS: [Topic; 10] = [
+const QUEUE_TOPICS: [Topic; 11] = [
     Topic::Sharing,
     Topic::Department,
     Topic::Team,
+    Topic::Budget,
     Topic::ClusterQueue,
     Topic::Topology,
     Topic::Flavor,

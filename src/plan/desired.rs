@@ -133,7 +133,7 @@ pub enum Content {
         marks: Marks,
         selector: bool,
         groups: Vec<ResourceGroup>,
-        origins: QuotaOrigins,
+        origins: Box<QuotaOrigins>,
         /// What the selector selects, unless that is every managed namespace.
         namespaces: Option<NamespaceSelector>,
         policies: Policies<Option<Name>>,
@@ -379,7 +379,7 @@ impl Desired {
                 return None;
             };
             let rows = Vec::from_iter(quotas(groups).map(|(flavor, quota)| (flavor, &quota.name)));
-            let QuotaOrigins { former_quota, draining, .. } = origins;
+            let QuotaOrigins { former_quota, draining, .. } = &**origins;
             Some((marks, selector, former_quota, draining, namespaces, policies, rows))
         }
         fn all_but_limits(content: &Content) -> Option<impl PartialEq> {

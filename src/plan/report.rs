@@ -44,6 +44,7 @@ pub enum Topic {
     Sharing,
     Department,
     Team,
+    Budget,
     ClusterQueue,
     Topology,
     Flavor,

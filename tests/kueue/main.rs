@@ -14,6 +14,7 @@ mod edits;
 mod flavors;
 mod frameworks;
 mod helm_advice;
+mod history;
 mod notebooks;
 mod organisation;
 mod queues;

@@ -18,10 +18,10 @@ use crate::{
     },
 };
 
-const TEAMS: [&str; 3] = ["vision", "speech", "search"];
+pub const TEAMS: [&str; 3] = ["vision", "speech", "search"];
 
 /// `sharing` with these three teams, in the order of [`TEAMS`], and further settings.
-fn sharing(teams: [Value; 3], more: Value) -> Value {
+pub fn sharing(teams: [Value; 3], more: Value) -> Value {
     let teams = teams
         .into_iter()
         .zip(TEAMS)
@@ -53,7 +53,7 @@ pub async fn cluster_with(settings: Value) -> Cluster {
     cluster
 }
 
-async fn join(cluster: &Cluster, name: &str, team: &str) {
+pub async fn join(cluster: &Cluster, name: &str, team: &str) {
     cluster.apply(&namespace(name).labelled(TEAM, team)).await;
     cluster
         .wait_for(cluster.kind("LocalQueue"), &format!("{name}/default"), |queue| {

@@ -17,7 +17,7 @@ const LAYERS: [&[&str]; 13] = [
     &["kueue"],
     &["api"],
     &["client"],
-    &["store"],
+    &["store", "history"],
     &["cluster"],
     &["quota"],
     &["steering"],

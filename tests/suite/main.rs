@@ -14,6 +14,7 @@ mod cases;
 mod devices;
 mod explain;
 mod faults;
+mod history;
 mod imports;
 mod legacy;
 mod organisation;

@@ -345,6 +345,7 @@ async fn server_side_apply_can_empty_every_block() {
     let plane = ControlPlane::start().await;
     plane.install_steward().await;
     let guarantees = json!([{"resource": GPU, "amount": 1}]);
+    let budgets = json!([{"resource": GPU, "hours": 1, "per": "Day"}]);
     let mut full = stack(json!({
         "frameworks": {"enable": ["Pod"], "disable": ["RayJob"]},
         "dra": {"deviceClassMappings": [gpu_memory_mapping()]},
@@ -355,8 +356,9 @@ async fn server_side_apply_can_empty_every_block() {
             "reclaim": "Any",
             "fairSharing": {"betweenTeams": true},
             "departments": [{"name": "d", "limit": "9%"}],
-            "teams": [{"name": "a", "share": "5%", "guarantees": guarantees}],
+            "teams": [{"name": "a", "share": "5%", "guarantees": guarantees, "budgets": budgets}],
         },
+        "history": {"keepDays": 30},
         "priorities": {"preempt": "Never", "classes": [{"name": "a", "value": 1}]},
         "adminGroups": ["a"],
         "viewerGroups": ["a"],

@@ -11,6 +11,7 @@ use super::{
     objects::{namespace, object},
     operator::Operator,
     process::free_port,
+    records,
     requests::Kind,
     steward,
     wait::eventually,
@@ -31,7 +32,7 @@ impl ControlPlane {
             self.apply(&namespace("queue-steward")).await;
         }
         self.apply_all(&shipped("explainer-rbac.yaml")).await;
-        self.install_crds(&shipped("queue-review.yaml")).await;
+        self.install_crds(&[shipped("queue-review.yaml"), records::crds()].concat()).await;
         self.apply_all(&on_loopback(shipped("explainer-webhooks.yaml"), port, None)).await;
         let nodes = json!({"verb": "list", "resource": "nodes"});
         eventually("the explainer's rights", async || self.allows(EXPLAINER, &nodes).await).await;

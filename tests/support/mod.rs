@@ -13,6 +13,7 @@ pub mod plain_kueue;
 pub mod process;
 pub mod proxy;
 pub mod random;
+pub mod records;
 pub mod requests;
 pub mod rig;
 pub mod steward;

@@ -13,6 +13,16 @@ use super::{
     wait::{eventually, until},
 };
 
+/// The body of a successful answer from a loopback port.
+pub fn http_get(port: u16, path: &str) -> Option<String> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response).ok()?;
+    let (head, body) = response.split_once("\r\n\r\n")?;
+    (head.split(' ').nth(1) == Some("200")).then(|| body.to_owned())
+}
+
 pub struct Operator {
     pub process: Process,
     pub http_port: u16,
@@ -61,14 +71,8 @@ impl Operator {
         operator
     }
 
-    /// The body of a successful answer.
     pub fn get(&self, path: &str) -> Option<String> {
-        let mut stream = TcpStream::connect(("127.0.0.1", self.http_port)).ok()?;
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
-        let mut response = String::new();
-        stream.read_to_string(&mut response).ok()?;
-        let (head, body) = response.split_once("\r\n\r\n")?;
-        (head.split(' ').nth(1) == Some("200")).then(|| body.to_owned())
+        http_get(self.http_port, path)
     }
 
     /// One series, named without `queue_steward_`, such as `writes_total{kind="Kueue"}`.

@@ -78,14 +78,18 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// It has a thread of its own, since a test blocks its runtime while it runs a command.
     pub fn start(plane: &ControlPlane) -> Self {
+        Self::start_as(plane, OPERATOR)
+    }
+
+    /// It has a thread of its own, since a test blocks its runtime while it runs a command.
+    pub fn start_as(plane: &ControlPlane, user: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let kubeconfig = plane.kubeconfig_via(OPERATOR, listener.local_addr().unwrap().port());
+        let kubeconfig = plane.kubeconfig_via(user, listener.local_addr().unwrap().port());
         let rule: Mutex<Rule> = Mutex::new(Box::new(|_| Fault::None));
         let shared = Arc::new(Shared { rule, calls: Mutex::default(), cut: Arc::default() });
-        let (upstream, state) = (plane.kubeconfig(OPERATOR), shared.clone());
+        let (upstream, state) = (plane.kubeconfig(user), shared.clone());
         let [certificate, key] = ["server.crt", "server.key"].map(|name| plane.scratch.path(name));
         let serve = async move {
             let client = connect(Some(&upstream), None).await.unwrap();

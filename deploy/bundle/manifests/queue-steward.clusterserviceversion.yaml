@@ -133,6 +133,11 @@ spec:
       kind: QueueReview
       name: queuereviews.queue-steward.io
       version: v1alpha1
+    - description: What each namespace held on one day, and how long its work waited. The explainer writes it, and `queue-steward report` reads it.
+      displayName: Usage Record
+      kind: UsageRecord
+      name: usagerecords.queue-steward.io
+      version: v1alpha1
   description: |
     Keeps the `Kueue` resource in step with the installed kueue-operator release, the job operators
     beside it, the DRA drivers and the feature gates, and says why each setting is what it is. It
@@ -287,6 +292,13 @@ spec:
           - admissionchecks
           verbs:
           - get
+          - list
+          - watch
+        - apiGroups:
+          - queue-steward.io
+          resources:
+          - usagerecords
+          verbs:
           - list
           - watch
         - apiGroups:
@@ -667,6 +679,16 @@ spec:
           verbs:
           - create
           - patch
+        - apiGroups:
+          - queue-steward.io
+          resources:
+          - usagerecords
+          verbs:
+          - get
+          - list
+          - create
+          - patch
+          - delete
         - apiGroups:
           - admissionregistration.k8s.io
           resources:

@@ -340,6 +340,19 @@ spec:
                         x-kubernetes-validations:
                         - message: a framework cannot be both enabled and disabled
                           rule: '!has(self.enable) || !has(self.disable) || !self.enable.exists(f, f in self.disable)'
+                      history:
+                        description: The record of who held what, which `queue-steward report` reads.
+                        nullable: true
+                        properties:
+                          keepDays:
+                            description: How long records are kept; 400 if not set. With 0 nothing is recorded, and nothing is deleted.
+                            format: int32
+                            maximum: 3660
+                            minimum: 0
+                            nullable: true
+                            type: integer
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       legacyConfig:
                         description: Carry over the settings of an earlier Kueue installation.
                         nullable: true
@@ -477,6 +490,37 @@ spec:
                             description: Each team gets a ClusterQueue of its name. The default queue has what is left.
                             items:
                               properties:
+                                budgets:
+                                  description: Once it has spent one, it borrows no more of that resource until the period ends.
+                                  items:
+                                    properties:
+                                      hours:
+                                        description: Amount times hours, over all flavors, borrowed or not. Memory is in GiB-hours.
+                                        format: int32
+                                        maximum: 2147483647
+                                        minimum: 1
+                                        type: integer
+                                      per:
+                                        description: Day, Week or Month, in UTC. A week begins on Monday.
+                                        enum:
+                                        - Day
+                                        - Week
+                                        - Month
+                                        type: string
+                                      resource:
+                                        description: Such as nvidia.com/gpu.
+                                        maxLength: 253
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                        type: string
+                                    required:
+                                    - hours
+                                    - per
+                                    - resource
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 8
+                                  nullable: true
+                                  type: array
                                 department:
                                   description: The name of one of the departments.
                                   maxLength: 63
@@ -605,7 +649,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: 'managementState is required with these settings: Managed, Unmanaged or Removed'
-                      rule: has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.viewerGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities))
+                      rule: has(self.managementState) || !(has(self.frameworks) || has(self.dra) || has(self.autoCreateQueues) || has(self.minimumQuota) || has(self.adminGroups) || has(self.viewerGroups) || has(self.legacyConfig) || has(self.flavors) || has(self.capacity) || has(self.sharing) || has(self.priorities) || has(self.history))
                   ray:
                     description: 'KubeRay: needs RayJob and RayCluster.'
                     nullable: true
@@ -870,6 +914,45 @@ spec:
                 description: Each team's nominal quota.
                 items:
                   properties:
+                    budgets:
+                      description: What is left of its budgets, while their records can be read.
+                      items:
+                        properties:
+                          hours:
+                            description: The budget.
+                            format: double
+                            type: number
+                          leftHours:
+                            description: Zero once it is spent.
+                            format: double
+                            type: number
+                          per:
+                            description: Day, Week or Month.
+                            type: string
+                          resource:
+                            description: Such as nvidia.com/gpu.
+                            type: string
+                          team:
+                            description: Whose budget it is.
+                            type: string
+                          until:
+                            description: When the period ends.
+                            format: date-time
+                            type: string
+                          usedHours:
+                            description: What the team has held in this period.
+                            format: double
+                            type: number
+                        required:
+                        - hours
+                        - leftHours
+                        - per
+                        - resource
+                        - team
+                        - until
+                        - usedHours
+                        type: object
+                      type: array
                     department:
                       description: The department in whose Cohort its queue is.
                       nullable: true

@@ -83,8 +83,25 @@ PrometheusRule:
       expr: sum by (namespace) (increase(queue_steward_kueue_restarts_total[1h])) > 5
       labels:
         severity: warning
+    - alert: QueueStewardBudgetNearlySpent
+      annotations:
+        description: Once that is spent, the team borrows no more until the period ends.
+        runbook_url: docs/guides/alerts.md#queuestewardbudgetnearlyspent
+        summary: Team {{ $labels.team }} has used {{ $value | humanizePercentage }} of its budget of {{ $labels.resource }}.
+      expr: max by (team, resource, per) (queue_steward_budget_used_ratio) >= 0.8
+      labels:
+        severity: info
   - name: queue-steward-explainer
     rules:
+    - alert: QueueStewardNotRecording
+      annotations:
+        description: It keeps an hour in memory. After that, reports and budgets miss work that has gone.
+        runbook_url: docs/guides/alerts.md#queuestewardnotrecording
+        summary: The explainer cannot write its records.
+      expr: max by (namespace) (queue_steward_explainer_recording_failing) > 0
+      for: 15m
+      labels:
+        severity: warning
     - alert: QueueStewardExplainerNotReady
       annotations:
         description: Jobs still run, but nobody is told why one waits.

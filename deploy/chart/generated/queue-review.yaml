@@ -27,7 +27,7 @@ spec:
             description: What the command prints in spec.format.
             type: string
           spec:
-            description: Exactly one of explain, check and usage.
+            description: Exactly one of explain, check, usage and report.
             properties:
               check:
                 description: Whether a job would start, wait or never run.
@@ -66,15 +66,35 @@ spec:
                 - Text
                 - Csv
                 type: string
+              report:
+                description: What this namespace held, and how long it waited. With no field, in this month so far.
+                properties:
+                  by:
+                    description: What the rows stand for.
+                    enum:
+                    - team
+                    - namespace
+                    - flavor
+                    - day
+                    type: string
+                  from:
+                    description: The first day, such as 2027-01-01.
+                    maxLength: 40
+                    type: string
+                  to:
+                    description: The day after the last.
+                    maxLength: 40
+                    type: string
+                type: object
               usage:
                 description: Who has the quota of this namespace's queues.
                 type: object
             type: object
             x-kubernetes-validations:
-            - message: give exactly one of explain, check and usage
-              rule: '[has(self.explain), has(self.check), has(self.usage)].exists_one(x, x)'
-            - message: only usage has the format Csv
-              rule: '!has(self.format) || self.format != ''Csv'' || has(self.usage)'
+            - message: give exactly one of explain, check, usage and report
+              rule: '[has(self.explain), has(self.check), has(self.usage), has(self.report)].exists_one(x, x)'
+            - message: only usage and report have the format Csv
+              rule: '!has(self.format) || self.format != ''Csv'' || has(self.usage) || has(self.report)'
         required:
         - spec
         type: object

@@ -140,6 +140,13 @@ queue-steward:
     - list
     - watch
   - apiGroups:
+    - queue-steward.io
+    resources:
+    - usagerecords
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - kueue.openshift.io
     resourceNames:
     - cluster
@@ -576,6 +583,16 @@ queue-steward-explainer:
     verbs:
     - create
     - patch
+  - apiGroups:
+    - queue-steward.io
+    resources:
+    - usagerecords
+    verbs:
+    - get
+    - list
+    - create
+    - patch
+    - delete
   clusterForWebhooks:
   - apiGroups:
     - admissionregistration.k8s.io

@@ -24,4 +24,12 @@ metadata:
 spec:
   {{- toYaml $spec | replace "runbook_url: " (print "runbook_url: " $.Values.monitoring.sourceUrl) | nindent 2 }}
 {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "queue-steward.metadata" (list . "queue-steward-dashboard") | nindent 2 }}
+    grafana_dashboard: "1"
+data:
+  queue-steward.json: {{ .Files.Get "generated/dashboard.json" | quote }}
 {{- end }}

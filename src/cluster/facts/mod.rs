@@ -8,6 +8,7 @@ pub(crate) mod ownership;
 pub(crate) mod plain_kueue;
 pub(crate) mod queues;
 pub(crate) mod quota_origins;
+pub(crate) mod usage_record;
 
 use std::collections::BTreeMap;
 

@@ -24,6 +24,10 @@ pub struct QuotaOrigins {
     /// Lending limits as their author wrote them, while they are cut to the quota. By flavor and resource.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) lending_limits: BTreeMap<String, BTreeMap<String, Quantity>>,
+    /// The resources of which a spent budget lets it borrow nothing. Each has the borrowing limits
+    /// that it would have otherwise, by flavor.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) spent: BTreeMap<String, BTreeMap<String, Quantity>>,
     /// The quota for `pods` as its author wrote it, while `minimumQuota` raises it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pods: Option<Quantity>,
@@ -155,6 +159,24 @@ impl QuotaOrigins {
         let remembered = self.lending_limits.get(flavor).and_then(|all| all.get(&quota.name));
         let is_cut = quota.lending_limit == Some(quota.nominal_quota);
         quota.lending_limit.max(remembered.copied().filter(|_| is_cut))
+    }
+
+    pub(crate) fn stop_borrowing(&mut self, flavor: &str, quota: &mut ResourceQuota) {
+        let otherwise = quota.borrowing_limit.replace(Quantity::ZERO);
+        self.spent
+            .entry(quota.name.clone())
+            .or_default()
+            .extend(otherwise.map(|limit| (flavor.to_owned(), limit)));
+    }
+
+    pub(crate) fn borrowing_limit_as_written(
+        &self,
+        flavor: &str,
+        quota: &ResourceQuota,
+    ) -> Option<Quantity> {
+        self.spent
+            .get(&quota.name)
+            .map_or(quota.borrowing_limit, |limits| limits.get(flavor).copied())
     }
 
     pub(crate) fn annotation(&self) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::{rc::Rc, time::SystemTime};
 
 use crate::{
-    api::values::Percent,
+    api::{status::BudgetStatus, values::Percent},
     explain::{
         few::Few,
         forecast::{
@@ -412,6 +412,7 @@ pub enum Note<'a> {
     /// Its part of what others leave idle, from 0 to 1.
     FairShare(QueueName<'a>, f64),
     Guarantee(Boundary<'a>),
+    BudgetSpent(&'a BudgetStatus),
     TimeLeft {
         until: SystemTime,
         seconds: u64,

@@ -94,6 +94,9 @@ pub fn share<'a>(
         used: account.used,
     };
     if account.would_borrow(short.needed) {
+        if let Some(budget) = model.spent_budget(queue.name(), pair.resource) {
+            return finding.note(own).note(Note::BudgetSpent(budget));
+        }
         let own_boundary =
             model.boundary_for(pending, pair).filter(|boundary| boundary.team == queue.name());
         let finding = (finding.note(own).note(Note::MustBorrow))

@@ -2,7 +2,7 @@
 
 use super::{Forecaster, doubt::Doubt};
 use crate::{
-    api::status::QuotaStatus,
+    api::status::{BudgetStatus, QuotaStatus},
     explain::scheduler::{
         admit::Shortfall,
         flavors::PendingWorkload,
@@ -23,6 +23,8 @@ pub struct QuotaAway<'a> {
     pub unavailable: Quantity,
     /// A guarantee that may give the queue more when it begins or ends.
     pub boundary: Option<Boundary<'a>>,
+    /// A budget that keeps the queue from borrowing until its period ends.
+    pub budget: Option<&'a BudgetStatus>,
 }
 
 impl<'a> Forecaster<'a> {
@@ -39,6 +41,16 @@ impl<'a> Forecaster<'a> {
                 self.now,
             )
         })
+    }
+
+    /// Of several, the one that lasts longest.
+    pub fn spent_budget(&self, queue: &str, resource: &str) -> Option<&'a BudgetStatus> {
+        let budgets = self.snapshot.managed_stack()?.status.budgets();
+        budgets
+            .filter(|budget| {
+                budget.team == queue && budget.resource == resource && budget.is_spent()
+            })
+            .max_by_key(|budget| budget.until.0)
     }
 
     /// The next time that a guarantee for this flavor changes for its team, or ends for another team
@@ -73,11 +85,18 @@ impl<'a> Forecaster<'a> {
             let draining = in_old_flavors.max(Quantity::ZERO)
                 + self.held_in_former_queues(pending, shortfall.pair);
             let unavailable = status.map_or(Quantity::ZERO, |status| status.unavailable);
-            let boundary = self
-                .boundary_for(pending, shortfall.pair)
-                .filter(|_| shortfall.needed <= self.quota.total(pending.member, shortfall.pair));
-            (shortfall.needed <= shortfall.maximum + draining + unavailable || boundary.is_some())
-                .then_some(QuotaAway { shortfall, draining, unavailable, boundary })
+            let exists = shortfall.needed <= self.quota.total(pending.member, shortfall.pair);
+            let boundary = self.boundary_for(pending, shortfall.pair).filter(|_| exists);
+            let budget =
+                self.spent_budget(pending.queue.name(), shortfall.pair.resource).filter(|_| exists);
+            let comes_back = shortfall.needed <= shortfall.maximum + draining + unavailable;
+            (comes_back || boundary.is_some() || budget.is_some()).then_some(QuotaAway {
+                shortfall,
+                draining,
+                unavailable,
+                boundary,
+                budget,
+            })
         };
         let mut found = Vec::new();
         for need in &pending.needs {

@@ -1,5 +1,6 @@
 //! The first sentences of a finding: what is wrong, with its numbers.
 
+use super::notes;
 use super::viewer::{Voice, capital, list, names, sentences};
 use crate::text::span;
 use crate::{
@@ -440,7 +441,7 @@ impl Voice<'_> {
     fn quota_away(
         self,
         queue: &str,
-        QuotaAway { shortfall, draining, unavailable, boundary }: QuotaAway<'_>,
+        QuotaAway { shortfall, draining, unavailable, boundary, budget }: QuotaAway<'_>,
     ) -> String {
         let Shortfall { pair: FlavorResource { flavor, resource }, needed, maximum, .. } =
             shortfall;
@@ -456,7 +457,7 @@ impl Voice<'_> {
             .filter(|(amount, _)| amount.is_positive())
             .map(|(amount, why)| format!("Another {amount} {why}."));
         let job = self.subject;
-        sentences([format!("{job} needs {needed} {resource}, and for now queue {queue} has {maximum} in flavor {flavor}.")].into_iter().chain(away).chain(boundary.map(super::notes::boundary)))
+        sentences([format!("{job} needs {needed} {resource}, and for now queue {queue} has {maximum} in flavor {flavor}.")].into_iter().chain(away).chain(boundary.map(notes::boundary)).chain(budget.map(notes::spent_budget)))
     }
 
     fn complaint(self, complaint: Complaint, queue: &str) -> String {

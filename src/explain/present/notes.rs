@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use super::viewer::{Voice, capital, list, names, sentences};
 use crate::{
+    api::status::BudgetStatus,
     explain::{
         diagnose::cause::{Holders, Note, QueueName, Reclaim, Speaker},
         few::Few,
@@ -34,6 +35,16 @@ fn time(time: SystemTime) -> impl std::fmt::Display {
 pub fn boundary(Boundary { at, change, team, guarantee }: Boundary<'_>) -> String {
     let verb = if change == Change::Begins { "begins" } else { "ends" };
     format!("Team {team}'s guarantee of {guarantee} {verb} at {at}.")
+}
+
+pub fn spent_budget(
+    BudgetStatus { team, resource, per, hours, until, .. }: &BudgetStatus,
+) -> String {
+    format!(
+        "Team {team} has spent its budget of {hours} hours of {resource} for this {}, and borrows no more until {}.",
+        per.to_lowercase(),
+        until.0
+    )
 }
 
 impl Voice<'_> {
@@ -74,6 +85,7 @@ impl Voice<'_> {
             DepartmentLimit { department, limit } => format!("That is more than department {department}'s limit of {limit}."),
             DepartmentKeeps { department, amount } => format!("Department {department} lends its {amount} only to its own teams."),
             FairShare(name, part) => format!("Among the queues that want more, the fair share of {} is {:.0}% of what is left idle.", queue(name), part * 100.0),
+            BudgetSpent(budget) => spent_budget(budget),
             Guarantee(next) => boundary(next),
             TimeLeft { until, seconds } => format!("It has {} left: its time limit stops it at {}.", span(seconds), time(until)),
             HeldBy(ref holders) => self.holders(holders),

@@ -4,11 +4,12 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::{finding, usage_json::Json, viewer::Viewer};
 use crate::{
+    api::status::BudgetStatus,
     explain::{
         snapshot::Snapshot,
         usage::{Figure, FlavorRow, OnNodes, QueueRow},
     },
-    k8s::quantity::Quantity,
+    k8s::quantity::{Quantity, is_in_bytes},
     terminal::{Page, Style, Table},
     text::{some_of, span},
 };
@@ -20,8 +21,7 @@ const WARNINGS_SHOWN: usize = 5;
 /// Short enough for a column: `11`, `1.5`, `12.3k`, `80Gi`.
 fn short(resource: &str, figure: Figure) -> String {
     let Some(value) = figure.map(Quantity::as_f64) else { return "?".to_owned() };
-    let is_bytes = ["memory", "storage", "hugepages"].iter().any(|it| resource.contains(it))
-        || value >= f64::from(1 << 28);
+    let is_bytes = is_in_bytes(resource) || value >= f64::from(1 << 28);
     let (base, suffixes) = if is_bytes {
         (1024.0, ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])
     } else if value < 1e5 {
@@ -205,6 +205,20 @@ fn calendar(page: &mut Page, usage: &Json<'_>) {
     }
 }
 
+/// Those with the least left come first.
+fn budgets(page: &mut Page, usage: &Json<'_>) {
+    let (mut table, mut budgets) = (Table::new(BudgetStatus::TITLES), usage.budgets.to_vec());
+    budgets.sort_by(|one, other| {
+        (one.left_hours / one.hours).total_cmp(&(other.left_hours / other.hours))
+    });
+    budgets.iter().take(ROWS_SHOWN / 2).for_each(|budget| table.row(budget.cells()));
+    if !budgets.is_empty() {
+        page.gap();
+        table.write(page);
+        more(page, budgets.len(), ROWS_SHOWN / 2, "json");
+    }
+}
+
 fn queues(page: &mut Page, usage: &Json<'_>) {
     let accelerators = accelerators(usage);
     let by_queue = usage.queues.chunk_by(|one, other| one.queue == other.queue);
@@ -269,6 +283,7 @@ pub fn text(snapshot: &Snapshot, viewer: Viewer<'_>, usage: &Json<'_>, mut page:
     queues(&mut page, usage);
     departments(&mut page, usage);
     calendar(&mut page, usage);
+    budgets(&mut page, usage);
     if let Some(holders) = usage.holders.as_ref().filter(|it| !it.is_empty()) {
         let mut table = Table::new(["HELD BY", "QUEUE", "RESERVED"]);
         for it in holders.iter().take(ROWS_SHOWN) {

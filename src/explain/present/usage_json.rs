@@ -9,7 +9,7 @@ use super::{
     viewer::{Viewer, capital, list, names, sentences},
 };
 use crate::{
-    api::status::GuaranteeChange,
+    api::status::{BudgetStatus, GuaranteeChange},
     explain::{
         few::Few,
         snapshot::Visibility,
@@ -26,6 +26,8 @@ pub struct Json<'u> {
     pub departments: &'u [DepartmentRow<'u>],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub calendar: &'u [GuaranteeChange],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub budgets: &'u [&'u BudgetStatus],
     pub waiting: Vec<Waiting<'u>>,
     /// Only with a namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,6 +81,7 @@ pub fn json<'u>(sight: &'u Visibility, viewer: Viewer<'_>, usage: &'u Usage<'u>)
         queues: &usage.queues,
         departments: &usage.departments,
         calendar: &usage.calendar,
+        budgets: &usage.budgets,
         waiting: waiting.collect(),
         holders: usage.namespace.as_ref().map(|_| usage.holders.iter().map(holder).collect()),
         warnings: usage.warnings.iter().map(|warning| word(viewer, namespace, warning)).collect(),

@@ -28,23 +28,8 @@ impl<'a> Holding<'a> {
     fn as_admitted(workload: &'a Workload) -> Option<Self> {
         let queue = &workload.status.admission.as_ref()?.cluster_queue;
         let mut amounts = Quantities::new();
-        for assignment in workload.assignments() {
-            let pod_set = workload.spec.pod_sets.iter().find(|set| set.name == assignment.name);
-            let admitted = assignment.count.or(pod_set.map(|set| set.count)).unwrap_or(1);
-            let left = pod_set.map_or(admitted, |set| workload.unfinished_pods(set));
-            for (resource, &amount) in &assignment.resource_usage {
-                let Some(flavor) = assignment.flavors.get(resource) else { continue };
-                *amounts.entry(FlavorResource { flavor, resource }).or_default() +=
-                    if left < admitted {
-                        amount.portion(
-                            Quantity::units(left),
-                            Quantity::units(admitted),
-                            Quantity::MILLI,
-                        )
-                    } else {
-                        amount
-                    };
-            }
+        for (flavor, resource, amount) in workload.held() {
+            *amounts.entry(FlavorResource { flavor, resource }).or_default() += amount;
         }
         Some(Self::new(workload, queue, amounts))
     }

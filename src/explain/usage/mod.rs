@@ -19,7 +19,10 @@ use super::{
     wanted::Want,
 };
 use crate::{
-    api::{status::GuaranteeChange, values::Percent},
+    api::{
+        status::{BudgetStatus, GuaranteeChange},
+        values::Percent,
+    },
     k8s::{
         meta::{Amounts, Id, time},
         quantity::Quantity,
@@ -38,6 +41,7 @@ pub struct Usage<'a> {
     pub departments: Vec<DepartmentRow<'a>>,
     /// When the guarantees of these queues' teams begin and end.
     pub calendar: Vec<GuaranteeChange>,
+    pub budgets: Vec<&'a BudgetStatus>,
     pub waiting: Vec<Waiting<'a>>,
     /// Only with a namespace, whose own come first.
     pub holders: Vec<Holder<'a>>,
@@ -173,6 +177,8 @@ impl<'a> Usage<'a> {
         waiting.sort_by_key(|line| Reverse(line.oldest_seconds));
         let mut warnings = warnings::of_quota(&flavors, uncovered);
         warnings.extend(warnings::of_work(model, &names, now));
+        let budgets =
+            model.snapshot.managed_stack().into_iter().flat_map(|stack| stack.status.budgets());
         let holders = namespace.map(|name| holders(model, &names, name)).unwrap_or_default();
         Self {
             namespace: namespace.map(str::to_owned),
@@ -185,6 +191,7 @@ impl<'a> Usage<'a> {
                 .filter(|boundary| names.contains(boundary.team))
                 .map(Boundary::status)
                 .collect(),
+            budgets: budgets.filter(|budget| names.contains(&*budget.team)).collect(),
             waiting,
             holders,
             warnings,

@@ -3,7 +3,7 @@
 //! The writes that it allows are safe together, in any order, whichever of them fail. It needs no
 //! memory of earlier steps, so a restart between any two writes loses nothing.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
@@ -37,6 +37,7 @@ fn differences(desired: &Desired) -> Amounts<'_> {
         *difference = *difference - quota.nominal_quota;
     }
     differences.retain(|(_, resource), amount| *resource != PODS && !amount.is_zero());
+    differences.shrink_to_fit();
     differences
 }
 
@@ -144,7 +145,7 @@ fn part(desired: &Desired, lacking: &Amounts<'_>, shrunk: &BTreeSet<&str>) -> De
     if let Content::ClusterQueue { groups, origins, .. } = &mut part.content {
         origins.draining.extend(shrunk.iter().map(|flavor| (*flavor).to_owned()));
         for flavor in groups.iter_mut().flat_map(|group| &mut group.flavors) {
-            for quota in &mut flavor.resources {
+            for quota in Arc::make_mut(&mut flavor.resources) {
                 if let Some(&amount) = lacking.get(&(flavor.name.as_str(), quota.name.as_str())) {
                     quota.nominal_quota = quota.nominal_quota - amount;
                     origins.cut_lending_limit(&flavor.name, quota);

@@ -140,7 +140,7 @@ impl Planner<'_> {
             marks,
             selector,
             groups,
-            origins,
+            origins: Box::new(origins),
             namespaces,
             policies,
         }

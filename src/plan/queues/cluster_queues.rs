@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Apis,
+    Apis, budgets,
     capacity::Capacity,
     cluster_queue, cohorts, coverage,
     departments::Departments,
@@ -130,6 +130,9 @@ impl<'a> Planner<'a> {
         if quota.waits_for_work() {
             report.polled.insert(question.clone());
         }
+
+        summary.changes_at =
+            summary.changes_at.into_iter().chain(budgets::renewed_at(&quota.budgets)).min();
 
         let mut queues = self.queues(flavors, &quota, report);
         if quota.waits_for_work() || !moves.may_drain.is_empty() {

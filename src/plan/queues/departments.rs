@@ -85,9 +85,9 @@ impl<'a> Departments<'a> {
     pub fn cohort_of<'s>(&'s self, member: &'s Member<'_>) -> &'s Name {
         let chosen = member.queue().filter(|queue| {
             let cohort = &queue.policies.cohort;
-            !cohort.value.is_empty()
-                && !cohort.owner.is_us(queue.claim.adoption)
-                && !(member.handed_over && queue.claim.ours)
+            let is_ours = cohort.owner.is_us(queue.claim.adoption)
+                || (member.handed_over && queue.claim.ours);
+            !cohort.value.is_empty() && !is_ours
         });
         chosen.map_or_else(|| self.wanted_for(member), |queue| &queue.policies.cohort.value)
     }

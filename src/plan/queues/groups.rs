@@ -54,12 +54,13 @@ impl<'a> Queue<'a> {
     fn new(id: MemberId, member: &Member<'a>, in_cohort: bool) -> Self {
         let live = member.queue();
         let from_sharing = live.and_then(|queue| queue.origins.team).unwrap_or_default();
-        let is_written = |quota: &ResourceQuota| {
-            (quota.borrowing_limit.is_some() && !from_sharing.borrowing)
-                || (quota.lending_limit.is_some() && !from_sharing.lending)
-        };
-        let has_written_limits =
-            live.is_some_and(|queue| quotas(&queue.groups).any(|(_, quota)| is_written(quota)));
+        let has_written_limits = live.is_some_and(|queue| {
+            quotas(&queue.groups).any(|(flavor, quota)| {
+                (!from_sharing.borrowing
+                    && queue.origins.borrowing_limit_as_written(flavor, quota).is_some())
+                    || (!from_sharing.lending && quota.lending_limit.is_some())
+            })
+        });
         // Limits that someone wrote are dropped only together with a cohort.
         let had_no_cohort = live.is_some_and(|queue| queue.policies.cohort.value.is_empty());
         let takes_limits = in_cohort || (has_written_limits && had_no_cohort);
@@ -98,15 +99,16 @@ impl Groups<'_> {
         covered.sort_by_key(|name| basics_first(name));
         let retired = self.retired.iter().filter(|(_, of)| **of == group.of).map(|(name, _)| name);
         let mut flavors: Vec<_> = (group.flavors.iter().map(|flavor| &flavor.name).chain(retired))
-            .map(|name| FlavorQuota {
-                name: name.clone(),
-                resources: Vec::with_capacity(covered.len()),
-            })
+            .map(|name| (name, Vec::with_capacity(covered.len())))
             .collect();
         for &resource in &covered {
             let rows = self.quota.capacity.rows_of(resource);
             let written = self.written_limits(queue, group, resource);
-            for (position, flavor) in flavors.iter_mut().enumerate() {
+            let is_spent = queue.takes_limits
+                && self.quota.budgets[queue.id]
+                    .iter()
+                    .any(|budget| budget.resource == resource && budget.is_spent());
+            for (position, (flavor, quotas)) in flavors.iter_mut().enumerate() {
                 // Retired flavors come last. Neither they nor `pods` have a row.
                 let (row, is_retired) =
                     (rows.get(position).copied(), position >= group.flavors.len());
@@ -123,13 +125,18 @@ impl Groups<'_> {
                     borrowing_limit: limits.borrowing,
                     lending_limit: limits.lending,
                 };
-                origins.cut_lending_limit(&flavor.name, &mut quota);
-                flavor.resources.push(quota);
+                origins.cut_lending_limit(flavor, &mut quota);
+                if is_spent {
+                    origins.stop_borrowing(flavor, &mut quota);
+                }
+                quotas.push(quota);
             }
         }
         ResourceGroup {
             covered_resources: covered.into_iter().map(str::to_owned).collect(),
-            flavors,
+            flavors: (flavors.into_iter())
+                .map(|(name, quotas)| FlavorQuota { name: name.clone(), resources: quotas.into() })
+                .collect(),
         }
     }
 
@@ -228,12 +235,19 @@ impl<'a> LiveQuota<'a> {
     fn all(queue: &'a ClusterQueue, resource: &str, stays: impl Fn(&str) -> bool) -> Vec<Self> {
         let counted = quotas(&queue.groups).filter(|(flavor, quota)| {
             let is_retired = quota.nominal_quota.is_zero()
-                && quota.borrowing_limit.or(quota.lending_limit).is_none();
+                && queue
+                    .origins
+                    .borrowing_limit_as_written(flavor, quota)
+                    .or(quota.lending_limit)
+                    .is_none();
             quota.name == resource && (stays(flavor) || !is_retired)
         });
         let live = counted.map(|(flavor, quota)| {
             let lending = queue.origins.lending_limit_as_written(flavor, quota);
-            let limits = Limits { borrowing: quota.borrowing_limit, lending };
+            let limits = Limits {
+                borrowing: queue.origins.borrowing_limit_as_written(flavor, quota),
+                lending,
+            };
             Self { flavor, nominal: quota.nominal_quota, limits }
         });
         live.collect()

@@ -1,6 +1,7 @@
 //! The flavors, Cohorts, ClusterQueues, LocalQueues and priority classes of `autoCreateQueues`.
 
 mod autoscaling;
+mod budgets;
 mod capacity;
 mod cluster_queue;
 mod cluster_queues;

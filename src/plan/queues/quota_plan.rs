@@ -1,6 +1,7 @@
 //! What each ClusterQueue gets: its share of the capacity, adjusted for the work that runs.
 
 use super::{
+    budgets::{self, Budgets},
     capacity::{Capacity, RowId},
     departments::Departments,
     draining::{Draining, Drains},
@@ -26,6 +27,7 @@ pub struct QuotaPlan<'a> {
     pub nominal: NominalQuota,
     pub drains: Drains,
     pub pause: Pause,
+    pub budgets: Budgets,
 }
 
 impl QuotaPlan<'_> {
@@ -66,6 +68,7 @@ impl<'a> Planner<'a> {
             holdings,
         };
         let pause = pauses.plan(moves.is_due || members.have_older_shares(), report);
-        QuotaPlan { capacity, shares, nominal, drains, pause }
+        let budgets = budgets::count(context, members, &capacity, report);
+        QuotaPlan { capacity, shares, nominal, drains, pause, budgets }
     }
 }

@@ -137,10 +137,12 @@ pub fn teams(
         let total = |resource| {
             quota.capacity.rows_of(resource).iter().map(|&row| quota.nominal[row][member]).sum()
         };
+        let budgets = quota.budgets[member].clone();
         let quota = shown.iter().map(|&resource| (resource.to_owned(), total(resource))).collect();
         TeamStatus {
             name: team.name.clone(),
             namespaces: 0,
+            budgets,
             quota,
             department: departments.of(&members.ours[member]).map(ToString::to_string),
             fair_share: has_weights.then_some(team.share),

@@ -24,15 +24,17 @@ impl Endpoint {
     }
 }
 
-/// With only their stored version, no descriptions and no schema for a Workload's pod template.
+/// With only the version in use, no descriptions and no schema for a Workload's pod template.
 /// Kueue rewrites its CRDs several times at each start, and those parts cost most of that time.
 pub fn crds(kueue: &Supplied, endpoint: &Endpoint) -> Vec<Value> {
     let mut crds = read_objects(&kueue.manifests.join("crd/bases"));
     for crd in &mut crds {
-        crd["spec"]["versions"]
-            .as_array_mut()
-            .unwrap()
-            .retain(|version| version["storage"] == true);
+        let versions = crd["spec"]["versions"].as_array_mut().unwrap();
+        // Kueue 0.15 stores v1beta1, and reads and writes v1beta2.
+        versions
+            .sort_by_key(|version| (version["name"] != kueue.api(), version["storage"] != true));
+        versions.truncate(1);
+        versions[0]["storage"] = true.into();
         drop_descriptions(crd);
         if let Some(template) = crd.pointer_mut(POD_TEMPLATE) {
             *template = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});

@@ -23,4 +23,4 @@ mod queues;
 mod quota;
 mod teams;
 mod unmet;
-mod world;
+pub mod world;

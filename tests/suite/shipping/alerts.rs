@@ -23,7 +23,7 @@ pub fn assert_fit(group: &str, metrics: &str, page_name: &str) {
     alerts
         .iter()
         .filter(|alert| alert["alert"] != "QueueStewardDown")
-        .for_each(|alert| assert_selects(alert, metrics));
+        .for_each(|alert| assert_selects(&text(&alert["expr"]), metrics));
     let exposed = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
     let exposed =
         exposed.map(
@@ -40,12 +40,32 @@ pub fn assert_fit(group: &str, metrics: &str, page_name: &str) {
     assert_eq!(rows.map(str::to_owned).collect::<BTreeSet<_>>(), shipped.collect());
 }
 
-fn assert_selects(alert: &Value, metrics: &str) {
+/// The dashboard reads only documented metrics, and its counters are among the explainer's `metrics`.
+pub fn assert_dashboard_reads(metrics: &str) {
+    let dashboard: Value =
+        serde_json::from_str(include_str!("../../../deploy/monitoring/dashboard.json")).unwrap();
+    let manual = page("explainer.md") + &page("metrics.md");
+    let name = Regex::new(r"queue_steward_\w+").unwrap();
+    let targets = items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"]));
+    let expressions = Vec::from_iter(
+        targets.map(|target| text(&target["expr"]).replace("$resource", "nvidia.com/gpu")),
+    );
+    assert!(!expressions.is_empty());
+    for expression in expressions {
+        for name in name.find_iter(&expression).map(|name| name.as_str()) {
+            assert!(manual.contains(&format!("| `{name}`")), "{name}");
+            if name.ends_with("_total") {
+                assert_selects(&expression, metrics);
+            }
+        }
+    }
+}
+
+fn assert_selects(expression: &str, metrics: &str) {
     let selector = Regex::new(r"(queue_steward_\w+)(\{[^}]*\})?").unwrap();
     let matcher = Regex::new(r#"(\w+)=~?"([^"]*)""#).unwrap();
-    let expression = text(&alert["expr"]);
-    assert!(selector.is_match(&expression), "{expression} reads nothing of ours");
-    for selected in selector.captures_iter(&expression) {
+    assert!(selector.is_match(expression), "{expression} reads nothing of ours");
+    for selected in selector.captures_iter(expression) {
         let named = |line: &&str| line.split(['{', ' ']).next() == Some(&selected[1]);
         let series: String = metrics.lines().filter(named).collect();
         assert!(!series.is_empty(), "no {} in\n{metrics}", &selected[1]);

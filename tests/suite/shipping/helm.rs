@@ -15,6 +15,7 @@ use crate::support::{
     operator::Operator,
     plain_kueue::USUAL_FRAMEWORKS,
     process::{Scratch, free_port},
+    records::{MadeUp, USAGE_RECORD},
     rig::{items, quota, text},
 };
 
@@ -124,7 +125,8 @@ fn in_any_namespace_the_chart_is_the_base() {
 }
 
 #[tokio::test]
-async fn the_chart_installs_upgrades_and_uninstalls_and_the_queues_and_the_stack_stay() {
+async fn the_chart_installs_upgrades_and_uninstalls_and_the_queues_the_stack_and_the_records_stay()
+{
     let plane = ControlPlane::start().await;
     plane.install_plain_kueue("batch/batch-kueue", USUAL_FRAMEWORKS).await;
     plane
@@ -161,6 +163,7 @@ async fn the_chart_installs_upgrades_and_uninstalls_and_the_queues_and_the_stack
     assert_eq!(operator.process.log().matches("validatingwebhookconfigurations").count(), 1);
 
     operator.process.terminate().await;
+    plane.apply(&MadeUp::on("2026-03-01").object()).await;
     run("uninstall steward");
     for (kind, name) in [
         (webhook, "queue-steward"),
@@ -171,6 +174,7 @@ async fn the_chart_installs_upgrades_and_uninstalls_and_the_queues_and_the_stack
     }
     for (kind, name) in [
         (STACK, "default"),
+        (USAGE_RECORD, "2026-03-01"),
         (CLUSTER_QUEUE, "default"),
         (FLAVOR, "default-flavor"),
         (LOCAL_QUEUE, "team/default"),

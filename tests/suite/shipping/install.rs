@@ -11,6 +11,7 @@ use crate::support::{
     objects::object,
     operator::Operator,
     process::{Process, free_port},
+    records,
     rig::{find, items, text},
     steward,
     wait::eventually,
@@ -144,11 +145,13 @@ async fn the_base_installs_and_its_operator_exposes_what_the_alerts_read() {
 
     plane.install_olm().await;
     plane.install_kueue_operator(4).await;
-    plane.install_crds(&fleet::kueue_crds("v1beta2")).await;
+    plane.install_crds(&[fleet::kueue_crds("v1beta2"), records::crds()].concat()).await;
     plane.apply(&fleet::node("a", "", 0)).await;
     let operator = start_as_deployed(&plane).await;
-    // A metric is exposed only once it has a series, which takes quota and a team.
+    // A metric is exposed only once it has a series, which takes quota and a team with a budget.
     let mut settings = json!({"sharing": fleet::sharing(&[("vision", "50%")])});
+    settings["sharing"]["teams"][0]["budgets"] =
+        json!([{"resource": "cpu", "hours": 1, "per": "Day"}]);
     plane.apply(&fleet::stack(settings.clone())).await;
     plane.wait_for_condition("Ready", "True/InStep").await;
     settings["managementState"] = "Unmanaged".into();

@@ -129,7 +129,7 @@ fn config_maps_roles_and_bindings_are_reached_only_by_name() {
 }
 
 #[test]
-fn only_local_queues_priority_classes_and_the_explainers_own_webhook_can_be_deleted() {
+fn only_local_queues_priority_classes_records_and_the_explainers_own_webhook_can_be_deleted() {
     let deletes =
         rights_in(whole_base()).into_iter().filter(|right| right.verb.starts_with("delete"));
 
@@ -140,13 +140,14 @@ fn only_local_queues_priority_classes_and_the_explainers_own_webhook_can_be_dele
         [
             "delete mutatingwebhookconfigurations",
             "delete localqueues",
-            "delete workloadpriorityclasses"
+            "delete workloadpriorityclasses",
+            "delete usagerecords"
         ]
     );
 }
 
 #[test]
-fn the_explainer_writes_only_events_its_lease_its_certificate_and_its_webhooks() {
+fn the_explainer_writes_only_events_records_its_lease_its_certificate_and_its_webhooks() {
     let own = Vec::from_iter(
         programs()[1].iter().filter(|object| !super::olm::is_for_users(object)).cloned(),
     );
@@ -157,7 +158,7 @@ fn the_explainer_writes_only_events_its_lease_its_certificate_and_its_webhooks()
     let written: BTreeSet<_> =
         writes.filter(|right| !right.is_for_webhooks()).map(|right| right.resource).collect();
 
-    assert_eq!(Vec::from_iter(written), ["events", "leases"]);
+    assert_eq!(Vec::from_iter(written), ["events", "leases", "usagerecords"]);
 }
 
 #[test]

@@ -31,6 +31,11 @@ properties:
     group: queue-steward.io
     kind: QueueReview
     version: v1alpha1
+- type: olm.gvk
+  value:
+    group: queue-steward.io
+    kind: UsageRecord
+    version: v1alpha1
 - type: olm.csv.metadata
   value:
     annotations:
@@ -161,6 +166,11 @@ properties:
         displayName: Queue Review
         kind: QueueReview
         name: queuereviews.queue-steward.io
+        version: v1alpha1
+      - description: What each namespace held on one day, and how long its work waited. The explainer writes it, and `queue-steward report` reads it.
+        displayName: Usage Record
+        kind: UsageRecord
+        name: usagerecords.queue-steward.io
         version: v1alpha1
     description: |
       Keeps the `Kueue` resource in step with the installed kueue-operator release, the job operators

@@ -18,7 +18,7 @@ type Gpus = Vec<i64>;
 fn content(gpus: &[i64]) -> Content {
     let flavor = |(index, count): (usize, &i64)| {
         let (name, nominal_quota) = ("gpu".to_owned(), Quantity::units(*count));
-        let resources = vec![ResourceQuota { name, nominal_quota, ..Default::default() }];
+        let resources = [ResourceQuota { name, nominal_quota, ..Default::default() }].into();
         FlavorQuota { name: format!("f{index}"), resources }
     };
     let flavors = gpus.iter().enumerate().map(flavor).collect();

@@ -28,7 +28,7 @@ async fn cluster_of(world: &mut World) -> (ControlPlane, u16) {
 }
 
 /// No controller aggregates the shipped role here, so it is bound by itself.
-async fn let_user_ask(plane: &ControlPlane, namespace: &str) {
+pub async fn let_user_ask(plane: &ControlPlane, namespace: &str) {
     let group = "rbac.authorization.k8s.io";
     let binding = json!({
         "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "queue-steward-explainer-user"},
