@@ -62,9 +62,11 @@ pub async fn run(client: &Client, options: &Options, metrics: &Arc<Metrics>) -> 
     };
     loop {
         let alarm = operator.step(&shared);
-        let Operator { questions, writes, publisher, stale, next_plan, earliest_plan, .. } =
-            &mut operator;
+        let Operator {
+            watches, questions, writes, publisher, stale, next_plan, earliest_plan, ..
+        } = &mut operator;
         tokio::select! {
+            never = watches.supervise() => never,
             () = shared.changed() => {}
             () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
             done = writes.next_done() => {

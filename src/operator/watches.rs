@@ -71,13 +71,18 @@ impl Watches {
         Self { client, shared, metrics, running: BTreeMap::new(), tasks: JoinSet::new() }
     }
 
-    /// Starts and stops watches. False while any is still listing, when a plan would be premature.
-    pub fn align(&mut self, cluster: &mut Cluster) -> bool {
-        while let Some(ended) = self.tasks.try_join_next() {
+    /// Passes on a watch's panic. Its table could otherwise be syncing for ever, while we keep the Lease.
+    pub async fn supervise(&mut self) -> ! {
+        while let Some(ended) = self.tasks.join_next().await {
             if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
                 std::panic::resume_unwind(panic);
             }
         }
+        std::future::pending().await
+    }
+
+    /// Starts and stops watches. False while any is still listing, when a plan would be premature.
+    pub fn align(&mut self, cluster: &mut Cluster) -> bool {
         for &source in Source::ALL {
             if source != Source::Crds && *cluster.table(Source::Crds).health() == Health::Syncing {
                 return false;

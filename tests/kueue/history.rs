@@ -36,7 +36,7 @@ use crate::{
     },
 };
 
-const STEPS: u64 = 75;
+const STEPS: u64 = 120;
 const SECONDS_A_STEP: u64 = 4;
 /// The GPUs of each team's share.
 const QUOTA: u64 = 8;
@@ -107,9 +107,11 @@ async fn act(cluster: &Cluster, step: u64, random: &mut Rng) {
         pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
     });
     running.sort_by_key(owner);
-    match (random.u32(0..10), random.choice(&running)) {
-        (0..2, Some(pod)) => cluster.delete(JOB, &owner(pod)).await,
-        (2..6, Some(pod)) => kubelet::set_phase(cluster, pod, "Succeeded").await,
+    // Nothing ends while the cluster is less than busy.
+    let chosen = random.choice(&running).filter(|_| running.len() > 8);
+    match (random.u32(0..10), chosen) {
+        (0, Some(pod)) => cluster.delete(JOB, &owner(pod)).await,
+        (1..6, Some(pod)) => kubelet::set_phase(cluster, pod, "Succeeded").await,
         _ => {
             let namespace = random.choice(["vision", "speech", "search", "moving"]).unwrap();
             let resources = json!({"cpu": 1, GPU: random.choice([1, 2, 4])});

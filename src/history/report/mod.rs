@@ -11,6 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
 pub use self::{csv::csv, html::html, text::text};
+use super::period::{DAY, date, seconds};
 use crate::api::{review::By, status::BudgetStatus};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -125,13 +126,18 @@ impl HardwareRow {
 }
 
 impl Report {
-    /// Those that text and HTML show: the accelerators that there were, or else cpu.
+    /// Those that text and HTML show: the accelerators that there were, the most used first, or else cpu.
     fn main_resources(&self) -> Vec<&str> {
         let had = |name: &&str| {
             self.hardware.iter().any(|row| row.resource == *name)
                 || self.usage.iter().any(|row| row.resource == *name)
         };
-        let accelerators = Vec::from_iter(self.accelerators.iter().map(String::as_str).filter(had));
+        let held = |name: &str| {
+            self.usage.iter().filter(|row| row.resource == name).map(|row| row.hours).sum::<f64>()
+        };
+        let mut accelerators =
+            Vec::from_iter(self.accelerators.iter().map(String::as_str).filter(had));
+        accelerators.sort_by(|one, other| held(other).total_cmp(&held(one)));
         if accelerators.is_empty() { vec!["cpu"] } else { accelerators }
     }
 
@@ -144,8 +150,11 @@ impl Report {
     }
 
     fn period(&self) -> String {
-        let [from, to] = [&self.from, &self.to].map(|time| time.0.strftime("%Y-%m-%d %H:%M"));
-        format!("{from} to {to} UTC")
+        let (from, to) = (date(seconds(self.from.0)), seconds(self.to.0));
+        match to % DAY {
+            0 => format!("{from} through {}, in UTC", date(to.saturating_sub(1))),
+            _ => format!("{from} to {} UTC", self.to.0.strftime("%Y-%m-%d %H:%M")),
+        }
     }
 
     /// What the figures cover, and what they leave out.
