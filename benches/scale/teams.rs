@@ -73,6 +73,7 @@ pub async fn measure(size: Size, results: &mut Results) {
         results,
     );
     change_of_team(site, results).await;
+    add_memory(site, "Teams: peak resident memory", &operator, site.target(64.0), results);
 
     let writes = writes_through(site, &operator, burst(site, FIXED, count + 1, MINUTE)).await;
     let figure = Figure {
@@ -103,7 +104,13 @@ pub async fn measure(size: Size, results: &mut Results) {
         detail: format!("{writes} writes for {NEW_NODES} nodes"),
     };
     results.add(site.size, figure);
-    add_memory(site, "Teams: peak resident memory", &operator, site.target(64.0), results);
+    add_memory(
+        site,
+        "Teams: the same, with a tenth more nodes",
+        &operator,
+        site.target(64.0),
+        results,
+    );
     operator.process.terminate().await;
 
     samples.sort_by_key(|it| it.took);

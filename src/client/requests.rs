@@ -160,6 +160,8 @@ pub struct Collection {
     pub metadata_only: bool,
     /// Objects in one response. With their size, this bounds memory.
     pub page_size: u32,
+    /// Lists come whole from the server's cache, which may be a moment behind.
+    pub from_cache: bool,
 }
 
 impl Collection {
@@ -172,6 +174,7 @@ impl Collection {
             fields: None,
             metadata_only: false,
             page_size: 250,
+            from_cache: false,
         }
     }
 
@@ -232,7 +235,11 @@ impl Collection {
         client: &Client,
         mut visit: impl FnMut(&RawValue) -> serde_json::Result<()>,
     ) -> Result<String, CallError> {
-        let mut params = ListParams::default().limit(self.page_size);
+        let mut params = if self.from_cache {
+            ListParams::default().match_any()
+        } else {
+            ListParams::default().limit(self.page_size)
+        };
         params.label_selector = self.labels.clone();
         params.field_selector = self.fields.clone();
         loop {

@@ -1,7 +1,7 @@
 //! A `UsageRecord`, and its stored format. Its CRD is `deploy/base/usage-record.yaml`.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     io::{self, Read, Write},
 };
 
@@ -66,8 +66,8 @@ type WaitsRow = (NameId, NameId, NameId, u64, Vec<(u64, u64)>);
 #[derive(Serialize, Deserialize)]
 struct Data {
     held: Vec<HeldRow>,
-    /// Queue, flavor, resource; quota.
-    quota: Vec<(NameId, NameId, NameId, Consumption)>,
+    /// Flavor, resource; the queues, and the quota of each. The same queues again compress to nothing.
+    quota: Vec<(NameId, NameId, Vec<NameId>, Vec<Consumption>)>,
     /// Flavor, resource; hardware, used.
     hardware: Vec<(NameId, NameId, Consumption, Consumption)>,
     waits: Vec<WaitsRow>,
@@ -160,6 +160,10 @@ impl Record {
 impl Data {
     fn of(figures: &Figures) -> Self {
         let Figures { held, quota, hardware, waits, accelerators } = figures;
+        let mut by_flavor = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for ((queue, of), sum) in quota {
+            by_flavor.entry(of).or_default().extend([(queue, *sum)]);
+        }
         let mut names = IndexSet::new();
         let mut id = |name: &Name| names.insert_full(name.clone()).0;
         Self {
@@ -168,9 +172,16 @@ impl Data {
                 .iter()
                 .map(|(of, sums)| (id(&of.flavor), id(&of.resource), sums.all, sums.used))
                 .collect(),
-            quota: quota
-                .iter()
-                .map(|((queue, of), sum)| (id(queue), id(&of.flavor), id(&of.resource), *sum))
+            quota: by_flavor
+                .into_iter()
+                .map(|(of, (queues, sums))| {
+                    (
+                        id(&of.flavor),
+                        id(&of.resource),
+                        queues.into_iter().map(&mut id).collect(),
+                        sums,
+                    )
+                })
                 .collect(),
             held: (held.iter())
                 .map(|((owner, of), held)| {
@@ -218,8 +229,9 @@ impl Data {
                 })
                 .collect::<Option<_>>()?,
             quota: (quota.into_iter())
-                .map(|(queue, flavor, resource, sum)| {
-                    Some(((name(queue)?, of(flavor, resource)?), sum))
+                .flat_map(|(flavor, resource, queues, sums)| {
+                    let rows = queues.into_iter().zip(sums);
+                    rows.map(move |(queue, sum)| Some(((name(queue)?, of(flavor, resource)?), sum)))
                 })
                 .collect::<Option<_>>()?,
             hardware: (hardware.into_iter())

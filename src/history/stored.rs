@@ -30,7 +30,8 @@ fn records() -> Collection {
 /// The name of each record with its day, the earliest first.
 pub async fn names(client: &Client) -> Result<Vec<(String, Period)>, CallError> {
     let mut names = Vec::new();
-    let all = records().metadata_only().in_pages_of(100);
+    // Otherwise the server may read every record from etcd, only to give their names.
+    let all = Collection { from_cache: true, ..records().metadata_only() };
     all.list(client, |object| {
         let name = Key::of(object)?.name;
         names.extend(day_of(&name).map(|day| (name, day)));

@@ -225,6 +225,18 @@ mod tests {
         cluster.table(watch.source).health().clone()
     }
 
+    #[tokio::test]
+    #[should_panic(expected = "in a watch")]
+    async fn a_watchs_panic_is_passed_on_though_another_was_stopped_first() {
+        let client =
+            Client::try_from(kube::Config::new("https://127.0.0.1:1".parse().unwrap())).unwrap();
+        let mut watches = Watches::new(client, Arc::default(), Arc::default());
+        watches.tasks.spawn(std::future::pending()).abort();
+        watches.tasks.spawn(async { panic!("in a watch") });
+
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(5), watches.supervise()).await;
+    }
+
     #[test]
     fn an_outage_does_not_use_up_the_doubt_that_dra_has_gone() {
         let mut watch = Watch::new(Source::DeviceClasses, Arc::default(), Arc::default());

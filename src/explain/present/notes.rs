@@ -41,7 +41,7 @@ pub fn spent_budget(
     BudgetStatus { team, resource, per, hours, until, .. }: &BudgetStatus,
 ) -> String {
     format!(
-        "Team {team} has spent its budget of {hours} hours of {resource} for this {}, and borrows no more until {}.",
+        "Team {team} has spent its {hours}-hour budget of {resource} for this {}, and borrows no more until {}.",
         per.to_lowercase(),
         until.0
     )

@@ -105,7 +105,7 @@ fn verdict(context: &Context<'_>, budgets: &[BudgetStatus], capacity: &Capacity<
     if let Some(BudgetStatus { team, resource, hours, until, per, .. }) = spent {
         return Verdict::fallback(why!(
             BudgetSpent,
-            "team {team} has spent its {hours} hours of {resource} for this {}. It keeps its share, and borrows no more until {}",
+            "team {team} has spent its {hours}-hour budget of {resource} for this {}. It keeps its share, and borrows no more until {}",
             per.to_lowercase(),
             until.0
         ));
