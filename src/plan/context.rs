@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     api::stack::{Components, KueueComponent, ManagementState},
+    api::status::Reason,
     cluster::Cluster,
     quota::inventory::Inventory,
 };
@@ -26,7 +27,13 @@ impl Context<'_> {
 
     /// A preview cannot tell, and goes by the operator's last decision on this subject.
     pub fn serves_webhooks(&self, topic: Topic, name: &str) -> bool {
-        let stored = || self.cluster.stack()?.status.objection(&subject(topic, name));
+        let stored = || {
+            self.cluster
+                .stack()?
+                .status
+                .objection(&subject(topic, name))
+                .filter(|it| it.reason == Reason::WebhooksOff.to_string())
+        };
         self.cluster
             .operator
             .map_or_else(|| stored().is_none(), |operator| operator.serves_webhooks)

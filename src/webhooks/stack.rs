@@ -72,6 +72,7 @@ impl TryFrom<Box<RawValue>> for Stack {
 impl Stack {
     pub fn limits_run_time(&self) -> bool {
         self.local_queue.is_some()
+            && !self.objections.contains("sharing/maxRunTime")
             && (self.max_run_time.is_some() || self.teams.values().any(Option::is_some))
     }
 

@@ -15,6 +15,7 @@ use crate::{
         objects::{JOB, namespace},
         rig::quota,
         steward,
+        wait::eventually,
     },
 };
 
@@ -85,7 +86,7 @@ pub async fn settles_at(cluster: &Cluster, expected: [u32; 3]) -> Snapshot {
 async fn is_withheld(cluster: &Cluster, subject: &str, plain: &str, operator: u32) -> bool {
     let first = Release::parse(plain).unwrap();
     let (is_older, version) = match cluster.supplied.plain {
-        Some(version) => (version < first, format!("Kueue {}", plain.trim_end_matches(".0"))),
+        Some(version) => (version < first, plain.trim_end_matches(".0").to_owned()),
         None => {
             (cluster.supplied.operator_minor < operator, format!("kueue-operator 1.{operator}"))
         }
@@ -236,6 +237,13 @@ async fn a_dated_guarantee_is_reclaimed_when_it_begins_and_lent_when_it_ends() {
 #[ignore = "needs Kueue"]
 async fn a_job_is_stopped_at_its_limit_and_a_notebook_is_not() {
     let cluster = cluster_with(quarters(json!({"maxRunTime": "15s"}))).await;
+    let first = if cluster.supplied.minor == 12 { "0.12.6" } else { "0.13.1" };
+    if is_withheld(&cluster, "sharing/maxRunTime", first, 2).await {
+        let job = gpu_job("vision/train", 8);
+        let has_no_limit =
+            async || !cluster.dry_run(&job).await.object.to_string().contains("max-exec-time");
+        return eventually("jobs to get no limit", has_no_limit).await;
+    }
     // A Notebook is queued through its StatefulSet.
     cluster
         .submit(&stateful_set("vision/notebook", json!({"cpu": 1, GPU: 1})).in_queue("default"))

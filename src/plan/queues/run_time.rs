@@ -1,8 +1,12 @@
 //! The decision about `maxRunTime`, which a webhook carries out.
 
-use crate::plan::{
-    context::Context,
-    report::{Report, Topic, Verdict, why},
+use crate::{
+    kueue::capabilities::Feature,
+    plan::{
+        capabilities::Support,
+        context::Context,
+        report::{Report, Topic, Verdict, why},
+    },
 };
 
 const SUBJECT: &str = "maxRunTime";
@@ -14,7 +18,11 @@ pub fn report(context: &Context<'_>, report: &mut Report) {
     {
         return;
     }
-    let verdict = if context.serves_webhooks(Topic::Sharing, SUBJECT) {
+    let support = context.capabilities.feature(SUBJECT, Feature::FREES_QUOTA_AT_TIME_LIMIT);
+    let verdict = if let Support::No(mut why) = support {
+        why.message += ". Before that, a job that is stopped at its limit can keep its quota";
+        Verdict::withheld(why)
+    } else if context.serves_webhooks(Topic::Sharing, SUBJECT) {
         Verdict::enabled(why!(Requested, "each new job is given its queue's time limit"))
     } else {
         Verdict::withheld(why!(

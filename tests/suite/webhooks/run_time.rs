@@ -7,13 +7,14 @@ use queue_steward::{
 use serde_json::{Value, json};
 
 use super::{QUEUE, Replica, labelled, labels};
+use crate::planner::world::world;
 use crate::support::{
     control_plane::ControlPlane,
     crds,
     fleet::{self, POD},
     notebooks::{CertificateDirectory, notebook_crd, webhook_configurations},
     objects::{self, JOB, LOCAL_QUEUE, object, pod_template, running_job},
-    rig::{find, items, text},
+    rig::{find, items, text, verdict},
     wait::until,
 };
 
@@ -108,5 +109,14 @@ fn both_webhooks_have_a_rule_for_every_framework_but_the_services() {
                 .any(|rule| items(&rule["resources"]).contains(&row.plural.into()));
             assert_eq!(is_covered, !services.contains(&row.name), "{name}: {}", row.name);
         }
+    }
+}
+
+#[test]
+fn a_time_limit_is_withheld_from_a_kueue_that_may_not_free_the_quota() {
+    for (minor, expected) in [(1, "Withheld/VersionTooOld"), (2, "Enabled/Requested")] {
+        let report = world(minor).sharing(json!({"maxRunTime": "1h"})).report();
+
+        assert_eq!(verdict(&report, "sharing/maxRunTime"), expected);
     }
 }
