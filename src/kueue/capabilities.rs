@@ -76,7 +76,7 @@ impl Feature {
     pub(crate) const ADMISSION_FAIR_SHARING: Self =
         Self::behind(&[gate("AdmissionFairSharing", 15, Some(15))]);
     /// Earlier, Kueue can rewrite a Workload at its time limit without end, and never free its quota.
-    pub(crate) const FREES_QUOTA_AT_TIME_LIMIT: Self = Self::since_patch(13, 1).and_in(12, 6);
+    pub(crate) const FREES_QUOTA_AT_TIME_LIMIT: Self = Self::since_patch(13, 2).and_in(12, 7);
     /// The kind Cohort, in the API version of the queues.
     pub(crate) const COHORTS: Self = Self::since(0, 13);
     /// Without it, work is preempted for room in a topology only if it holds quota that is short.

@@ -237,7 +237,7 @@ async fn a_dated_guarantee_is_reclaimed_when_it_begins_and_lent_when_it_ends() {
 #[ignore = "needs Kueue"]
 async fn a_job_is_stopped_at_its_limit_and_a_notebook_is_not() {
     let cluster = cluster_with(quarters(json!({"maxRunTime": "15s"}))).await;
-    let first = if cluster.supplied.minor == 12 { "0.12.6" } else { "0.13.1" };
+    let first = if cluster.supplied.minor == 12 { "0.12.7" } else { "0.13.2" };
     if is_withheld(&cluster, "sharing/maxRunTime", first, 2).await {
         let job = gpu_job("vision/train", 8);
         let has_no_limit =
