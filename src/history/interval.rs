@@ -15,7 +15,7 @@ use crate::k8s::meta::Name;
 #[derive(Default)]
 struct Account<'a> {
     held: Vec<(Period, &'a Owner, f64)>,
-    /// While the queue was watched and could borrow. It is zero where the queue had no quota.
+    /// While the queue is known to have been able to borrow. It is zero where the queue had no quota.
     quota: Vec<(Period, f64)>,
 }
 
@@ -24,13 +24,15 @@ pub fn add_up<'a>(
     spans: &[(Period, &'a State)],
     events: impl Iterator<Item = &'a Event>,
 ) -> (Figures, u64) {
-    let (mut figures, mut watched) = (Figures::default(), Vec::new());
+    let mut figures = Figures::default();
+    let watched = spans.iter().filter(|(_, state)| **state == State::Watched);
+    let watched = Vec::from_iter(watched.map(|(period, _)| *period));
     let mut accounts = HashMap::<(&Name, &FlavorResource), Account<'_>>::default();
     let mut borrowers = HashMap::<&Name, Vec<_>>::default();
     for &(period, state) in spans {
-        let during = |amount: &f64| Consumption::of(*amount, period.length() as f64);
+        let during = |amount: &f64| while_watched(*amount, period, &watched);
         match state {
-            State::Watched => watched.push(period),
+            State::Watched => {}
             State::Held(owner, amounts) => {
                 for (of, amount) in amounts {
                     accounts
@@ -70,6 +72,11 @@ pub fn add_up<'a>(
     (figures, watched.iter().map(|period| period.length()).sum())
 }
 
+fn while_watched(amount: f64, period: Period, watched: &[Period]) -> Consumption {
+    let parts = watched.iter().filter_map(|watched| period.within(*watched));
+    Consumption::of(amount, parts.map(Period::length).sum::<u64>() as f64)
+}
+
 impl Account<'_> {
     fn add_to(&self, figures: &mut Figures, of: &FlavorResource, watched: &[Period]) {
         let (borrowed_until, mut used) = (self.borrowed_seconds(), Consumption::default());
@@ -83,12 +90,7 @@ impl Account<'_> {
                 preempted: Consumption::default(),
             };
             figures.held.push(((owner.clone(), of.clone()), held));
-            let seconds: u64 = watched
-                .iter()
-                .filter_map(|watched| period.within(*watched))
-                .map(Period::length)
-                .sum();
-            used += Consumption::of(amount, seconds as f64);
+            used += while_watched(amount, period, watched);
         }
         figures.hardware.push((of.clone(), Hardware { used, ..Hardware::default() }));
     }

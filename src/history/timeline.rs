@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     k8s::{
+        managed_fields::dotted,
         meta::{Condition, Key, Name, time, unix_seconds},
         quantity::Quantity,
     },
@@ -152,6 +153,10 @@ impl Timeline {
             .filter(|known| known.length() > 0)
     }
 
+    fn is_catching_up(&self) -> bool {
+        self.known().is_none()
+    }
+
     /// Whether figures after `time` would be lost with this process.
     pub fn has_release_since(&self, time: u64) -> bool {
         self.last_release >= Some(time)
@@ -166,8 +171,7 @@ impl Timeline {
 
     /// Nothing if an earlier watch saw it. One that comes late counts in the first second that is still open.
     fn time_of_event(&self, at: u64) -> Option<u64> {
-        let is_caught_up = self.known().is_none();
-        if is_caught_up {
+        if self.is_catching_up() {
             (at >= self.seen_until).then_some(at)
         } else {
             Some(at.max(self.known_until))
@@ -316,10 +320,16 @@ impl Timeline {
         if self.queues.get(&name).map(|span| &span.state) == state.as_ref() {
             return;
         }
+        let had_quota = self.queues.contains_key(&name);
         if let Some(span) = self.queues.remove(&name) {
             self.end(span, now, now);
         }
-        self.queues.extend(state.map(|state| (name, Span::since(now, state))));
+        // Work that is caught up borrowed against this quota, for as long as that has not changed.
+        let changed_at = queue
+            .filter(|_| self.is_catching_up() && !had_quota)
+            .and_then(|queue| time(queue.metadata.managed_fields.last_change(&dotted("spec"))));
+        let from = changed_at.map_or(now, |at| unix_seconds(at).clamp(self.seen_until, now));
+        self.queues.extend(state.map(|state| (name, Span::since(from, state))));
     }
 
     /// What each flavor's nodes have, and which of the resources are accelerators.
@@ -358,7 +368,10 @@ impl Timeline {
             .chain(self.ended.iter().map(|(_, span)| span));
         let remembered = Period { from: interval.from.max(self.horizon()), ..interval };
         let spans = all.filter_map(|Span { period, state }| {
-            let counted = if matches!(state, State::Held(..)) { interval } else { remembered };
+            let counted = match state {
+                State::Held(..) | State::Quota { .. } => interval,
+                State::Watched | State::Hardware(_) => remembered,
+            };
             Some((period.within(counted)?, state))
         });
         let events =

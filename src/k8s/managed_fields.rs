@@ -52,6 +52,8 @@ fn is_step(key: &str, step: Step<'_>) -> bool {
 struct Manager {
     manager: String,
     operation: String,
+    /// RFC 3339 in UTC, so its text sorts by time.
+    time: Option<String>,
     #[serde(rename = "fieldsV1")]
     fields: Tree,
     #[serde(skip)]
@@ -81,6 +83,12 @@ impl Ownership {
     /// Whether we own any part of the field, alone or not.
     pub fn ours(&self, path: &[Step<'_>]) -> bool {
         self.0.iter().any(|manager| manager.is_us() && manager.fields.touches(path))
+    }
+
+    /// The last time that an owner of any part of the field changed anything.
+    pub(crate) fn last_change(&self, path: &[Step<'_>]) -> Option<&str> {
+        let owners = self.0.iter().filter(|manager| manager.fields.touches(path));
+        owners.filter_map(|owner| owner.time.as_deref()).max()
     }
 
     /// The other managers that own any part of the field.

@@ -35,6 +35,11 @@ fn preempted(minute: u64) -> Value {
     json!({"conditions": [condition("QuotaReserved", false, "Pending", minute), condition("Evicted", true, "Preempted", minute)]})
 }
 
+fn queue(gpus: u32) -> Value {
+    let flavors = json!([{"name": "h100", "resources": [{"name": GPU, "nominalQuota": gpus}]}]);
+    json!({"spec": {"cohortName": "all", "resourceGroups": [{"flavors": flavors}]}})
+}
+
 impl Watch {
     fn from(minute: u64) -> Self {
         let mut watch = Self(Timeline::default());
@@ -53,10 +58,11 @@ impl Watch {
     }
 
     fn quota(&mut self, minute: u64, gpus: u32) {
-        let flavors = json!([{"name": "h100", "resources": [{"name": GPU, "nominalQuota": gpus}]}]);
-        let queue =
-            json!({"spec": {"cohortName": "all", "resourceGroups": [{"flavors": flavors}]}});
-        self.0.observe_queue("vision", Some(&serde_json::from_value(queue).unwrap()), at(minute));
+        self.0.observe_queue(
+            "vision",
+            Some(&serde_json::from_value(queue(gpus)).unwrap()),
+            at(minute),
+        );
     }
 
     /// A null status deletes it. Each Workload is in a namespace of its name, and was made at minute 0.
@@ -152,6 +158,21 @@ fn after_a_gap_work_that_still_exists_is_caught_up_once_and_nothing_else_is_gues
         figures.waits.iter().map(|(_, waits)| of(waits)).sum::<u64>()
     };
     assert_eq!([count(|waits| waits.admissions()), count(|waits| waits.preempted)], [4, 1]);
+}
+
+#[test]
+fn after_a_gap_borrowing_counts_from_the_last_change_of_the_queue_and_its_quota_does_not() {
+    let mut watch = Watch(Timeline::default());
+    watch.0.start_watching(at(30));
+    let owner = |field: &str, minute| json!({"time": timestamp(at(minute)).to_string(), "fieldsV1": {field: {}}});
+    let mut queue = queue(15);
+    queue["metadata"]["managedFields"] =
+        json!([owner("f:spec", 5), owner("f:spec", 20), owner("f:status", 29)]);
+    watch.0.observe_queue("vision", Some(&serde_json::from_value(queue).unwrap()), at(30));
+    watch.see(30, "runs", reserved(0));
+
+    assert_eq!(watch.hours(40), [[40.0, 15.0, 0.0]]);
+    assert_eq!(watch.figures(START, at(40)).quota[0].1.hours(), 2.5);
 }
 
 #[test]
