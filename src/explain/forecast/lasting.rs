@@ -14,6 +14,7 @@ use super::{
 use crate::{
     explain::scheduler::{
         flavors::PendingWorkload,
+        lines::rank,
         nodes::Nodes,
         preemption::policy_allows,
         quota::Quantities,
@@ -108,7 +109,7 @@ impl<'a> Forecaster<'a> {
     ) -> (Lasting<'a>, State<'a>) {
         let heads: Vec<_> = queues
             .iter()
-            .filter_map(|&queue| Some((queue, *self.lines.of(queue.name()).first()?)))
+            .filter_map(|&queue| Some((queue, self.first_preemptor(queue)?)))
             .collect();
         let (mut stuck, mut lasting, mut staying, mut unplaced, mut deadlines) =
             (vec![], vec![], vec![], vec![], vec![]);
@@ -153,6 +154,11 @@ impl<'a> Forecaster<'a> {
             }
             deadlines.extend(self.graph.deadline(workload).map(|time| (time, held.clone())));
         }
+        // Work that loses its quota goes back into the line, and may then preempt in turn.
+        let displaced = candidates.iter().filter(|(_, other)| other.status.admission.is_some());
+        for (queue, other) in displaced {
+            stuck.retain(|stuck| !policy_allows(queue, other, &stuck.holding));
+        }
         deadlines.sort_by_key(|(time, _)| *time);
         let (admitted, competitors, worst, crowd) =
             (State::idle().with(&self.quota, lasting), vec![], State::idle(), Crowd::default());
@@ -160,6 +166,15 @@ impl<'a> Forecaster<'a> {
             Lasting { stuck, admitted, unplaced, competitors, worst, crowd, deadlines },
             State::idle().with(&self.quota, staying),
         )
+    }
+
+    /// Of the work that is in the queue's line or on its way back there, what may preempt the most.
+    fn first_preemptor(&self, queue: &ClusterQueue) -> Option<&'a Workload> {
+        let name = queue.name();
+        let pending = self.lines.of(name).first().into_iter().chain(self.lines.set_aside(name));
+        let admitted = self.holdings.of(name).iter().map(|held| held.workload);
+        let evicted = admitted.filter(|workload| workload.eviction().is_some());
+        pending.copied().chain(evicted).min_by_key(|workload| rank(workload))
     }
 
     pub fn lacks_nodes(&self, workload: &'a Workload) -> bool {

@@ -13,7 +13,7 @@ use crate::{
     explain::{
         Explainer,
         check::outcome::{Judgement, MostNow, Outcome, Unknown, Verdict, Wait},
-        diagnose::finding::Finding,
+        diagnose::finding::{Finding, Reason},
         few::Few,
         forecast::Outlook,
         scheduler::lines::Place,
@@ -110,7 +110,7 @@ pub fn warning(viewer: Viewer<'_>, subject: Id<'_>, finding: &Finding<'_>) -> St
 
 fn summary(
     viewer: Viewer<'_>,
-    Judgement { id, outcome, preempts, place, most_now, .. }: &Judgement<'_>,
+    Judgement { id, outcome, findings, preempts, place, most_now }: &Judgement<'_>,
 ) -> String {
     let voice = viewer.about(*id);
     let outcome = match outcome {
@@ -125,6 +125,12 @@ fn summary(
         }
         Outcome::Waits(wait) => waits(voice, wait),
         Outcome::Unknown(unknown) => is_unknown(voice, unknown),
+        // A job that is yet to be submitted may preempt that work.
+        Outcome::Never
+            if findings.first().is_some_and(|it| it.reason == Reason::HeldByStuckWork) =>
+        {
+            "It would not run for as long as stuck work keeps the quota.".to_owned()
+        }
         Outcome::Never => "It would not run, however long it waited.".to_owned(),
     };
     let preempts = (!preempts.is_empty()).then(|| {

@@ -41,7 +41,7 @@ pub struct Lines<'a> {
 }
 
 /// Timestamps are whole seconds, and releases break a tie in different ways.
-fn rank(workload: &Workload) -> (Reverse<i64>, Option<&str>) {
+pub fn rank(workload: &Workload) -> (Reverse<i64>, Option<&str>) {
     (Reverse(workload.spec.priority), workload.queued_at())
 }
 

@@ -68,6 +68,18 @@ fn a_strict_line_holds_a_job_that_fits_unless_usage_may_put_it_first() {
 }
 
 #[test]
+fn a_job_behind_stuck_work_is_ruled_out_only_for_as_long_as_that_keeps_the_quota() {
+    in_both_versions(|world| {
+        world.two_gpu_nodes().unplaced_job("giant", 6).kueue(&["BatchJob"]);
+
+        let [held, too_large] = [3, 9].map(|count| check(world, &[job(1, count)], &["Never"]).0);
+
+        assert_eq!(held["message"], "It would not run for as long as stuck work keeps the quota.");
+        assert_eq!(too_large["message"], "It would not run, however long it waited.");
+    });
+}
+
+#[test]
 fn quota_that_another_queues_head_may_reserve_is_not_said_to_start_a_job() {
     in_both_versions(|world| {
         let mut head = job(1, 4);

@@ -25,6 +25,58 @@ fn quota_that_stuck_work_holds_never_comes_unless_that_work_is_timed_out() {
 }
 
 #[test]
+fn stuck_work_that_may_be_preempted_by_work_on_its_way_back_to_the_line_is_not_certain_to_stay() {
+    in_both_versions(|world| {
+        world.two_gpu_nodes().unplaced_job("giant", 6).job("train", gpus(3)).kueue(&["BatchJob"]);
+        let preemption = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
+        world.spec("ClusterQueue/shared", preemption);
+        world.job_on("a", "urgent", 2).spec("Workload/urgent", json!({"priority": 1}));
+        world.explain("job/train").waiting_helps(false);
+
+        let mut evicted = world.clone();
+        let holding = ["QuotaReserved", "Admitted", "Evicted"];
+        evicted.conditions("Workload/urgent", &holding.map(|it| condition(it, true, it, "")));
+        let mut backing_off = world.clone();
+        backing_off.job("retry", gpus(3)).spec("Workload/retry", json!({"priority": 1}));
+        backing_off
+            .conditions("Workload/retry", &[condition("Requeued", false, "AdmissionCheck", "")]);
+
+        evicted.explain("job/train").waiting_helps(());
+        backing_off.explain("job/train").waiting_helps(());
+    });
+}
+
+#[test]
+fn stuck_work_is_not_certain_to_stay_if_work_that_is_preempted_could_then_reclaim_from_it() {
+    in_both_versions(|world| {
+        let (cohort, groups) =
+            (world.by_version("cohort", "cohortName"), gpus_in(&[("default-flavor", 2)]));
+        world.two_gpu_nodes().kueue(&["BatchJob"]);
+        world.spec(
+            "ClusterQueue/shared",
+            json!({cohort: "all", "resourceGroups": gpus_in(&[("default-flavor", 4)])}),
+        );
+        for (name, reclaim) in [("lender", "Any"), ("third", "LowerPriority")] {
+            let spec = json!({
+                cohort: "all", "namespaceSelector": {}, "resourceGroups": groups,
+                "preemption": {"reclaimWithinCohort": reclaim},
+            });
+            world.add_queued("ClusterQueue", name, json!({"spec": spec}));
+            let local = json!({"spec": {"clusterQueue": name}});
+            world.add_queued("LocalQueue", &format!("team/{name}"), local);
+        }
+        world.unplaced_job("giant", 5).spec("Workload/giant", json!({"priority": 9}));
+        world.job_on("a", "lent", 3).spec("Workload/lent", json!({"queueName": "lender"}));
+        world.admission("lent", json!({"clusterQueue": "lender"})).job("train", gpus(4));
+        world.explain("job/train").waiting_helps(false);
+
+        world.job_in("third", "owed", gpus(2)).spec("Workload/owed", json!({"priority": 1}));
+
+        world.explain("job/train").waiting_helps(());
+    });
+}
+
+#[test]
 fn stuck_work_is_not_blamed_where_the_rest_of_the_quota_is_enough() {
     in_both_versions(|world| {
         world
