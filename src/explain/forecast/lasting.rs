@@ -211,7 +211,10 @@ impl<'a> Forecaster<'a> {
         let pending = self.pending(queue, workload, Size::Fewest);
         let prospect = self.prospect(workload, Some(&pending));
         let mut pods = self.pods_if_admitted(workload, &prospect);
-        if self.doubt_once_admitted(&pending, &prospect, lasting).is_some() {
+        // Where it ends in any case, other namespaces' pods need not be read for it.
+        if !self.times_out(workload)
+            && self.doubt_once_admitted(&pending, &prospect, lasting).is_some()
+        {
             pods = pods.min(Outlook::MayHelp);
         }
         let ending = self.ending(workload, pods);
@@ -324,8 +327,19 @@ impl<'a> Forecaster<'a> {
         on_nodes.flatten().or_else(|| self.resource_quota_doubt(pending, lasting))
     }
 
-    /// Whether pods that will not end could take its room on nodes.
+    /// Whether pods that will not end could take its room on nodes, be they read or not.
     pub(super) fn room_doubt(
+        &self,
+        pending: &PendingWorkload<'a>,
+        prospect: &Prospect<'a>,
+        lasting: &Lasting<'a>,
+    ) -> Option<Doubt<'a>> {
+        self.doubt_of_unplaced_pods(pending, prospect, lasting).or_else(|| {
+            self.may_be_crowded_out_unseen(pending.queue, prospect).then_some(Doubt::UnreadPods)
+        })
+    }
+
+    fn doubt_of_unplaced_pods(
         &self,
         pending: &PendingWorkload<'a>,
         prospect: &Prospect<'a>,

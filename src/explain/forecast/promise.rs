@@ -151,9 +151,6 @@ impl<'a> Forecaster<'a> {
                 .room_doubt(pending, prospect, &lasting)
                 .or_else(|| self.resource_quota_doubt(pending, &lasting))
                 .or_else(|| self.unread_doubt())
-                .or_else(|| {
-                    self.may_be_crowded_out_unseen(queue, prospect).then_some(Doubt::UnreadPods)
-                })
                 .or_else(|| self.refusal_doubt(unit, workload));
             forecast.doubts.extend(doubt);
         }

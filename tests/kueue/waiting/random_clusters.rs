@@ -112,7 +112,13 @@ async fn verify(number: u64, policy: &str) {
         .iter()
         .chain(&of_user)
         .filter(|(job, said)| said["verdict"] == "Never" && end.jobs[*job] == Stage::Complete);
-    wrong.extend(refuted.map(|(_, said)| format!("it ran: {said}")));
+    let preempted = preempted_for(&cluster).await;
+    for (job, said) in refuted {
+        match freed_by_later_job(job, said, &preempted) {
+            Some(later) => println!("{job} ran once {later} had preempted the stuck work"),
+            None => wrong.push(format!("it ran: {said}")),
+        }
+    }
     wrong.extend(
         warned
             .iter()
@@ -164,6 +170,39 @@ async fn holders(cluster: &Cluster) -> BTreeSet<(String, String, u64)> {
         (owner(workload), text(&workload["metadata"]["uid"]), count)
     };
     holding.map(identity).collect()
+}
+
+/// Each Workload that Kueue has preempted, by name, with the job that it made room for.
+async fn preempted_for(cluster: &Cluster) -> Vec<(String, String)> {
+    let workloads = cluster.list(cluster.kind("Workload")).await;
+    let events = cluster.list(("v1", "Event")).await;
+    let preemptions = events.iter().filter(|event| {
+        event["reason"] == "Preempted" && event["involvedObject"]["kind"] == "Workload"
+    });
+    let pairs = preemptions.filter_map(|event| {
+        let (victim, message) = (&event["involvedObject"], text(&event["message"]));
+        let preemptor = workloads.iter().find(|workload| {
+            let uid = &workload["metadata"]["uid"];
+            *uid != victim["uid"] && message.contains(&text(uid))
+        })?;
+        Some((text(&victim["name"]), owner(preemptor)))
+    });
+    pairs.collect()
+}
+
+/// A verdict supposes that nothing more is submitted. So it is not false if the stuck work that it
+/// names was preempted for a job of a later round.
+fn freed_by_later_job<'p>(
+    job: &str,
+    said: &Value,
+    preempted: &'p [(String, String)],
+) -> Option<&'p str> {
+    let round = |job: &str| job.split_once("/job-")?.1.parse::<u64>().ok();
+    let stuck = Some(&said["findings"][0]).filter(|first| first["reason"] == "HeldByStuckWork")?;
+    let (_, later) = preempted.iter().find(|(victim, preemptor)| {
+        text(&stuck["fix"]).contains(&format!("/{victim} ")) && round(preemptor) > round(job)
+    })?;
+    Some(later)
 }
 
 /// Work that is preempted may preempt in turn, so `stopped` can have more than the victims.

@@ -314,6 +314,31 @@ async fn other_namespaces_pods_are_read_only_where_an_answer_depends_on_them() {
 }
 
 #[tokio::test]
+async fn other_namespaces_pods_are_read_where_they_may_strand_a_job_that_is_ahead_in_line() {
+    let plane = ControlPlane::start().await;
+    install(&plane, &crds::queue_kinds("v1beta2", &QUEUE_KINDS)).await;
+    let mut world = World::new("v1beta2");
+    world.add(objects::namespace("other")).two_gpu_nodes().quota(4);
+    for node in ["a", "b"] {
+        let name = format!("server-{node}");
+        let patch =
+            json!({"metadata": {"namespace": "other"}, "spec": {"restartPolicy": "Always"}});
+        world.pod_on(node, &name, 1).edit(&format!("Pod/{name}"), patch);
+        world.job_on(node, &format!("on-{node}"), 2);
+    }
+    world.job("train", gpus(1)).job("whole-node", gpus(4)).priority("whole-node", 1);
+    load(&plane, with_limits(&mut world)).await;
+    let mut server = objects::deployment("other/server", 2);
+    server["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": gpus(1)});
+    plane.apply(&server).await;
+
+    explain(&plane, ADMIN, "job/train").waiting_helps(()).says("such as job/whole-node");
+
+    plane.delete(("v1", "Pod"), "other/server-a").await;
+    explain(&plane, ADMIN, "job/train").waiting_helps(true);
+}
+
+#[tokio::test]
 async fn the_volume_claim_of_another_namespaces_job_that_is_ahead_in_line_is_looked_up() {
     let plane = ControlPlane::start().await;
     install(&plane, &crds::queue_kinds("v1beta2", &QUEUE_KINDS)).await;
