@@ -261,6 +261,23 @@ async fn a_namespace_user_is_told_what_could_not_be_seen_and_nothing_is_written(
     );
 }
 
+/// Each server is a pod in namespace `other` that keeps one GPU, outside Kueue.
+fn with_a_server_and_a_job_on_each_node(world: &mut World, gpus_of_job: u32) {
+    for node in ["a", "b"] {
+        let name = format!("server-{node}");
+        let patch =
+            json!({"metadata": {"namespace": "other"}, "spec": {"restartPolicy": "Always"}});
+        world.pod_on(node, &name, 1).edit(&format!("Pod/{name}"), patch);
+        world.job_on(node, &format!("on-{node}"), gpus_of_job);
+    }
+}
+
+fn deployment_of_the_servers() -> Value {
+    let mut server = objects::deployment("other/server", 2);
+    server["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": gpus(1)});
+    server
+}
+
 #[tokio::test]
 async fn other_namespaces_pods_are_read_only_where_an_answer_depends_on_them() {
     let plane = ControlPlane::start().await;
@@ -270,13 +287,7 @@ async fn other_namespaces_pods_are_read_only_where_an_answer_depends_on_them() {
         .add(objects::namespace("other"))
         .two_gpu_nodes()
         .spec("ClusterQueue/shared", json!({"resourceGroups": gpus_in(&[("default-flavor", 6)])}));
-    for node in ["a", "b"] {
-        let name = format!("server-{node}");
-        let patch =
-            json!({"metadata": {"namespace": "other"}, "spec": {"restartPolicy": "Always"}});
-        world.pod_on(node, &name, 1).edit(&format!("Pod/{name}"), patch);
-        world.job_on(node, &format!("on-{node}"), 3);
-    }
+    with_a_server_and_a_job_on_each_node(&mut world, 3);
     world.job("train", gpus(4)).job("giant", gpus(16));
     load(&plane, with_limits(&mut world)).await;
     grant(
@@ -304,9 +315,7 @@ async fn other_namespaces_pods_are_read_only_where_an_answer_depends_on_them() {
     assert_eq!(command(&["check", "-f", "-"], check::job(1, 16)).code, Some(2));
     assert_eq!(lists_of_all_pods(), 0);
 
-    let mut server = objects::deployment("other/server", 2);
-    server["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": gpus(1)});
-    plane.apply(&server).await;
+    plane.apply(&deployment_of_the_servers()).await;
     explain(&plane, USER, "job/train").waiting_helps(()).says("pod/server-a in other");
     let usage = command(&["usage"], Value::Null).json();
     assert_eq!([&usage["flavors"][0]["inUse"], &usage["flavors"][0]["outsideKueue"]], ["6", "2"]);
@@ -319,18 +328,10 @@ async fn other_namespaces_pods_are_read_where_they_may_strand_a_job_that_is_ahea
     install(&plane, &crds::queue_kinds("v1beta2", &QUEUE_KINDS)).await;
     let mut world = World::new("v1beta2");
     world.add(objects::namespace("other")).two_gpu_nodes().quota(4);
-    for node in ["a", "b"] {
-        let name = format!("server-{node}");
-        let patch =
-            json!({"metadata": {"namespace": "other"}, "spec": {"restartPolicy": "Always"}});
-        world.pod_on(node, &name, 1).edit(&format!("Pod/{name}"), patch);
-        world.job_on(node, &format!("on-{node}"), 2);
-    }
+    with_a_server_and_a_job_on_each_node(&mut world, 2);
     world.job("train", gpus(1)).job("whole-node", gpus(4)).priority("whole-node", 1);
     load(&plane, with_limits(&mut world)).await;
-    let mut server = objects::deployment("other/server", 2);
-    server["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": gpus(1)});
-    plane.apply(&server).await;
+    plane.apply(&deployment_of_the_servers()).await;
 
     explain(&plane, ADMIN, "job/train").waiting_helps(()).says("such as job/whole-node");
 

@@ -30,14 +30,14 @@ fn stuck_work_that_may_be_preempted_by_work_on_its_way_back_to_the_line_is_not_c
         world.two_gpu_nodes().unplaced_job("giant", 6).job("train", gpus(3)).kueue(&["BatchJob"]);
         let preemption = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
         world.spec("ClusterQueue/shared", preemption);
-        world.job_on("a", "urgent", 2).spec("Workload/urgent", json!({"priority": 1}));
+        world.job_on("a", "urgent", 2).priority("urgent", 1);
         world.explain("job/train").waiting_helps(false);
 
         let mut evicted = world.clone();
         let holding = ["QuotaReserved", "Admitted", "Evicted"];
         evicted.conditions("Workload/urgent", &holding.map(|it| condition(it, true, it, "")));
         let mut backing_off = world.clone();
-        backing_off.job("retry", gpus(3)).spec("Workload/retry", json!({"priority": 1}));
+        backing_off.job("retry", gpus(3)).priority("retry", 1);
         backing_off
             .conditions("Workload/retry", &[condition("Requeued", false, "AdmissionCheck", "")]);
 
@@ -65,12 +65,12 @@ fn stuck_work_is_not_certain_to_stay_if_work_that_is_preempted_could_then_reclai
             let local = json!({"spec": {"clusterQueue": name}});
             world.add_queued("LocalQueue", &format!("team/{name}"), local);
         }
-        world.unplaced_job("giant", 5).spec("Workload/giant", json!({"priority": 9}));
+        world.unplaced_job("giant", 5).priority("giant", 9);
         world.job_on("a", "lent", 3).spec("Workload/lent", json!({"queueName": "lender"}));
         world.admission("lent", json!({"clusterQueue": "lender"})).job("train", gpus(4));
         world.explain("job/train").waiting_helps(false);
 
-        world.job_in("third", "owed", gpus(2)).spec("Workload/owed", json!({"priority": 1}));
+        world.job_in("third", "owed", gpus(2)).priority("owed", 1);
 
         world.explain("job/train").waiting_helps(());
     });
